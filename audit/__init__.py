@@ -1,0 +1,1 @@
+"""Gaps, verdicts and lint rules, and the reports that show them."""

@@ -1,0 +1,1 @@
+"""Kernel registrations: the model, the matching rule, the ONNX schemas, and one reader per source."""

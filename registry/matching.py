@@ -1,0 +1,45 @@
+"""ONNX Runtime's rule for whether a kernel serves a node (core/framework/kernel_registry.cc)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from opgap.registry.model import Registration
+from opgap.registry.schemas import Schema
+
+
+@dataclass(frozen=True)
+class Node:
+    """What the rule sees of a node."""
+
+    domain: str
+    op: str
+    version: int
+    """The schema version: the newest at or below the model's opset."""
+    types: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The type behind each name that a kernel may constrain. A name that is absent is not checked."""
+
+
+def bind(schema: Schema, inputs: Sequence[str | None], outputs: Sequence[str | None] = ()) -> Node:
+    """The node of `schema` with these argument types; None is an omitted argument."""
+    types: dict[str, str] = {}
+    # The runtime checks a constraint against the first present argument that it names.
+    for parameter, actual in (*zip(schema.inputs, inputs, strict=False), *zip(schema.outputs, outputs, strict=False)):
+        if actual is not None:
+            types.setdefault(parameter.type, actual)
+            types.setdefault(parameter.name, actual)
+    return Node(schema.domain, schema.op, schema.version, types)
+
+
+def serves_version(kernel: Registration, version: int) -> bool:
+    """An open range serves its first version only, although the tables print it as `N+`."""
+    return kernel.since <= version <= (kernel.since if kernel.until is None else kernel.until)
+
+
+def serves(kernel: Registration, node: Node) -> bool | None:
+    """Whether the runtime would give `node` to `kernel`; None when that hangs on an unresolved type list."""
+    if (kernel.domain, kernel.op) != (node.domain, node.op) or not serves_version(kernel, node.version):
+        return False
+    checked = kernel.types.keys() & node.types.keys()
+    if any(node.types[name] not in kernel.types[name] for name in checked - kernel.unresolved):
+        return False
+    return None if checked & kernel.unresolved else True

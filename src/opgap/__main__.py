@@ -1,0 +1,3 @@
+from opgap.cli import main
+
+main()

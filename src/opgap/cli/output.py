@@ -1,0 +1,89 @@
+"""Where reports and messages go."""
+
+import io
+import json
+import sys
+from collections.abc import Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import rich.box
+import rich.console
+import rich.table
+import rich.text
+import typer
+
+from opgap import page
+from opgap.page import Cell, Heading, Items, Page, Table, Text
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="The form of the report.")]
+OutputOption = Annotated[Path | None, typer.Option("--output", "-o", help="Write the report to this file.")]
+
+_WIDTH_WITHOUT_TERMINAL = 120
+
+
+def say(message: str) -> None:
+    """A message for the user, on standard error."""
+    print("\n".join(map(page.printable, message.splitlines())), file=sys.stderr)
+
+
+def show(form: str, output: Path | None, document: Mapping[str, object], content: Page) -> None:
+    """Write a report: `document` is its JSON, `content` its table or Markdown."""
+    if form == Format.JSON:
+        write(json.dumps(document, indent=2) + "\n", output)
+    elif form == Format.MARKDOWN:
+        write(page.markdown(content), output)
+    elif output is None and sys.stdout.isatty():
+        _print(rich.console.Console(), content)
+    else:
+        buffer = io.StringIO()
+        _print(rich.console.Console(file=buffer, width=_WIDTH_WITHOUT_TERMINAL), content)
+        write("".join(line.rstrip() + "\n" for line in buffer.getvalue().splitlines()), output)
+
+
+def write(text: str, output: Path | None) -> None:
+    if output is None:
+        typer.echo(text.encode(), nl=False)
+    else:
+        output.write_bytes(text.encode())
+
+
+def _print(console: rich.console.Console, content: Page) -> None:
+    for index, block in enumerate(content):
+        if index and not isinstance(content[index - 1], Heading):
+            console.print()
+        match block:
+            case Heading(text):
+                console.print(_rich(Text(text, "bold")))
+            case Items(items):
+                grid = rich.table.Table.grid(padding=(0, 1))
+                grid.add_column()
+                grid.add_column(overflow="fold")
+                for item in items:
+                    grid.add_row("-", rich.text.Text(" ").join(map(_rich, item)))
+                console.print(grid)
+            case Table(columns, rows):
+                table = rich.table.Table(
+                    box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+                )
+                for column in columns:
+                    table.add_column(_rich(column), overflow="fold")
+                for row in rows:
+                    table.add_row(*map(_rich, row))
+                console.print(table)
+            case _:
+                console.print(_rich(block))
+
+
+def _rich(cell: Cell) -> rich.text.Text:
+    """Text objects are never parsed as markup, so a name from a checkout stays a name."""
+    cell = Text(cell) if isinstance(cell, str) else cell
+    return rich.text.Text(page.printable(cell.text), style=cell.style)

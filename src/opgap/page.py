@@ -1,0 +1,75 @@
+"""What a report says, apart from how it is shown. The terminal and Markdown both render a page."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+
+@dataclass(frozen=True)
+class Text:
+    """Plain text with a colour for the terminal or a link for Markdown."""
+
+    text: str
+    style: str = ""
+    url: str | None = None
+
+
+Cell = str | Text
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Items:
+    """A bulleted list."""
+
+    items: Sequence[Sequence[Cell]]
+    tasks: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+
+Page = Sequence[Heading | Items | Table | Cell]
+"""Blocks from top to bottom; a cell on its own is a paragraph."""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """`text` on one line, without the control characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def markdown(page: Page) -> str:
+    """GitHub-flavoured Markdown. Only `code spans` are markup in a page's text; the rest is escaped."""
+    blocks = []
+    for block in page:
+        match block:
+            case Heading(text):
+                blocks.append(f"## {_inline(text)}")
+            case Items(items, tasks):
+                bullet = "- [ ] " if tasks else "- "
+                blocks.append("\n".join(bullet + " ".join(map(_inline, item)) for item in items))
+            case Table(columns, rows):
+                lines = [[_inline(cell).replace("|", r"\|") for cell in row] for row in (columns, *rows)]
+                lines.insert(1, ["---"] * len(columns))
+                blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+            case _:
+                blocks.append(_inline(block))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _inline(cell: Cell) -> str:
+    if isinstance(cell, Text):
+        return f"[{_inline(cell.text)}]({quote(cell.url, safe=':/#%')})" if cell.url else _inline(cell.text)
+    return re.sub(r"(`[^`]+`)|[\\`*_\[\]<>&~#@$]", lambda match: match[1] or "\\" + match[0], printable(cell))
