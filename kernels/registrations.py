@@ -1,0 +1,68 @@
+"""What the CuPy provider claims to run: one line per range, in the model that the audit uses for any provider."""
+
+from opgap.registry.model import ONNX, Registration
+
+__all__ = ["registrations"]
+
+Types = frozenset[str]
+
+
+def _tensors(names: str) -> Types:
+    return frozenset(f"tensor({name})" for name in names.split())
+
+
+def _versioned(op: str, since: int, until: int | None, **types: Types) -> Registration:
+    return Registration("cupy", ONNX, op, since, until, types)
+
+
+def _unversioned(op: str, since: int, **types: Types) -> Registration:
+    """The newest range. As in ONNX Runtime, it serves `since` alone, so a new schema version shows as a gap."""
+    return _versioned(op, since, None, **types)
+
+
+BOOL = _tensors("bool")
+BFLOAT16 = _tensors("bfloat16")
+FLOATS = _tensors("float16 float double")
+INTEGERS = _tensors("int8 int16 int32 int64 uint8 uint16 uint32 uint64")
+
+# Every fixed-size type of an ONNX IR version.
+IR3 = BOOL | INTEGERS | FLOATS | _tensors("complex64 complex128")
+IR4 = IR3 | BFLOAT16
+IR10 = IR4 | _tensors("float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz int4 uint4")
+IR11 = IR10 | _tensors("float4e2m1")
+IR12 = IR11 | _tensors("float8e8m0")
+IR13 = IR12 | _tensors("int2 uint2")
+
+_TABLE = (
+    _versioned("Equal", 1, 6, T=BOOL | _tensors("int32 int64"), T1=BOOL),
+    _versioned("Equal", 7, 10, T=BOOL | _tensors("int32 int64"), T1=BOOL),
+    _versioned("Equal", 11, 12, T=BOOL | INTEGERS | FLOATS, T1=BOOL),
+    _versioned("Equal", 13, 18, T=BOOL | INTEGERS | FLOATS | BFLOAT16, T1=BOOL),
+    _unversioned("Equal", 19, T=BOOL | INTEGERS | FLOATS | BFLOAT16, T1=BOOL),
+    _versioned("Resize", 10, 10, T=IR3),
+    _versioned("Resize", 11, 12, T1=IR3, T2=FLOATS),
+    _versioned("Resize", 13, 17, T1=IR4, T2=FLOATS),
+    _versioned("Resize", 18, 18, T1=IR4, T2=FLOATS),
+    _unversioned("Resize", 19, T1=IR4, T2=FLOATS),
+    _versioned("Round", 11, 21, T=FLOATS),
+    _unversioned("Round", 22, T=FLOATS | BFLOAT16),
+    _versioned("Squeeze", 1, 10, T=IR3),
+    _versioned("Squeeze", 11, 12, T=IR3),
+    _versioned("Squeeze", 13, 20, T=IR4),
+    _versioned("Squeeze", 21, 22, T=IR10),
+    _versioned("Squeeze", 23, 23, T=IR11),
+    _versioned("Squeeze", 24, 24, T=IR12),
+    _unversioned("Squeeze", 25, T=IR13),
+    _versioned("Unsqueeze", 1, 10, T=IR3),
+    _versioned("Unsqueeze", 11, 12, T=IR3),
+    _versioned("Unsqueeze", 13, 20, T=IR4),
+    _versioned("Unsqueeze", 21, 22, T=IR10),
+    _versioned("Unsqueeze", 23, 23, T=IR11),
+    _versioned("Unsqueeze", 24, 24, T=IR12),
+    _unversioned("Unsqueeze", 25, T=IR13),
+)
+
+
+def registrations() -> tuple[Registration, ...]:
+    """The provider's table. Reading it needs neither CuPy nor a GPU."""
+    return _TABLE
