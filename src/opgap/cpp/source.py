@@ -1,0 +1,102 @@
+"""The text of one C++ file: its comments, its directives and its tokens."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from opgap.errors import OpgapError
+from opgap.spans import Span
+
+if TYPE_CHECKING:
+    from opgap.cpp.macros import Call
+
+_BOM = "\xef\xbb\xbf"
+_UTF16_BOMS = ("\xff\xfe", "\xfe\xff")
+
+_COMMENT = r"//(?:[^\n\\]++|\\\r?\n|\\)*+|/\*(?s:.*?)(?:\*/|\Z)"
+# Each alternative starts with a literal, which lets the regex engine skip ordinary code quickly.
+_STRING = r'"(?<=R")(?P<end>[^\s()\\"]{0,16})\((?s:.*?)(?:\)(?P=end)"|\Z)|"(?:[^"\\\n]++|\\(?s:\r?.))*+"'
+_CHARACTER = r"'(?:[^'\\\n]|\\.[0-9a-fA-F]*+)'"
+_LEXEME = re.compile(rf"{_COMMENT}|{_STRING}|{_CHARACTER}")
+_DIRECTIVE_OR_LEXEME = re.compile(
+    rf"""\#(?:[^\n\\/"']++|\\\r?\n|{_COMMENT}|"(?:[^"\\\n]++|\\(?s:\r?.))*+"|{_CHARACTER}|[^\n])*+|{_LEXEME.pattern}"""
+)
+_TOKEN = re.compile(rf"\d(?:[\w.]|'\w)*|\w+|{_STRING}|{_CHARACTER}|::|\#\#|->|\.\.\.|&&|\|\||[=!<>]=|[^\s\\]", re.ASCII)
+
+
+class Token(NamedTuple):
+    text: str
+    start: int
+    source: "Source"
+    call: "Call | None" = None
+    """Set on the one token that stands for a call which the expander was told to keep."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+class Source:
+    """A file, with one character for each of its bytes."""
+
+    def __init__(self, path: str, text: str) -> None:
+        if text.startswith(_UTF16_BOMS):
+            raise OpgapError(f"{path} is UTF-16; save it as UTF-8")
+        self.path = path
+        self.text = text
+
+    @cached_property
+    def code(self) -> str:
+        """The text with its comments turned to spaces, so that offsets hold."""
+        return blank_comments(self.text.replace(_BOM, "   ", 1))
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [match.end() for match in re.finditer("\n", self.text)]
+
+    def span(self, start: int, end: int) -> Span:
+        return Span(self.path, bisect_right(self._line_ends, start) + 1, start, end)
+
+    def error(self, offset: int, message: str) -> "SourceError":
+        return SourceError(self.span(offset, offset), message)
+
+    def directives(self) -> Iterator[tuple[int, int]]:
+        """The start and end of each preprocessor line, continuations included."""
+        text = self.text
+        for match in _DIRECTIVE_OR_LEXEME.finditer(text):
+            start = match.start()
+            if text[start] == "#":
+                before = text[text.rfind("\n", 0, start) + 1 : start]
+                if not before or not blank_comments(before.removeprefix(_BOM)).strip():
+                    yield match.span()
+
+    def tokens(self, code: str, offset: int = 0, start: int = 0) -> Iterator[Token]:
+        """The tokens of `code` from `start` on. `code` is a piece of this file from `offset`, without comments."""
+        for match in _TOKEN.finditer(code, start):
+            yield Token(match[0], offset + match.start(), self)
+
+
+class SourceError(OpgapError):
+    """C++ that cannot be read."""
+
+    def __init__(self, span: Span, message: str) -> None:
+        super().__init__(f"{span}: {message}")
+        self.span = span
+        self.message = message
+
+
+def blank_comments(text: str) -> str:
+    if "/" not in text:
+        return text
+    return _LEXEME.sub(lambda match: " " * len(match[0]) if match[0][0] == "/" else match[0], text)
+
+
+def spell(tokens: Sequence[Token]) -> str:
+    """Tokens as text, with a space only between words and after commas."""
+    text = ""
+    for token in tokens:
+        words = text[-1:].replace("_", "a").isalnum() and token.text[:1].replace("_", "a").isalnum()
+        text += " " * (words or text.endswith(",")) + token.text
+    return text

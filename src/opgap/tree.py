@@ -1,0 +1,64 @@
+"""A folder of source files that is only read, and never left."""
+
+import os
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+
+from opgap.errors import OpgapError
+
+MAX_FILE_BYTES = 64 * 2**20
+ENCODING = "latin-1"
+"""One character per byte: offsets are byte offsets, and any file is written back unchanged."""
+
+
+class Tree:
+    """Files by their path from the root, with forward slashes. `overlay` holds edits that are not on disk."""
+
+    def __init__(self, root: Path, overlay: Mapping[str, str] | None = None) -> None:
+        self.root = root.resolve()
+        self.overlay = dict(overlay or {})
+        self._listings: dict[str, dict[str, bool]] = {}
+
+    def has(self, path: str) -> bool:
+        folder, name = posixpath.split(path)
+        return path in self.overlay or self._listing(folder).get(name) is False
+
+    def read(self, path: str) -> str | None:
+        """The file's text, or None if the tree has no such file."""
+        if path in self.overlay:
+            return self.overlay[path]
+        if not self.has(path):
+            return None
+        file = self.root / path
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise OpgapError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+        return file.read_bytes().decode(ENCODING)
+
+    def folders(self, folder: str) -> list[str]:
+        """The names of the folders directly in `folder`."""
+        return [name for name, is_folder in self._listing(folder).items() if is_folder]
+
+    def walk(self, folder: str) -> list[str]:
+        """Every file under `folder`, in a fixed order."""
+        paths = []
+        for name, is_folder in self._listing(folder).items():
+            path = posixpath.join(folder, name)
+            paths += self.walk(path) if is_folder else [path]
+        return paths
+
+    def _listing(self, folder: str) -> dict[str, bool]:
+        """Name to whether it is a folder. Paths are found only through listings, so `..` and `/` lead nowhere."""
+        if folder not in self._listings:
+            self._listings[folder] = {}
+            parent, name = posixpath.split(folder)
+            if not folder or self._listing(parent).get(name):
+                with os.scandir(self.root / folder) as entries:
+                    self._listings[folder] = dict(sorted((e.name, e.is_dir()) for e in entries if self._admits(e)))
+        return self._listings[folder]
+
+    def _admits(self, entry: os.DirEntry[str]) -> bool:
+        # A linked folder could form a cycle, so only links to files are followed.
+        if entry.is_symlink():
+            return entry.is_file() and Path(entry.path).resolve().is_relative_to(self.root)
+        return entry.is_file() or entry.is_dir()
