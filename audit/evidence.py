@@ -1,0 +1,125 @@
+"""What a checkout's kernel sources say about a schema change. It informs a review, and never settles one."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from opgap.audit.changes import Change, names
+from opgap.cpp.source import Source
+from opgap.registry.model import Registration
+from opgap.registry.schemas import Schema
+from opgap.spans import Span
+from opgap.tree import Tree
+
+_INCLUDE = re.compile(r'#[ \t]*include[ \t]*"([^"\n]+)"')
+_PROVIDER = re.compile(r"(?:^|/)(?:providers|contrib_ops)/([^/]+)/")
+# Operators live in a provider's subfolders; its top level and its *_inc folders are plumbing.
+_OPERATOR_FOLDER = re.compile(r"(?:^|/)providers/[^/]+/(?!\w+_inc/)[^/]+/")
+_COMPANIONS = tuple(tail + suffix for tail in ("", "_impl") for suffix in (".h", ".cc", ".cuh", ".cu"))
+
+
+class Evidence:
+    """The sources of one provider's kernels for one operator. Files are read only when a change asks for them."""
+
+    def __init__(self, tree: Tree, kernels: Sequence[Registration]) -> None:
+        self._tree = tree
+        self._roots = sorted({kernel.span.file for kernel in kernels if kernel.span and tree.has(kernel.span.file)})
+        self._name = f"the {kernels[0].provider.upper()} {kernels[0].op} sources"
+
+    def about(self, change: Change, schema: Schema) -> str:
+        """Sentences about a change that `schema` made; empty if the sources have nothing to show."""
+        if not self._roots:
+            return ""
+        match change.kind:
+            case "values":
+                return self._values(change.added)
+            case "attribute-added" | "default":
+                return self._attribute(change.subject)
+            case "input-added" | "output-added":
+                side, parameters = (
+                    ("Input", schema.inputs) if change.kind == "input-added" else ("Output", schema.outputs)
+                )
+                return self._argument(side, [parameter.name for parameter in parameters].index(change.subject))
+        return ""
+
+    def _values(self, values: Sequence[str]) -> str:
+        findings: dict[str, list[str]] = {}
+        for value in values:
+            findings.setdefault(self._value(value), []).append(value)
+        return " ".join(
+            f"{names(group)} {'appears' if len(group) == 1 else 'appear'} {finding}."
+            for finding, group in findings.items()
+        )
+
+    def _value(self, value: str) -> str:
+        own, shared = self._sources
+        camel = value.title().replace("_", "")
+        # A string, or an enumerator in any of the usual spellings.
+        spelled = rf'"(?i:{value})"|::{value}\b(?!\s*[(<])|\b(?:k?{camel}|{value.upper()})\b(?!\s*[(<])'
+        if span := _find(own, spelled):
+            return f"at {span}"
+        loose = _find(own, rf"(?i)(?<![a-z]){value}(?![a-z])")
+        finding = f"{'as no string or enumerator' if loose else 'nowhere'} in {self._name}"
+        if span := _find(shared, f'"{value}"'):
+            finding += f", only in shared code at {span}: check what the kernel does when that code accepts it"
+        return finding
+
+    def _attribute(self, name: str) -> str:
+        own, shared = self._sources
+        if span := _find((*own, *shared), rf'(?:Attr|Param)\w*(?:<[^;()]*>)?\([^;"]*"{name}"'):
+            where = "" if any(source.path == span.file for source in own) else "in shared code "
+            return f"`{name}` is read {where}at {span}; check that the kernel honours it."
+        # A macro or a helper may turn the bare name into a read.
+        if span := _find((*own, *shared), rf"\b{name}\b"):
+            return f"No read of `{name}` was found in {self._name}, though the name appears at {span}."
+        return f"`{name}` is never read in {self._name}."
+
+    def _argument(self, side: str, position: int) -> str:
+        own, shared = self._sources
+        if span := _find((*own, *shared), rf"{side}(?:<[^;()]*>)?\(\s*{position}\s*[,)]"):
+            return f"`{side}({position})` is called at {span}."
+        return f"`{side}({position})` is never called in {self._name}."
+
+    @cached_property
+    def _sources(self) -> tuple[list[Source], list[Source]]:
+        """The provider's own files, and those it borrows from another provider; the nearest first."""
+        homes = {_provider(root) for root in self._roots}
+        own: list[Source] = []
+        shared: list[Source] = []
+        queue = list(self._roots)
+        for path in queue:
+            source = Source(path, self._tree.read(path) or "")
+            is_own = _provider(path) in homes
+            (own if is_own else shared).append(source)
+            stem = posixpath.splitext(path)[0].removesuffix("_impl")
+            found = [stem + ending for ending in _COMPANIONS]
+            # A borrowed .cc may define a base class, but what it includes serves the other provider's kernel.
+            if is_own or path.endswith(".h"):
+                found += [self._resolve(path, name) for name in _INCLUDE.findall(source.code)]
+            queue += [file for file in dict.fromkeys(found) if file not in queue and self._tree.has(file)]
+        return own, shared
+
+    def _resolve(self, including: str, name: str) -> str:
+        """The path of an included file, or an empty one if it is no operator's code."""
+        folders = including.split("/")[:-1]
+        for depth in range(len(folders), -1, -1):
+            path = posixpath.normpath("/".join((*folders[:depth], name)))
+            if self._tree.has(path):
+                beside = posixpath.dirname(path) == posixpath.dirname(including)
+                return path if beside or _OPERATOR_FOLDER.search(path) else ""
+        return ""
+
+
+def _provider(path: str) -> str:
+    match = _PROVIDER.search(path)
+    return match[1] if match else ""
+
+
+def _find(sources: Iterable[Source], pattern: str) -> Span | None:
+    """Where the first match outside comments ends."""
+    regex = re.compile(pattern)
+    for source in sources:
+        if match := regex.search(source.code):
+            return source.span(match.end() - 1, match.end())
+    return None

@@ -1,0 +1,172 @@
+"""Whether closing a version gap is only a registration. What cannot be shown to be safe is for review."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from opgap.audit import labels
+from opgap.audit.changes import KINDS, PROSE, Change, counterparts, diff, listing, names, type_names
+from opgap.audit.evidence import Evidence
+from opgap.registry.matching import serves_version
+from opgap.registry.model import Registration
+from opgap.registry.schemas import Schema, history
+from opgap.tree import Tree
+
+# The ways in which a change of types concerns a kernel, as the ends of sentences.
+_FORBIDDEN = "which the kernel registers; leave that out of the new registration"
+_LISTED = "which the kernel lists but could not receive before; check that it works, or leave it out"
+_UNCHECKED = "which the registration leaves unchecked; constrain it, or handle what it lets in"
+_MIXED = (
+    "whose arguments may differ in type while the runtime checks only the first; check how the kernel treats the rest"
+)
+_UNRESOLVED = "and the kernel's types for it could not be read; check what they let in"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    safe: bool
+    reasons: tuple[str, ...]
+    """What needs a look, the likeliest cause first; or what makes the gap safe. Each starts with a version."""
+
+
+def judge(kernels: Sequence[Registration], target: Schema, tree: Tree | None = None) -> Verdict:
+    """Whether `kernels`, one provider's newest for an operator, can be registered for `target` as they are.
+
+    With the checkout that they were read from, the reasons for a review cite its sources.
+    """
+    earlier = [schema for schema in history(target.domain, target.op) if schema.version < target.version]
+    served = [schema for schema in earlier if any(serves_version(kernel, schema.version) for kernel in kernels)]
+    idle = [kernel for kernel in kernels if not any(serves_version(kernel, schema.version) for schema in earlier)]
+    if idle or not served:
+        return Verdict(False, (_never_ran(idle, target),))
+    base = served[-1]
+    steps = list(pairwise([*earlier[earlier.index(base) :], target]))
+    evidence = Evidence(tree, kernels) if tree else None
+
+    concerns = [(-1, reason) for reason in _unknown_names(kernels, base)]
+    concerns += [(KINDS.index("types"), reason) for reason in _type_concerns(kernels, base, steps)]
+    for old, new in steps:
+        concerns += _step_concerns(kernels, base, old, new, evidence)
+    if concerns:
+        return Verdict(False, tuple(reason for _, reason in sorted(concerns, key=lambda concern: concern[0])))
+    if target.deprecated:
+        return Verdict(False, (f"{target.version} is deprecated.",))
+    return Verdict(True, tuple(_why_safe(old, new) for old, new in steps))
+
+
+def _never_ran(idle: Sequence[Registration], target: Schema) -> str:
+    if not idle:
+        return f"{target.version} has no earlier kernel to register again."
+    return (
+        f"{idle[0].versions} matches no schema version of {target.op} before {target.version}, so there is no"
+        " sign that this kernel ever ran; check it against the whole specification."
+    )
+
+
+def _unknown_names(kernels: Sequence[Registration], base: Schema) -> Iterator[str]:
+    if unknown := sorted({name for kernel in kernels for name in kernel.types if base.allowed(name) is None}):
+        yield f"{base.version} has no constraint or argument called {names(unknown)}; correct the registration first."
+
+
+def _step_concerns(
+    kernels: Sequence[Registration], base: Schema, old: Schema, new: Schema, evidence: Evidence | None
+) -> Iterator[tuple[int, str]]:
+    """The rank and the reason of each change, types aside, that no label excuses."""
+    # Types are judged over all steps at once; a function body runs only where there is no kernel.
+    changes = [change for change in diff(old, new) if change.kind not in ("types", "function")]
+    label = labels.wording(old, new)
+    if label and not _may_receive(kernels, base, label.types):
+        excused = {("attribute-added", name) for name in label.attributes}
+        changes = [
+            change for change in changes if change.kind not in PROSE and (change.kind, change.subject) not in excused
+        ]
+    # One reason is enough for an attribute's new values, and markup is noise beside a real change.
+    explained = {("attribute-text", change.subject) for change in changes if change.kind == "values"}
+    telling = [change for change in changes if not change.cosmetic and (change.kind, change.subject) not in explained]
+    for change in telling or changes:
+        yield KINDS.index(change.kind), _reason(change, new, evidence)
+    known = labels.behaviour(new)
+    if known and (not known.types or _may_receive(kernels, base, known.types)):
+        yield KINDS.index("default"), f"{new.version} {known.why}."
+
+
+def _reason(change: Change, schema: Schema, evidence: Evidence | None) -> str:
+    more = evidence.about(change, schema) if evidence else ""
+    if change.kind == "constraint":
+        more = "A copy of the old registration would check the wrong arguments."
+    return f"{schema.version} {change.text[0].lower()}{change.text[1:]} {more}".rstrip()
+
+
+def _type_concerns(
+    kernels: Sequence[Registration], base: Schema, steps: Sequence[tuple[Schema, Schema]]
+) -> Iterator[str]:
+    """One reason for each constraint and way, however many steps add to it."""
+    found: dict[tuple[str, str, str], dict[int, set[str]]] = {}
+    for old, new in steps:
+        for change in diff(old, new):
+            for kernel in kernels if change.kind == "types" else ():
+                for verb, types, way in _exposure(kernel, base, new, change):
+                    if types:
+                        found.setdefault((change.subject, verb, way), {}).setdefault(new.version, set()).update(types)
+    for (name, verb, way), by_version in found.items():
+        (version, first), *later = by_version.items()
+        more = f" ({listing(str(version) for version, _ in later)} add{'s' * (len(later) == 1)} more)" if later else ""
+        yield f"{version} {verb} {type_names(first)}{more} for `{name}`, {way}."
+
+
+def _exposure(kernel: Registration, base: Schema, new: Schema, change: Change) -> Iterator[tuple[str, set[str], str]]:
+    """Which of the types that `change` allows or forbids concern `kernel`, and in what way."""
+    added, removed = set(change.added), set(change.removed)
+    bound = [before for before, after in counterparts(base, new) if after.type == change.subject]
+    if not bound:
+        return  # The arguments are newer than the kernel, which is a reason already.
+    # An argument's own name holds the others of its constraint only if it is always present.
+    holders = {p.type for p in bound} | {p.name for p in bound if p.option == "single" or len(bound) == 1}
+    checked = holders & kernel.types.keys()
+    if not checked:
+        yield "allows", added, _UNCHECKED
+    elif checked <= kernel.unresolved:
+        yield "allows", added, _UNRESOLVED
+        yield "forbids", removed, _UNRESOLVED
+    else:
+        admitted = frozenset.intersection(*(kernel.types[name] for name in checked - kernel.unresolved))
+        yield "forbids", removed & admitted, _FORBIDDEN
+        if mixes_types(new, change.subject):
+            yield "allows", added, _MIXED
+        else:
+            yield "allows", added & admitted, _LISTED
+
+
+def mixes_types(schema: Schema, constraint: str) -> bool:
+    """Whether one node may give a constraint several types, as the values passed to a subgraph do."""
+    has_subgraph = any(attribute.type == "graph" for attribute in schema.attributes.values())
+    return has_subgraph and any(
+        p.type == constraint and p.option == "variadic" for p in (*schema.inputs, *schema.outputs)
+    )
+
+
+def _may_receive(kernels: Sequence[Registration], base: Schema, elements: Sequence[str]) -> bool:
+    """Whether a tensor of one of these element types may reach any of the kernels."""
+    types = {f"tensor({element})" for element in elements}
+    for kernel in kernels:
+        lists = [kernel.types[name] for name in kernel.types.keys() - kernel.unresolved]
+        lists += [
+            allowed
+            for name, allowed in base.constraints.items()
+            if name not in kernel.types or name in kernel.unresolved
+        ]
+        if any(types & admitted for admitted in lists):
+            return True
+    return False
+
+
+def _why_safe(old: Schema, new: Schema) -> str:
+    changes = diff(old, new)
+    added = {name for change in changes for name in change.added}
+    removed = {name for change in changes for name in change.removed}
+    clauses = [f"{verb} {type_names(types)}" for verb, types in (("adds", added), ("drops", removed)) if types]
+    if label := labels.wording(old, new):
+        clauses.append(label.why)
+    elif not clauses and changes:
+        clauses.append("changes whether there is a function body")
+    return f"{new.version} only {', and '.join(clauses)}." if clauses else f"{new.version} changes nothing."
