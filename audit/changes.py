@@ -1,7 +1,7 @@
 """What one version of an operator's schema changed from the one before."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -111,6 +111,11 @@ def type_names(types: Collection[str]) -> str:
     return listing(kept)
 
 
+def clauses(show: Callable[[Collection[str]], str], **verbs: Collection[str]) -> list[str]:
+    """`adds a and b`, for each verb that has anything to act on."""
+    return [f"{verb} {show(items)}" for verb, items in verbs.items() if items]
+
+
 def _align(old: Sequence[Parameter], new: Sequence[Parameter]) -> dict[int, int]:
     """New position to old position: by name, or by position where one name took the place of another."""
     positions = {parameter.name: i for i, parameter in enumerate(old)}
@@ -153,8 +158,8 @@ def _attributes(old: Schema, new: Schema) -> Iterator[Change]:
         if after.type.startswith("string") and before.doc != after.doc:
             added, removed = prose.value_changes(before.doc, after.doc, other_names)
             if added or removed:
-                clauses = _clauses(("adds", added and _values(added)), ("drops", removed and _values(removed)))
-                yield Change("values", name, f"{clauses} for the attribute `{name}`.", added, removed)
+                text = _sentence(clauses(_values, adds=added, drops=removed), f"for the attribute `{name}`")
+                yield Change("values", name, text, added, removed)
 
 
 def _arguments(side: str, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[Change]:
@@ -187,8 +192,8 @@ def _constraints(old: Schema, new: Schema) -> Iterator[Change]:
         if before.type != after.type and not widened:
             moves.setdefault((before.type, after.type), []).append(after.name)
     if moves:
-        parts = listing(f"{names(moved)} from `{source}` to `{to}`" for (source, to), moved in moves.items())
-        yield Change("constraint", next(iter(moves))[1], f"Changes the type constraints: it moves {parts}.")
+        parts = "; ".join(f"{names(moved)} from `{source}` to `{to}`" for (source, to), moved in moves.items())
+        yield Change("constraint", next(iter(moves))[1], f"Moves arguments to other type constraints: {parts}.")
     for name, types in new.constraints.items():
         bound = [(before, after) for before, after in pairs if after.type == name]
         if not bound:
@@ -197,9 +202,9 @@ def _constraints(old: Schema, new: Schema) -> Iterator[Change]:
         were = old.constraints.get(source, frozenset({source}))
         if types != were:
             added, removed = tuple(sorted(types - were)), tuple(sorted(were - types))
-            clauses = _clauses(("allows", added and type_names(added)), ("forbids", removed and type_names(removed)))
             was = "" if name in sources else f", the type of {names(p.name for _, p in bound)}, which was fixed"
-            yield Change("types", name, f"{clauses} for `{name}`{was}.", added, removed)
+            text = _sentence(clauses(type_names, allows=added, forbids=removed), f"for `{name}`{was}")
+            yield Change("types", name, text, added, removed)
 
 
 def _texts(old: Schema, new: Schema) -> Iterator[Change]:
@@ -207,15 +212,15 @@ def _texts(old: Schema, new: Schema) -> Iterator[Change]:
     for kind, subject, before, after in texts(old, new):
         of = "" if kind == "description" else f" of the {kind.removesuffix('-text')} `{subject}`"
         text = f"Changes the description{of}: {prose.difference(before, after)}."
-        yield Change(kind, subject, text, cosmetic=prose.words(before, constraints) == prose.words(after, constraints))
+        yield Change(kind, subject, text, cosmetic=prose.same_words(before, after, constraints))
 
 
-def _clauses(*clauses: tuple[str, str | tuple[()]]) -> str:
-    text = ", and ".join(f"{verb} {what}" for verb, what in clauses if what)
-    return text[0].upper() + text[1:]
+def _sentence(parts: Sequence[str], rest: str) -> str:
+    text = ", and ".join(parts)
+    return f"{text[0].upper()}{text[1:]} {rest}."
 
 
-def _values(values: Sequence[str]) -> str:
+def _values(values: Collection[str]) -> str:
     return f"the value{'s' * (len(values) > 1)} {names(values)}"
 
 

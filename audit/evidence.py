@@ -7,12 +7,13 @@ from functools import cached_property
 
 from opgap.audit.changes import Change, names
 from opgap.cpp.source import Source
+from opgap.errors import OpgapError
 from opgap.registry.model import Registration
 from opgap.registry.schemas import Schema
 from opgap.spans import Span
 from opgap.tree import Tree
 
-_INCLUDE = re.compile(r'#[ \t]*include[ \t]*"([^"\n]+)"')
+_INCLUDE = re.compile(r'\n[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"')
 _PROVIDER = re.compile(r"(?:^|/)(?:providers|contrib_ops)/([^/]+)/")
 # Operators live in a provider's subfolders; its top level and its *_inc folders are plumbing.
 _OPERATOR_FOLDER = re.compile(r"(?:^|/)providers/[^/]+/(?!\w+_inc/)[^/]+/")
@@ -29,8 +30,12 @@ class Evidence:
 
     def about(self, change: Change, schema: Schema) -> str:
         """Sentences about a change that `schema` made; empty if the sources have nothing to show."""
-        if not self._roots:
-            return ""
+        try:
+            return self._about(change, schema) if self._roots else ""
+        except (OpgapError, OSError):
+            return ""  # With a file unread, "nowhere" might be false.
+
+    def _about(self, change: Change, schema: Schema) -> str:
         match change.kind:
             case "values":
                 return self._values(change.added)
@@ -54,32 +59,34 @@ class Evidence:
 
     def _value(self, value: str) -> str:
         own, shared = self._sources
-        camel = value.title().replace("_", "")
-        # A string, or an enumerator in any of the usual spellings.
-        spelled = rf'"(?i:{value})"|::{value}\b(?!\s*[(<])|\b(?:k?{camel}|{value.upper()})\b(?!\s*[(<])'
-        if span := _find(own, spelled):
-            return f"at {span}"
-        loose = _find(own, rf"(?i)(?<![a-z]){value}(?![a-z])")
-        finding = f"{'as no string or enumerator' if loose else 'nowhere'} in {self._name}"
-        if span := _find(shared, f'"{value}"'):
-            finding += f", only in shared code at {span}: check what the kernel does when that code accepts it"
+        parts = value.split("_")
+        own = _holding(own, max(parts, key=len))
+        # A string, or an enumerator in any of the usual spellings; `std::max(` is neither.
+        enumerator = rf"(?:::{value}|\bk?{''.join(map(str.capitalize, parts))}|\b{value.upper()})\b(?!\s*[(<])"
+        if span := _find(own, rf'"(?i:{value})"|{enumerator}'):
+            return f"at {span}; check that every path handles it"
+        loose = _find(own, rf"(?i)(?<![a-z]){'_?'.join(parts)}(?![a-z])")
+        finding = f"{'neither as a value nor as an enumerator in' if loose else 'nowhere in'} {self._name}"
+        if span := _find(_holding(shared, value), f'"{value}"'):
+            finding += f"; shared code names it at {span}, so it may reach the kernel unhandled"
         return finding
 
     def _attribute(self, name: str) -> str:
         own, shared = self._sources
-        if span := _find((*own, *shared), rf'(?:Attr|Param)\w*(?:<[^;()]*>)?\([^;"]*"{name}"'):
+        sources = _holding((*own, *shared), name)
+        name_pattern = re.escape(name)
+        if span := _find(sources, rf'(?:Attr|Param)\w*(?:<[^;()]*>)?\([^;"]*"{name_pattern}"'):
             where = "" if any(source.path == span.file for source in own) else "in shared code "
             return f"`{name}` is read {where}at {span}; check that the kernel honours it."
         # A macro or a helper may turn the bare name into a read.
-        if span := _find((*own, *shared), rf"\b{name}\b"):
-            return f"No read of `{name}` was found in {self._name}, though the name appears at {span}."
+        if span := _find(sources, rf"\b{name_pattern}\b"):
+            return f"No read of `{name}` was found in {self._name}, though the word appears at {span}."
         return f"`{name}` is never read in {self._name}."
 
     def _argument(self, side: str, position: int) -> str:
-        own, shared = self._sources
-        if span := _find((*own, *shared), rf"{side}(?:<[^;()]*>)?\(\s*{position}\s*[,)]"):
+        if span := _find(self._sources[0], rf"{side}(?:<[^;()]*>)?\(\s*{position}\s*[,)]"):
             return f"`{side}({position})` is called at {span}."
-        return f"`{side}({position})` is never called in {self._name}."
+        return f"No call of `{side}({position})` appears in {self._name}."
 
     @cached_property
     def _sources(self) -> tuple[list[Source], list[Source]]:
@@ -96,7 +103,7 @@ class Evidence:
             found = [stem + ending for ending in _COMPANIONS]
             # A borrowed .cc may define a base class, but what it includes serves the other provider's kernel.
             if is_own or path.endswith(".h"):
-                found += [self._resolve(path, name) for name in _INCLUDE.findall(source.code)]
+                found += [self._resolve(path, name) for name in _INCLUDE.findall("\n" + source.text)]
             queue += [file for file in dict.fromkeys(found) if file not in queue and self._tree.has(file)]
         return own, shared
 
@@ -116,10 +123,15 @@ def _provider(path: str) -> str:
     return match[1] if match else ""
 
 
+def _holding(sources: Iterable[Source], word: str) -> list[Source]:
+    """The sources worth a closer look: blanking comments and matching patterns cost far more than this."""
+    return [source for source in sources if word.lower() in source.text.lower()]
+
+
 def _find(sources: Iterable[Source], pattern: str) -> Span | None:
     """Where the first match outside comments ends."""
     regex = re.compile(pattern)
     for source in sources:
-        if match := regex.search(source.code):
+        if regex.search(source.text) and (match := regex.search(source.code)):
             return source.span(match.end() - 1, match.end())
     return None

@@ -1,11 +1,13 @@
 """Reading the English of a schema: which sentences changed, and which values an attribute's text names."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 
+from opgap.page import count
+
 _QUOTE_WORDS = 30
-_QUOTED_SENTENCES = 2
+_TELLING_WORDS = 4
+"""A second sentence is quoted only if it has this many new words."""
 _MARKUP = re.compile(r"<br/?>|`+|\*\*")
 _SENTENCE_END = re.compile(r"(?<!e\.g\.)(?<!i\.e\.)(?<=[a-zA-Z0-9)\]'\"]\.)\s+|\n\s*\n|\n(?=\s*[|*-] )")
 _QUOTED = re.compile(r"""["']([A-Za-z]\w*)["']""")
@@ -21,9 +23,13 @@ def words(text: str, ignored: Collection[str] = ()) -> tuple[str, ...]:
     return tuple(word.lower() for word in re.findall(r"\w+", _MARKUP.sub(" ", text)) if word not in ignored)
 
 
+def same_words(old: str, new: str, ignored: Collection[str]) -> bool:
+    return "".join(words(old, ignored)) == "".join(words(new, ignored))
+
+
 def opening(text: str) -> str:
     """The first sentence, as a quotation."""
-    return _quote(next(iter(_sentences(text)), ""))
+    return _quote(next(iter(_sentences(text)), "").removeprefix("(Optional) "))
 
 
 def difference(old: str, new: str) -> str:
@@ -35,18 +41,21 @@ def difference(old: str, new: str) -> str:
     if len(added) == len(removed) == 1:
         return f"{_quote(removed[0], added)} becomes {_quote(added[0], removed)}"
     verb, changed, others = ("now says", added, removed) if added else ("no longer says", removed, added)
-    known = Counter(words(" ".join(others)))
-    ranked = sorted(changed, key=lambda sentence: -(Counter(words(sentence)) - known).total())[:_QUOTED_SENTENCES]
-    quotes = " and ".join(_quote(sentence, others) for sentence in changed if sentence in ranked)
-    rest = len(changed) - len(ranked)
-    return f"it {verb} {quotes}" + (f", with {rest} more changed" if rest else "")
+    known = set(words(" ".join(others)))
+    novelty = {sentence: sum(not word.isdigit() for word in set(words(sentence)) - known) for sentence in changed}
+    best, *rest = sorted(changed, key=lambda sentence: -novelty[sentence])
+    shown = [best, *(sentence for sentence in rest[:1] if novelty[sentence] >= _TELLING_WORDS)]
+    quotes = " and ".join(_quote(sentence, others) for sentence in changed if sentence in shown)
+    hidden = len(changed) - len(shown)
+    return f"it {verb} {quotes}" + (f", and {count(hidden, 'more sentence')} changed" if hidden else "")
 
 
 def value_changes(old: str, new: str, ignored: Collection[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The values that the text of a string attribute starts to name, and those that it stops naming."""
     listed_before, listed_after = _listed(old), _listed(new)
-    added = [value for value in (*listed_after, *_QUOTED.findall(new)) if value.lower() not in words(old)]
-    removed = [value for value in _QUOTED.findall(old) if value.lower() not in words(new)]
+    before, after = words(old), words(new)
+    added = [value for value in (*listed_after, *_QUOTED.findall(new)) if value.lower() not in before]
+    removed = [value for value in _QUOTED.findall(old) if value.lower() not in after]
     if listed_after:
         # A renamed value may live on as a plain word: "linear (including bilinear)".
         removed += [value for value in listed_before if value not in listed_after]

@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from opgap.audit import labels
-from opgap.audit.changes import KINDS, PROSE, Change, counterparts, diff, listing, names, type_names
+from opgap.audit.changes import PROSE, Change, clauses, counterparts, diff, listing, names, type_names
 from opgap.audit.evidence import Evidence
 from opgap.registry.matching import serves_version
 from opgap.registry.model import Registration
 from opgap.registry.schemas import Schema, history
 from opgap.tree import Tree
 
+_TEXTS_QUOTED = 2
 # The ways in which a change of types concerns a kernel, as the ends of sentences.
 _FORBIDDEN = "which the kernel registers; leave that out of the new registration"
 _LISTED = "which the kernel lists but could not receive before; check that it works, or leave it out"
@@ -29,6 +31,12 @@ class Verdict:
     """What needs a look, the likeliest cause first; or what makes the gap safe. Each starts with a version."""
 
 
+class _Step(NamedTuple):
+    old: Schema
+    new: Schema
+    changes: tuple[Change, ...]
+
+
 def judge(kernels: Sequence[Registration], target: Schema, tree: Tree | None = None) -> Verdict:
     """Whether `kernels`, one provider's newest for an operator, can be registered for `target` as they are.
 
@@ -40,18 +48,25 @@ def judge(kernels: Sequence[Registration], target: Schema, tree: Tree | None = N
     if idle or not served:
         return Verdict(False, (_never_ran(idle, target),))
     base = served[-1]
-    steps = list(pairwise([*earlier[earlier.index(base) :], target]))
+    steps = [_Step(old, new, diff(old, new)) for old, new in pairwise([*earlier[earlier.index(base) :], target])]
+    if target.deprecated:
+        return Verdict(False, (f"{target.version} deprecates the operator; register it only if models still need it.",))
     evidence = Evidence(tree, kernels) if tree else None
 
-    concerns = [(-1, reason) for reason in _unknown_names(kernels, base)]
-    concerns += [(KINDS.index("types"), reason) for reason in _type_concerns(kernels, base, steps)]
-    for old, new in steps:
-        concerns += _step_concerns(kernels, base, old, new, evidence)
-    if concerns:
-        return Verdict(False, tuple(reason for _, reason in sorted(concerns, key=lambda concern: concern[0])))
-    if target.deprecated:
-        return Verdict(False, (f"{target.version} is deprecated.",))
-    return Verdict(True, tuple(_why_safe(old, new) for old, new in steps))
+    causes = list(_unknown_names(kernels, base))
+    rewordings: list[str] = []
+    for step in steps:
+        changes = _unexcused(kernels, base, step)
+        causes += [_reason(change, step.new, evidence) for change in changes if change.kind not in PROSE]
+        known = labels.behaviour(step.new)
+        if known and (not known.types or _may_receive(kernels, base, known.types)):
+            causes.append(f"{step.new.version} {known.why}.")
+        elif not step.changes:
+            causes.append(f"{step.new.version} changes something that its schema does not show; read ONNX's changelog.")
+        rewordings += _rewordings(changes, step.new)
+    if reasons := (*causes, *_type_concerns(kernels, base, steps), *rewordings):
+        return Verdict(False, reasons)
+    return Verdict(True, tuple(map(_why_safe, steps)))
 
 
 def _never_ran(idle: Sequence[Registration], target: Schema) -> str:
@@ -68,42 +83,47 @@ def _unknown_names(kernels: Sequence[Registration], base: Schema) -> Iterator[st
         yield f"{base.version} has no constraint or argument called {names(unknown)}; correct the registration first."
 
 
-def _step_concerns(
-    kernels: Sequence[Registration], base: Schema, old: Schema, new: Schema, evidence: Evidence | None
-) -> Iterator[tuple[int, str]]:
-    """The rank and the reason of each change, types aside, that no label excuses."""
-    # Types are judged over all steps at once; a function body runs only where there is no kernel.
-    changes = [change for change in diff(old, new) if change.kind not in ("types", "function")]
-    label = labels.wording(old, new)
-    if label and not _may_receive(kernels, base, label.types):
-        excused = {("attribute-added", name) for name in label.attributes}
-        changes = [
-            change for change in changes if change.kind not in PROSE and (change.kind, change.subject) not in excused
-        ]
-    # One reason is enough for an attribute's new values, and markup is noise beside a real change.
-    explained = {("attribute-text", change.subject) for change in changes if change.kind == "values"}
-    telling = [change for change in changes if not change.cosmetic and (change.kind, change.subject) not in explained]
-    for change in telling or changes:
-        yield KINDS.index(change.kind), _reason(change, new, evidence)
-    known = labels.behaviour(new)
-    if known and (not known.types or _may_receive(kernels, base, known.types)):
-        yield KINDS.index("default"), f"{new.version} {known.why}."
+def _unexcused(kernels: Sequence[Registration], base: Schema, step: _Step) -> list[Change]:
+    """The changes that no label excuses. Types are judged apart; a function body runs only in want of a kernel."""
+    changes = [change for change in step.changes if change.kind not in ("types", "function")]
+    label = labels.wording(step.old, step.new)
+    if not label or _may_receive(kernels, base, label.types):
+        return changes
+    excused = {("attribute-added", name) for name in label.attributes}
+    return [change for change in changes if change.kind not in PROSE and (change.kind, change.subject) not in excused]
+
+
+def _rewordings(changes: Sequence[Change], schema: Schema) -> list[str]:
+    """Reasons for the texts among a step's changes: a few quoted, the rest by name."""
+    # The new values already tell of their attribute's text, and markup is noise beside a real change.
+    told = {("attribute-text", change.subject) for change in changes if change.kind == "values"}
+    telling = [change for change in changes if not change.cosmetic and (change.kind, change.subject) not in told]
+    texts = [change for change in telling or changes if change.kind in PROSE]
+    shown = len(texts) if len(texts) <= _TEXTS_QUOTED + 1 else _TEXTS_QUOTED
+    reasons = [_reason(change, schema, None) for change in texts[:shown]]
+    if rest := ["the operator" if change.kind == "description" else f"`{change.subject}`" for change in texts[shown:]]:
+        reasons.append(
+            f"{schema.version} also changes the descriptions of {listing(rest)}; see `opgap explain {schema.op}`."
+        )
+    return reasons
 
 
 def _reason(change: Change, schema: Schema, evidence: Evidence | None) -> str:
     more = evidence.about(change, schema) if evidence else ""
     if change.kind == "constraint":
         more = "A copy of the old registration would check the wrong arguments."
-    return f"{schema.version} {change.text[0].lower()}{change.text[1:]} {more}".rstrip()
+    return f"{schema.version} {_lowered(change)} {more}".rstrip()
 
 
-def _type_concerns(
-    kernels: Sequence[Registration], base: Schema, steps: Sequence[tuple[Schema, Schema]]
-) -> Iterator[str]:
+def _lowered(change: Change) -> str:
+    return change.text[0].lower() + change.text[1:]
+
+
+def _type_concerns(kernels: Sequence[Registration], base: Schema, steps: Sequence[_Step]) -> Iterator[str]:
     """One reason for each constraint and way, however many steps add to it."""
     found: dict[tuple[str, str, str], dict[int, set[str]]] = {}
-    for old, new in steps:
-        for change in diff(old, new):
+    for _, new, changes in steps:
+        for change in changes:
             for kernel in kernels if change.kind == "types" else ():
                 for verb, types, way in _exposure(kernel, base, new, change):
                     if types:
@@ -160,13 +180,11 @@ def _may_receive(kernels: Sequence[Registration], base: Schema, elements: Sequen
     return False
 
 
-def _why_safe(old: Schema, new: Schema) -> str:
-    changes = diff(old, new)
-    added = {name for change in changes for name in change.added}
-    removed = {name for change in changes for name in change.removed}
-    clauses = [f"{verb} {type_names(types)}" for verb, types in (("adds", added), ("drops", removed)) if types]
-    if label := labels.wording(old, new):
-        clauses.append(label.why)
-    elif not clauses and changes:
-        clauses.append("changes whether there is a function body")
-    return f"{new.version} only {', and '.join(clauses)}." if clauses else f"{new.version} changes nothing."
+def _why_safe(step: _Step) -> str:
+    added = {name for change in step.changes for name in change.added}
+    removed = {name for change in step.changes for name in change.removed}
+    parts = clauses(type_names, adds=added, drops=removed)
+    if label := labels.wording(step.old, step.new):
+        parts.append(label.why)
+    parts = parts or [_lowered(change).removesuffix(".") for change in step.changes]
+    return f"{step.new.version} only {', and '.join(parts)}."
