@@ -1,1 +1,10 @@
-"""The CuPy provider."""
+"""The CuPy provider: ONNX operators as CUDA kernels. Importing it needs neither CuPy nor a GPU.
+
+The names in `__all__` and `registrations.registrations` are the public interface; other modules are internal.
+"""
+
+from opgap.kernels import backend
+from opgap.kernels.dispatch import run
+from opgap.kernels.errors import UnavailableError, UnsupportedError
+
+__all__ = ["UnavailableError", "UnsupportedError", "backend", "run"]

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from opgap.cli.conform import conform
 from opgap.cli.output import say
 from opgap.errors import OpgapError
 
@@ -25,6 +26,9 @@ def _root(
     ] = False,
 ) -> None:
     """Find and close the kernel registration gaps of ONNX Runtime's execution providers."""
+
+
+app.command()(conform)
 
 
 def main() -> None:

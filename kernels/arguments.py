@@ -1,0 +1,109 @@
+"""Check a caller's arguments against the operator's schema, and put them in a form that can key a cache."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from opgap.errors import OpgapError, choose
+from opgap.kernels import device
+from opgap.registry.schemas import Parameter, Schema
+
+
+class HostValue(NamedTuple):
+    """A shape-like input, with its data."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    data: bytes
+
+    def array(self) -> NDArray[Any]:
+        return np.frombuffer(self.data, self.dtype).reshape(self.shape)
+
+
+def host_value(value: Any, parameter: Parameter) -> HostValue:
+    """An array keeps its type. Plain Python numbers become int64 where the schema asks for that, else float."""
+    if device.is_on_device(value):
+        value = device.download(device.borrow(value))
+    try:
+        if hasattr(value, "dtype"):
+            array = np.asarray(value)
+        elif parameter.type == "tensor(int64)":
+            array = np.array(_integers(value), np.int64)
+        else:
+            array = np.array(value, np.float32)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise OpgapError(f"cannot read input {parameter.name}: {error}") from error
+    return HostValue(array.dtype, array.shape, array.tobytes())
+
+
+@cache
+def tensor_type(dtype: np.dtype[Any]) -> str:
+    """As ONNX spells it: `tensor(float)` for float32."""
+    try:
+        element = onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    except (KeyError, ValueError) as error:
+        raise OpgapError(f"ONNX has no element type for {dtype}") from error
+    return spelled(element)
+
+
+def spelled(element: int) -> str:
+    """The tensor type of a `TensorProto.DataType`."""
+    return f"tensor({onnx.TensorProto.DataType.Name(element).lower()})"
+
+
+def check_types(schema: Schema, types: Sequence[str | None]) -> None:
+    """`types` has an entry for each input of the schema, None for an omitted one."""
+    first: dict[str, str] = {}
+    for parameter, actual in zip(schema.inputs, types, strict=True):
+        if actual is None:
+            if parameter.option == "single":
+                raise OpgapError(f"input {parameter.name} is required")
+            continue
+        allowed = schema.allowed(parameter.type) or frozenset()
+        if actual not in allowed:
+            raise OpgapError(f"input {parameter.name} is {actual}, but must be {' or '.join(sorted(allowed))}")
+        if first.setdefault(parameter.type, actual) != actual:
+            raise OpgapError(f"input {parameter.name} is {actual}, but must match the earlier {first[parameter.type]}")
+
+
+def _integers(values: Any) -> tuple[int, ...]:
+    return tuple(map(operator.index, values))
+
+
+def _string(value: Any) -> str:
+    return value if isinstance(value, str) else bytes.decode(value)
+
+
+_CONVERTERS: dict[str, Callable[[Any], object]] = {
+    "float": lambda value: float(np.float32(float(value))),
+    "int": operator.index,
+    "ints": _integers,
+    "string": _string,
+}
+
+
+def given_attributes(schema: Schema, given: Mapping[str, object]) -> tuple[tuple[str, object], ...]:
+    """Each value in the type that a model would store. None stands for an omitted attribute."""
+    converted = []
+    for name, value in given.items():
+        if name not in schema.attributes:
+            raise OpgapError(f"attribute {name!r} is spelled {choose('attribute', name, schema.attributes)}")
+        kind = schema.attributes[name].type
+        try:
+            if value is not None:
+                converted.append((name, _CONVERTERS[kind](value)))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise OpgapError(f"attribute {name} must be of type {kind}, not {value!r}") from error
+    return tuple(converted)
+
+
+def all_attributes(schema: Schema, given: Mapping[str, object]) -> dict[str, object]:
+    for name, attribute in schema.attributes.items():
+        if attribute.required and name not in given:
+            raise OpgapError(f"attribute {name} is required")
+    return {name: given.get(name, attribute.default) for name, attribute in schema.attributes.items()}

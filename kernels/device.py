@@ -1,0 +1,113 @@
+"""Everything that the provider asks of CuPy."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opgap.errors import OpgapError
+from opgap.kernels.errors import UnavailableError
+
+DeviceArray = Any
+"""A `cupy.ndarray`; CuPy ships no type information."""
+
+SOURCES = Path(__file__).with_name("cuda")
+
+_DLPACK_HOST_MEMORY = (1, 3)  # kDLCPU, and kDLCUDAHost for pinned memory
+
+
+@cache
+def cupy() -> Any:
+    """The CuPy module, once it is known to have a GPU."""
+    try:
+        import cupy
+    except ImportError as error:
+        cause = "it is not installed" if error.name == "cupy" else " ".join(str(error).split())
+        raise UnavailableError(
+            f"the kernels need CuPy, but {cause}; install opgap's extra for your CUDA version, cuda12 or cuda13"
+        ) from error
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise UnavailableError(f"the kernels need an NVIDIA GPU, and CUDA finds none ({error})") from error
+    return cupy
+
+
+def gpu_count() -> int:
+    return int(cupy().cuda.runtime.getDeviceCount())
+
+
+def on_gpu(number: int) -> AbstractContextManager[object]:
+    """Make a GPU the current one for a block."""
+    context: AbstractContextManager[object] = cupy().cuda.Device(number)
+    return context
+
+
+def _compile_options() -> tuple[str, ...]:
+    # CuPy's disk cache sees the options and the main file, but not the headers that it includes.
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.cuh"))))
+    return ("--std=c++17", f"-I{SOURCES}", f"-DOPGAP_HEADERS_{digest.hexdigest()[:16]}")
+
+
+@cache
+def load(file: str, names: tuple[str, ...]) -> tuple[Callable[..., None], ...]:
+    """Compile the named template instantiations of a source file, all at once."""
+    code = (SOURCES / file).read_text(encoding="utf-8")
+    try:
+        module = cupy().RawModule(code=code, options=_compile_options(), name_expressions=names)
+        return tuple(map(module.get_function, names))
+    except RuntimeError as error:
+        raise UnavailableError(f"CuPy cannot compile kernels on this machine: {error}") from error
+
+
+def is_on_device(value: object) -> bool:
+    locate = getattr(value, "__dlpack_device__", None)
+    return locate is not None and locate()[0] not in _DLPACK_HOST_MEMORY
+
+
+def borrow(value: object) -> DeviceArray:
+    """A CuPy array over the memory of any array on the current GPU."""
+    library = cupy()
+    if isinstance(value, library.ndarray):
+        array = value
+    elif not is_on_device(value):
+        raise OpgapError(f"expected an array on the GPU, not a host value of type {type(value).__name__}")
+    else:
+        try:
+            array = library.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError) as error:
+            raise OpgapError(f"cannot share an array through DLPack: {error}") from error
+    if array.size and array.data.device_id != (current := library.cuda.runtime.getDevice()):
+        raise OpgapError(f"an array is on GPU {array.data.device_id}, but the current GPU is {current}")
+    return array
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+    try:
+        return cupy().ndarray(shape, dtype)
+    except MemoryError as error:
+        raise OpgapError(f"the GPU has no room for {dtype} {list(shape)}: {error}") from error
+
+
+def upload(host: NDArray[Any]) -> DeviceArray:
+    array = empty(host.shape, host.dtype)
+    array.set(np.asarray(host, order="C"))
+    return array
+
+
+def download(array: DeviceArray) -> NDArray[Any]:
+    """Waits for the current stream."""
+    host: NDArray[Any] = array.get()
+    return host
+
+
+def realign(array: DeviceArray) -> DeviceArray:
+    """A contiguous copy made byte by byte, for an array whose elements the GPU cannot address whole."""
+    library = cupy()
+    octets = library.ndarray((*array.shape, array.dtype.itemsize), np.uint8, array.data, (*array.strides, 1))
+    return library.ndarray(array.shape, array.dtype, octets.copy().data)

@@ -1,0 +1,38 @@
+"""The host half of cuda/elementwise.cuh."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opgap.kernels.call import Operand, Plan
+from opgap.kernels.launch import Kernel, Launch, element_count, index_bits, no_launch, structure
+from opgap.kernels.layout import Strided, ceil_div, extent_fields, layout_fields, merged, span
+
+_THREADS = 256
+_CHUNK_BYTES = 16
+_CHUNKS_PER_THREAD = 2
+
+
+def kernel(file: str, function: str, operation: str, itemsize: int) -> Kernel:
+    """The instantiation that applies the C++ type `operation` to inputs of this element size."""
+    return Kernel(file, function, (operation, _CHUNK_BYTES // itemsize, _CHUNKS_PER_THREAD))
+
+
+def plan(kernel: Kernel, operands: Sequence[Operand], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Plan:
+    """Launch `kernel` over an output to whose shape every operand broadcasts."""
+    count = element_count(shape)
+    if count == 0:
+        return no_launch(shape, dtype)
+    per_block = _THREADS * _CHUNKS_PER_THREAD * _CHUNK_BYTES // operands[0].dtype.itemsize
+    bits = index_bits(max(count + per_block, *(span(operand.shape, operand.strides) for operand in operands)))
+    fields = [count]
+    for operand in operands:
+        axes = merged(_broadcast(operand, shape)) or [Strided(1, 0)]
+        fields += layout_fields([[*extent_fields(axis.size, bits), axis.stride] for axis in axes])
+    return Launch(kernel, bits, ceil_div(count, per_block), _THREADS, structure(fields), shape, dtype)
+
+
+def _broadcast(operand: Operand, shape: tuple[int, ...]) -> list[Strided]:
+    strides = [stride if size > 1 else 0 for size, stride in zip(operand.shape, operand.strides, strict=True)]
+    return list(map(Strided, shape, [0] * (len(shape) - len(strides)) + strides))

@@ -1,0 +1,79 @@
+"""Run the nodes of a graph in order. A value moves between host and device only when a node needs it there."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+import onnx
+from numpy.typing import NDArray
+
+from opgap.errors import OpgapError
+from opgap.kernels import device
+from opgap.kernels.arguments import tensor_type
+from opgap.kernels.device import DeviceArray
+from opgap.kernels.dispatch import naming, run
+from opgap.kernels.errors import UnsupportedError
+from opgap.kernels.selection import require_kernel, resolve
+from opgap.registry.model import ONNX
+from opgap.registry.schemas import Schema
+
+
+@dataclass(frozen=True)
+class Step:
+    """A node that the provider has a planner for."""
+
+    schema: Schema
+    inputs: tuple[str, ...]
+    """An empty name is an omitted input."""
+    data: frozenset[str]
+    """The inputs that must be on the device."""
+    attributes: Mapping[str, object]
+    output: str
+
+
+def step(node: onnx.NodeProto, opset: int) -> Step:
+    if node.domain not in ("", ONNX):
+        raise UnsupportedError(
+            f"{node.op_type} of domain {node.domain} is unsupported; the cupy provider has only {ONNX}"
+        )
+    schema, operator = resolve(node.op_type, opset)
+    if len(node.output) != 1 or len(node.input) > len(schema.inputs):
+        raise OpgapError(f"a {node.op_type} node cannot have {len(node.input)} inputs and {len(node.output)} outputs")
+    bound = zip(schema.inputs, node.input, strict=False)
+    data = frozenset(name for parameter, name in bound if name and parameter.name not in operator.host_inputs)
+    attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+    return Step(schema, tuple(node.input), data, attributes, node.output[0])
+
+
+def uploaded(steps: Iterable[Step], host: Mapping[str, NDArray[Any]]) -> dict[str, DeviceArray]:
+    """Device copies of the values that a step takes as data. Strings stay behind, for `evaluate` to refuse."""
+    wanted = {name for each in steps for name in each.data} & host.keys()
+    return {name: device.upload(host[name]) for name in wanted if tensor_type(host[name].dtype) != "tensor(string)"}
+
+
+def evaluate(
+    steps: Sequence[Step], host: Mapping[str, NDArray[Any]], resident: Mapping[str, DeviceArray], outputs: Sequence[str]
+) -> list[NDArray[Any]]:
+    """`resident` holds the `uploaded` copies of `host`."""
+    on_device = dict(resident)
+    last_use = {name: index for index, each in enumerate(steps) for name in each.inputs}
+    for index, each in enumerate(steps):
+        on_device[each.output] = _run(each, host, on_device)
+        for name in each.data:
+            if last_use[name] == index and name not in outputs:
+                del on_device[name]
+    return [host[name].copy() if name in host else device.download(on_device[name]) for name in outputs]
+
+
+def _run(node: Step, host: Mapping[str, NDArray[Any]], on_device: Mapping[str, DeviceArray]) -> DeviceArray:
+    inputs = [
+        on_device.get(name, host.get(name)) if name in node.data else host.get(name, on_device.get(name))
+        for name in node.inputs
+    ]
+    if node.data - on_device.keys():
+        # A string cannot reach the device, so `run` would blame its place instead of its type.
+        padded = (value for _, value in zip_longest(node.schema.inputs, inputs))
+        with naming(node.schema):
+            require_kernel(node.schema, [None if value is None else tensor_type(value.dtype) for value in padded])
+    return run(node.schema.op, *inputs, opset=node.schema.version, **node.attributes)

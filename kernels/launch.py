@@ -1,0 +1,80 @@
+"""A kernel launch, worked out in full before any array is seen."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opgap.errors import OpgapError
+from opgap.kernels import device
+from opgap.kernels.call import Plan
+from opgap.kernels.device import DeviceArray
+
+INDEX_BITS = (32, 64)
+NARROW_LIMIT = 2**31
+
+# More than any GPU holds, and few enough for a grid of 2^31 blocks of 256 threads.
+_MAX_ELEMENTS = 2**39 - 256
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A function template of a file under cuda/, with every template argument but the last, the index type."""
+
+    file: str
+    function: str
+    arguments: tuple[str | int, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """One name expression per index width. They compile together, so that no shape causes a second compile."""
+        return tuple(f"{self.function}<{', '.join(map(str, self.arguments))}, i{bits}>" for bits in INDEX_BITS)
+
+
+def element_count(shape: tuple[int, ...]) -> int:
+    """The size of an output, if it is one that a grid can cover."""
+    if math.prod(size or 1 for size in shape) > _MAX_ELEMENTS:
+        raise OpgapError(f"an output of shape {list(shape)} is too large")
+    return math.prod(shape)
+
+
+def index_bits(reach: int) -> int:
+    """The narrowest signed index that holds every position and offset up to `reach`."""
+    return 32 if reach < NARROW_LIMIT else 64
+
+
+def structure(fields: Sequence[int]) -> NDArray[np.void]:
+    """64-bit fields as the one-element array that CuPy passes by value. Negative ones are in two's complement."""
+    words = np.array([field % 2**64 for field in fields], np.uint64)
+    return words.view([("fields", np.uint64, (len(fields),))])
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Calls `kernel(output, *inputs, parameters)` on the current stream."""
+
+    kernel: Kernel
+    bits: int
+    blocks: int
+    threads: int
+    parameters: NDArray[np.void]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @cached_property
+    def _function(self) -> Callable[..., None]:
+        return device.load(self.kernel.file, self.kernel.names)[INDEX_BITS.index(self.bits)]
+
+    def __call__(self, *inputs: DeviceArray) -> DeviceArray:
+        output = device.empty(self.shape, self.dtype)
+        self._function((self.blocks,), (self.threads,), (output, *inputs, self.parameters))
+        return output
+
+
+def no_launch(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Plan:
+    """The plan for an output with no elements."""
+    return lambda *_inputs: device.empty(shape, dtype)

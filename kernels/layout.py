@@ -1,0 +1,49 @@
+"""The host half of cuda/layout.cuh: simplify the axes of an input, and encode them."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from opgap.kernels.errors import UnsupportedError
+
+MAX_AXES = 32
+
+
+class Strided(NamedTuple):
+    """An output axis, and how many input elements one step along it skips."""
+
+    size: int
+    stride: int
+
+
+def merged(axes: Iterable[Strided]) -> list[Strided]:
+    """The same walk through memory with the fewest axes, outermost first."""
+    result: list[Strided] = []
+    for axis in axes:
+        if result and result[-1].stride == axis.size * axis.stride:
+            result[-1] = Strided(result[-1].size * axis.size, axis.stride)
+        elif axis.size > 1:
+            result.append(axis)
+    return result
+
+
+def span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """A bound on the magnitude of any element's offset."""
+    return sum((size - 1) * abs(stride) for size, stride in zip(shape, strides, strict=True))
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
+def extent_fields(size: int, bits: int) -> list[int]:
+    """An `Extent`. Its quotient is exact for every non-negative index of this width."""
+    shift = (size - 1).bit_length()
+    return [size, ((2**shift - size) << bits) // size + 1, shift]
+
+
+def layout_fields(axes: Sequence[list[int]]) -> list[int]:
+    """A `Layout`, from the fields of one or more axes, outermost first."""
+    if len(axes) > MAX_AXES:
+        raise UnsupportedError(f"more than {MAX_AXES} axes remain after merging the contiguous ones")
+    padding = [0] * len(axes[0]) * (MAX_AXES - len(axes))
+    return [len(axes), *(field for axis in reversed(axes) for field in axis), *padding]

@@ -1,0 +1,20 @@
+import subprocess
+import sys
+
+from opgap.conformance.cases import node_cases
+
+
+def test_each_operator_gets_its_own_cases_in_any_order():
+    squeeze, unsqueeze = node_cases("Squeeze"), node_cases("Unsqueeze")
+    assert all(case.name.startswith("test_squeeze") for case in squeeze)
+    assert all(case.name.startswith("test_unsqueeze") for case in unsqueeze)
+    assert [case.name for case in node_cases("Squeeze")] == [case.name for case in squeeze]
+
+
+def test_other_operators_cases_are_not_generated():
+    script = (
+        "import sys; from opgap.conformance.cases import node_cases; node_cases('Round');"
+        "print(*(name for name in sys.modules if name.startswith('onnx.backend.test.case.node.')))"
+    )
+    modules = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
+    assert modules == ["onnx.backend.test.case.node.round"]

@@ -1,0 +1,64 @@
+"""Fixtures that choose where kernels run: on the host harness, and on the GPU when there is one."""
+
+import shutil
+import sys
+from functools import cache
+
+import host_cupy
+import pytest
+
+from opgap.kernels import UnavailableError, device, dispatch, launch
+
+
+def forget_device():
+    for cached in (device.cupy, device.load, dispatch._plan):
+        cached.cache_clear()
+
+
+@cache
+def _why_no_gpu():
+    try:
+        device.cupy()
+    except UnavailableError as error:
+        return str(error)
+    return None
+
+
+@pytest.fixture
+def fresh_device():
+    forget_device()
+    yield
+    forget_device()
+
+
+@pytest.fixture
+def host(fresh_device, monkeypatch):
+    if shutil.which("g++") is None or sys.platform == "win32":
+        pytest.skip("the host harness needs g++ on Linux or macOS")
+    monkeypatch.setitem(sys.modules, "cupy", host_cupy)
+    return host_cupy
+
+
+@pytest.fixture
+def gpu(fresh_device):
+    if reason := _why_no_gpu():
+        pytest.skip(reason)
+    return device.cupy()
+
+
+@pytest.fixture
+def no_cupy(fresh_device, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+
+
+@pytest.fixture(params=["host", "gpu"])
+def xp(request):
+    """The array library that the provider uses in this test."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["i32", "i64"])
+def either_index(request, xp, monkeypatch):
+    """Also run small tensors through the kernels that are meant for huge ones."""
+    if request.param == "i64":
+        monkeypatch.setattr(launch, "NARROW_LIMIT", 0)

@@ -1,0 +1,128 @@
+"""A stand-in for the part of CuPy that the provider uses. It runs the real CUDA sources on the host, through g++.
+
+It exists so that a wrong index fails the tests on a machine with no GPU. It says nothing about speed.
+"""
+
+import ctypes
+import subprocess
+import tempfile
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+HEADERS = Path(__file__).with_name("host")
+ALIGNMENT = 512
+POISON = 0xA5
+LARGE = 2**30
+"""Of an array with more bytes than this, only touched pages exist, and only the grid's two ends are run."""
+
+cuda = SimpleNamespace(
+    runtime=SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0),
+    Device=lambda number: nullcontext(),
+)
+
+
+class KernelFault(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class MemoryPointer:
+    allocation: np.ndarray
+    offset: int = 0
+    device_id: int = 0
+
+    @property
+    def ptr(self):
+        return self.allocation.ctypes.data + self.offset
+
+    def __add__(self, offset):
+        return replace(self, offset=self.offset + offset)
+
+
+def _allocate(size):
+    spare = np.empty(size + ALIGNMENT, np.uint8)
+    allocation = spare[-spare.ctypes.data % ALIGNMENT :][:size]
+    if size <= LARGE:
+        allocation[:] = POISON
+    return MemoryPointer(allocation)
+
+
+class ndarray:
+    def __init__(self, shape, dtype, memptr=None, strides=None):
+        self.data = memptr or _allocate(np.dtype(dtype).itemsize * int(np.prod(shape)))
+        self._host = np.ndarray(shape, dtype, self.data.allocation, self.data.offset, strides)
+        self.shape, self.strides = self._host.shape, self._host.strides
+        self.dtype, self.size = self._host.dtype, self._host.size
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def get(self):
+        return self._host.copy()
+
+    def set(self, host):
+        self._host[...] = host
+
+    def copy(self):
+        result = ndarray(self.shape, self.dtype)
+        result.set(self._host)
+        return result
+
+    def reshape(self, shape):
+        view = self._host.reshape(shape)
+        assert view.size == 0 or np.may_share_memory(view, self._host), "reshape copied"
+        return ndarray(view.shape, self.dtype, self.data, view.strides)
+
+
+def from_dlpack(array):
+    return array.__dlpack__()
+
+
+class _Argument(ctypes.Structure):
+    _fields_ = tuple((name, ctypes.c_uint64) for name in ("value", "size", "begin", "end"))
+
+
+class RawModule:
+    def __init__(self, *, code, options, name_expressions):
+        self._names = name_expressions
+        self._library = _compile(code, options, name_expressions)
+
+    def get_function(self, name):
+        function = self._library[f"kernel_{self._names.index(name)}"]
+        function.restype = ctypes.c_char_p
+        return partial(_launch, name, function)
+
+
+@cache
+def _compile(code, options, names):
+    exports = "".join(f"\nEXPORT_KERNEL(kernel_{number}, {name})" for number, name in enumerate(names))
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "kernels.so")
+        command = ["g++", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", f"-I{HEADERS}", *options]
+        command += ["-include", "cuda_on_host.h", "-xc++", "-", "-o", library]
+        result = subprocess.run(command, input=code + exports, text=True, capture_output=True, check=False)
+        if result.returncode:
+            raise KernelFault(f"the host harness cannot run {' and '.join(names)}:\n{result.stderr}")
+        return ctypes.CDLL(str(library))
+
+
+def _launch(name, function, grid, block, values):
+    (blocks,), (threads,) = grid, block
+    pointers = [ctypes.c_uint64(value.data.ptr) if isinstance(value, ndarray) else None for value in values]
+    arguments = (_Argument * len(values))(*map(_argument, values, pointers))
+    is_large = values[0].data.allocation.size > LARGE
+    for first, end in [(0, 8), (blocks - 8, blocks)] if is_large else [(0, blocks)]:
+        if fault := function(first, end, threads, arguments, len(values)):
+            raise KernelFault(f"{name} made {fault.decode()}")
+
+
+def _argument(value, pointer):
+    if pointer is None:
+        return _Argument(value.ctypes.data, value.nbytes, 0, 0)
+    begin = value.data.allocation.ctypes.data
+    return _Argument(ctypes.addressof(pointer), ctypes.sizeof(pointer), begin, begin + value.data.allocation.size)

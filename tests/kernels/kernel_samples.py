@@ -1,0 +1,34 @@
+"""A small valid call for each registration, type and kernel variant."""
+
+import numpy as np
+from kernel_arrays import data_types
+
+from opgap.kernels.registrations import registrations
+
+SHAPE = (1, 2)
+
+
+def sample_calls(registration, x):
+    """Pairs of inputs and attributes, where `x` has the shape SHAPE."""
+    version = registration.since
+    crop = {"coordinate_transformation_mode": "tf_crop_and_resize"}
+    match registration.op:
+        case "Round":
+            return [((x,), {})]
+        case "Equal":
+            return [((x, x), {})]
+        case "Squeeze" | "Unsqueeze":
+            return [((x,), {"axes": [0]}) if version < 13 else ((x, [0]), {})]
+        case "Resize" if version == 10:
+            return [((x, [1, 1]), {})]
+        case "Resize":
+            return [((x, [0, 0, 1, 1], [1, 1]), attributes) for attributes in ({}, crop)]
+
+
+def every_sample(upload):
+    """The registration, host data, inputs and attributes of each sample call."""
+    for registration in registrations():
+        for dtype in data_types(registration):
+            x = np.ones(SHAPE, dtype)
+            for inputs, attributes in sample_calls(registration, upload(x)):
+                yield registration, x, inputs, attributes

@@ -1,0 +1,102 @@
+"""Every kernel that a registration can reach compiles with NVRTC, and runs on the host harness."""
+
+import ctypes
+import re
+import sys
+from importlib.metadata import PackageNotFoundError, files
+from types import SimpleNamespace
+
+import host_cupy
+import numpy as np
+import pytest
+from kernel_arrays import assert_same_bits
+from kernel_samples import every_sample
+
+from opgap.kernels import device, run
+
+
+@pytest.fixture(scope="module")
+def nvrtc():
+    try:
+        libraries = {file.name: str(file.locate()) for file in files("nvidia-cuda-nvrtc") if ".so" in file.name}
+    except PackageNotFoundError:
+        pytest.skip("NVRTC is not installed; the `test` extra brings it on Linux")
+    # NVRTC opens its builtins by name, which succeeds once they are loaded.
+    loaded = {name: ctypes.CDLL(path) for name, path in sorted(libraries.items()) if ".alt." not in name}
+    return next(library for name, library in loaded.items() if name.startswith("libnvrtc.so"))
+
+
+@pytest.fixture
+def modules(fresh_device, monkeypatch):
+    """The compile requests that the sample calls make. Nothing is compiled or launched."""
+    requests = []
+
+    def record(**request):
+        requests.append(request)
+        return SimpleNamespace(get_function=lambda name: lambda *launch: None)
+
+    monkeypatch.setitem(sys.modules, "cupy", host_cupy)
+    monkeypatch.setattr(host_cupy, "RawModule", record)
+    for registration, _, inputs, attributes in every_sample(device.upload):
+        run(registration.op, *inputs, opset=registration.since, **attributes)
+    return requests
+
+
+def compile_log(nvrtc, code, options, name_expressions):
+    """NVRTC's errors and warnings, for the oldest architecture that CUDA 13 has."""
+    program, size = ctypes.c_void_p(), ctypes.c_size_t()
+    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), code.encode(), b"kernel.cu", 0, None, None) == 0
+    for name in name_expressions:
+        assert nvrtc.nvrtcAddNameExpression(program, name.encode()) == 0
+    flags = [flag.encode() for flag in (*options, "-arch=sm_75", "-ftz=true")]
+    status = nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags))
+    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value)
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    return status, log.value.decode()
+
+
+def test_every_variant_compiles_with_nvrtc(nvrtc, modules):
+    assert modules
+    for module in modules:
+        assert compile_log(nvrtc, **module) == (0, ""), module["name_expressions"]
+
+
+def test_the_samples_reach_every_kernel_in_the_sources(modules):
+    sources = "".join(path.read_text() for path in device.SOURCES.iterdir())
+    reached = {name.partition("<")[0] for module in modules for name in module["name_expressions"]}
+    assert reached == set(re.findall(r"__global__ void (\w+)", sources))
+
+
+def test_every_registered_type_runs_at_every_version(xp):
+    for registration, x, inputs, attributes in every_sample(device.upload):
+        result = run(registration.op, *inputs, opset=registration.until or registration.since, **attributes)
+        expected = np.ones(x.shape, bool) if registration.op == "Equal" else x
+        assert_same_bits(result.get().ravel(), expected.ravel(), registration)
+
+
+def test_a_new_shape_compiles_nothing(xp):
+    for shape in [(), (5,), (3, 4), (2, 3, 4, 5, 6)]:
+        x = device.upload(np.ones(shape, np.float32))
+        run("Round", x, opset=22)
+        run("Equal", x, device.upload(np.ones(shape[-1:], np.float32)), opset=19)
+        run("Resize", x, None, [1.5] * len(shape), opset=19)
+    assert device.load.cache_info().misses == 3
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("__stwb(y + 4, __ldg(x));", "probe made an access out of bounds"),
+        ("__stwb(y, __ldg(x - 1));", "probe made an access out of bounds"),
+        ("__stwb(y, __ldg((const int*)((const char*)x + 1)));", "probe made a misaligned access"),
+        ("__syncthreads();", "the host harness cannot run probe"),
+    ],
+)
+def test_the_harness_reports_a_faulty_kernel(host, body, message):
+    code = f"__global__ void probe(int* y, const int* x) {{ {body} }}"
+    arrays = host.ndarray((4,), np.int32), host.ndarray((4,), np.int32)
+    with pytest.raises(host.KernelFault, match=message):
+        module = host.RawModule(code=code, options=("--std=c++17",), name_expressions=("probe",))
+        module.get_function("probe")((1,), (1,), arrays)
