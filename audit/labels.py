@@ -27,7 +27,9 @@ def digest(old: Schema, new: Schema) -> str:
     """A fingerprint of every text that the step changes or adds."""
     parts = [part for pair in texts(old, new) for part in pair]
     parts += [
-        f"{a.name} {a.default} {a.required} {a.doc}" for a in new.attributes.values() if a.name not in old.attributes
+        f"{a.name} {a.type} {a.default} {a.required} {a.doc}"
+        for a in new.attributes.values()
+        if a.name not in old.attributes
     ]
     return hashlib.sha256("\n".join(map(flat, parts)).encode()).hexdigest()[:10]
 

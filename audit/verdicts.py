@@ -9,7 +9,7 @@ from opgap.audit import labels
 from opgap.audit.changes import PROSE, Change, clauses, counterparts, diff, listing, names, type_names
 from opgap.audit.evidence import Evidence
 from opgap.registry.matching import serves_version
-from opgap.registry.model import Registration
+from opgap.registry.model import ANY_CONSTRAINT, Registration
 from opgap.registry.schemas import Schema, history
 from opgap.tree import Tree
 
@@ -79,7 +79,8 @@ def _never_ran(idle: Sequence[Registration], target: Schema) -> str:
 
 
 def _unknown_names(kernels: Sequence[Registration], base: Schema) -> Iterator[str]:
-    if unknown := sorted({name for kernel in kernels for name in kernel.types if base.allowed(name) is None}):
+    named = {name for kernel in kernels for name in kernel.types} - {ANY_CONSTRAINT}
+    if unknown := sorted(name for name in named if base.allowed(name) is None):
         yield f"{base.version} has no constraint or argument called {names(unknown)}; correct the registration first."
 
 
@@ -143,7 +144,7 @@ def _exposure(kernel: Registration, base: Schema, new: Schema, change: Change) -
     # An argument's own name holds the others of its constraint only if it is always present.
     holders = {p.type for p in bound} | {p.name for p in bound if p.option == "single" or len(bound) == 1}
     checked = holders & kernel.types.keys()
-    if not checked:
+    if not checked and ANY_CONSTRAINT not in kernel.unresolved:
         yield "allows", added, _UNCHECKED
     elif checked <= kernel.unresolved:
         yield "allows", added, _UNRESOLVED
