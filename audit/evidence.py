@@ -25,7 +25,9 @@ class Evidence:
 
     def __init__(self, tree: Tree, kernels: Sequence[Registration]) -> None:
         self._tree = tree
-        self._roots = sorted({kernel.span.file for kernel in kernels if kernel.span and tree.has(kernel.span.file)})
+        # A kernel that was read from the generated table has its span there, and no sources to search.
+        files = {kernel.span.file for kernel in kernels if kernel.span}
+        self._roots = sorted(file for file in files if file.endswith(_COMPANIONS) and tree.has(file))
         self._name = f"the {kernels[0].provider.upper()} {kernels[0].op} sources"
 
     def about(self, change: Change, schema: Schema) -> str:

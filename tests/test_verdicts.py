@@ -248,3 +248,4 @@ def test_sources_that_cannot_be_read_give_no_evidence(tmp_path):
     plain = cause(full(schema_at(ONNX, "Pad", 18)))
     assert cause(replace(full(schema_at(ONNX, "Pad", 18)), span=Span("gone.cc", 1, 0, 0)), tree=Tree(tmp_path)) == plain
     assert evidence(tmp_path, "Pad", 18, {**PAD, "cuda/tensor/pad_impl.cu": "\xff\xfeW\0"}) == plain
+    assert evidence(tmp_path, "Pad", 18, {"OperatorKernels.md": "|Pad|18+|"}) == plain
