@@ -1,6 +1,7 @@
 """Everything that the provider asks of CuPy."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
@@ -88,8 +89,10 @@ def borrow(value: object) -> DeviceArray:
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+    library = cupy()
     try:
-        return cupy().ndarray(shape, dtype)
+        # CuPy allocates no array of a type such as float8, but it does lay one over given memory.
+        return library.ndarray(shape, dtype, library.cuda.alloc(math.prod(shape) * dtype.itemsize))
     except MemoryError as error:
         raise OpgapError(f"the GPU has no room for {dtype} {list(shape)}: {error}") from error
 

@@ -9,7 +9,10 @@ from opgap.kernels.call import Operand, Plan
 from opgap.kernels.launch import Kernel, Launch, element_count, index_bits, no_launch, structure
 from opgap.kernels.layout import Strided, ceil_div, extent_fields, layout_fields, merged, span
 
-_THREADS = 256
+FLOAT_FORMATS = {"float16": "Float16", "bfloat16": "BFloat16", "float32": "Float32", "float64": "Float64"}
+"""The types of cuda/floats.cuh."""
+
+_THREADS = 128
 _CHUNK_BYTES = 16
 _CHUNKS_PER_THREAD = 2
 

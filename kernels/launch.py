@@ -17,8 +17,8 @@ from opgap.kernels.device import DeviceArray
 INDEX_BITS = (32, 64)
 NARROW_LIMIT = 2**31
 
-# More than any GPU holds, and few enough for a grid of 2^31 blocks of 256 threads.
-_MAX_ELEMENTS = 2**39 - 256
+# More than a GPU holds, and few enough that no grid has too many blocks.
+_MAX_ELEMENTS = 2**38 - 128
 
 
 @dataclass(frozen=True)

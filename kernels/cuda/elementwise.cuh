@@ -8,9 +8,9 @@ struct StridedAxis {
   Extent extent;
   i64 stride;
 
-  template <class Index> __device__ Source<Index> source(Index position) const {
-    return {position * Index(stride), true};
-  }
+  template <class Index> __device__ Index seek(Index position) const { return position * Index(stride); }
+  template <class Index> __device__ Index advance(Index offset) const { return Index(u64(offset) + stride); }
+  template <class Index> __device__ Source<Index> source(Index offset) const { return {offset, true}; }
 };
 
 template <int Inputs> struct Elementwise {

@@ -1,20 +1,16 @@
 #include "elementwise.cuh"
+#include "floats.cuh"
+
+__device__ __forceinline__ bool floats_equal(double a, double b) { return a == b; }
 
 template <class T> struct EqualBits {
   using Word = T;
   __device__ static u8 apply(const T (&x)[2]) { return x[0] == x[1]; }
 };
 
-// Floats are compared by their bits: CuPy compiles with -ftz, under which `==` takes a subnormal for zero.
-template <class T, int MantissaBits> struct EqualFloats {
-  using Word = T;
-  static constexpr T MAGNITUDE = T(~T(0)) >> 1;
-  static constexpr T INFINITE = MAGNITUDE >> MantissaBits << MantissaBits;
-
-  __device__ static u8 apply(const T (&x)[2]) {
-    const T magnitude = (x[0] | x[1]) & MAGNITUDE;
-    return (magnitude == 0) | ((x[0] == x[1]) & (magnitude <= INFINITE));
-  }
+template <class Format> struct EqualFloats {
+  using Word = typename Format::Word;
+  __device__ static u8 apply(const Word (&x)[2]) { return floats_equal(Format::value(x[0]), Format::value(x[1])); }
 };
 
 template <class Op, int N, int Chunks, class Index>

@@ -30,7 +30,13 @@ template <class Index> struct Source {
   __device__ Source operator+(Source other) const { return {offset + other.offset, inside && other.inside}; }
 };
 
-// An Axis has an `extent`, and a `source(position)` that gives its share of the offset.
+// An Axis has an `extent`. It can `seek` a position, `advance` that cursor by one, which is cheaper than seeking,
+// and give the cursor's share of the `source`.
+template <class Axis, class Index>
+__device__ __forceinline__ Source<Index> source_at(const Axis& axis, Index position) {
+  return axis.source(axis.seek(position));
+}
+
 // Positions past the end wrap around, so reading for them is harmless.
 template <class Axis> struct Layout {
   u64 rank;
@@ -42,23 +48,25 @@ template <class Axis> struct Layout {
 #pragma unroll
     for (int k = 1; k <= Unrolled; ++k) {
       if (k >= i32(rank)) return source;
-      source = source + axes[k].source(axes[k].extent.take(row));
+      source = source + source_at(axes[k], axes[k].extent.take(row));
     }
 #pragma unroll 1
-    for (int k = Unrolled + 1; k < i32(rank); ++k) source = source + axes[k].source(axes[k].extent.take(row));
+    for (int k = Unrolled + 1; k < i32(rank); ++k) source = source + source_at(axes[k], axes[k].extent.take(row));
     return source;
   }
 
   // The sources of N consecutive outputs, the first of which is at `column` of `row`.
   template <int N, class Index>
   __device__ __forceinline__ void walk(Index row, Index column, Source<Index> base, Source<Index> (&sources)[N]) const {
+    auto cursor = axes[0].seek(column);
 #pragma unroll
-    for (int j = 0; j < N; ++j, ++column) {
+    for (int j = 0; j < N; ++j, ++column, cursor = axes[0].advance(cursor)) {
       if (j > 0 && column == Index(axes[0].extent.size)) {
         column = 0;
+        cursor = axes[0].seek(column);
         base = row_source<0>(++row);
       }
-      sources[j] = base + axes[0].source(column);
+      sources[j] = base + axes[0].source(cursor);
     }
   }
 };

@@ -1,26 +1,10 @@
-#include <half.cuh>
-
 #include "elementwise.cuh"
+#include "floats.cuh"
 
-// rint rounds halves to even. Its result fits the narrow type exactly, so narrowing rounds nothing more.
-struct RoundFloat16 {
-  using Word = u16;
-  __device__ static u16 apply(const u16 (&x)[1]) { return float_to_half(rintf(half_to_float(x[0]))); }
-};
-
-struct RoundBFloat16 {
-  using Word = u16;
-  __device__ static u16 apply(const u16 (&x)[1]) { return bit_cast<u32>(rintf(bit_cast<float>(u32(x[0]) << 16))) >> 16; }
-};
-
-struct RoundFloat32 {
-  using Word = u32;
-  __device__ static u32 apply(const u32 (&x)[1]) { return bit_cast<u32>(rintf(bit_cast<float>(x[0]))); }
-};
-
-struct RoundFloat64 {
-  using Word = u64;
-  __device__ static u64 apply(const u64 (&x)[1]) { return bit_cast<u64>(rint(bit_cast<double>(x[0]))); }
+// rint rounds halves to even, and its result is a number of the input's format.
+template <class Format> struct Round {
+  using Word = typename Format::Word;
+  __device__ static Word apply(const Word (&x)[1]) { return Format::exact_word(rint(Format::value(x[0]))); }
 };
 
 template <class Op, int N, int Chunks, class Index>

@@ -10,14 +10,26 @@ using i32 = int;
 using i64 = long long;
 
 template <int Bytes> struct WordOf;
-template <> struct WordOf<1> { using Type = u8; };
-template <> struct WordOf<2> { using Type = u16; };
-template <> struct WordOf<4> { using Type = u32; };
-template <> struct WordOf<8> { using Type = uint2; };
-template <> struct WordOf<16> { using Type = uint4; };
+template <> struct WordOf<1> {
+  using Type = u8;
+};
+template <> struct WordOf<2> {
+  using Type = u16;
+};
+template <> struct WordOf<4> {
+  using Type = u32;
+};
+template <> struct WordOf<8> {
+  using Type = uint2;
+};
+template <> struct WordOf<16> {
+  using Type = uint4;
+};
 
 // N consecutive elements, one by one or as the single word that one instruction moves.
-template <class T, int N> struct Elements { T at[N]; };
+template <class T, int N> struct Elements {
+  T at[N];
+};
 template <class T, int N> using Chunk = typename WordOf<sizeof(T) * N>::Type;
 
 template <class To, class From> __device__ __forceinline__ To bit_cast(const From& from) {

@@ -9,8 +9,6 @@ from opgap.errors import OpgapError
 from opgap.kernels import elementwise
 from opgap.kernels.call import Call, Operand, Plan
 
-_MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
-
 
 def plan(call: Call) -> Plan:
     a, b = call.operands
@@ -18,8 +16,8 @@ def plan(call: Call) -> Plan:
         shape, b = a.shape, _placed(a, b, call.attributes["broadcast"], call.attributes["axis"])
     else:
         shape = _common_shape(a.shape, b.shape)
-    word, mantissa = f"u{a.dtype.itemsize * 8}", _MANTISSA_BITS.get(a.dtype.name)
-    operation = f"EqualFloats<{word}, {mantissa}>" if mantissa else f"EqualBits<{word}>"
+    floats = elementwise.FLOAT_FORMATS.get(a.dtype.name)
+    operation = f"EqualFloats<{floats}>" if floats else f"EqualBits<u{a.dtype.itemsize * 8}>"
     kernel = elementwise.kernel("equal.cu", "equal", operation, a.dtype.itemsize)
     return elementwise.plan(kernel, [a, b], shape, np.dtype(np.bool_))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,25 @@ from opgap.kernels.layout import Strided, ceil_div, extent_fields, layout_fields
 from opgap.kernels.ops import coordinates
 from opgap.kernels.ops.coordinates import HALF, Axis, Line
 
-_THREADS = 256
-_PARTS = 8
-_BATCH = 4
-_ALIGN = 32
 
-# By element size: the C++ word, and how many of them a thread stores at once.
-_CHUNKS = {1: ("u8", 8), 2: ("u16", 8), 4: ("u32", 4), 8: ("u64", 2), 16: ("uint4", 1)}
+class _Tuning(NamedTuple):
+    word: str
+    chunk: int
+    """The elements that a thread stores at once."""
+    parts: int
+    """More parts share more arithmetic, but long-lived threads leave the GPU idle at the end."""
+    batch: int
+    """The parts whose loads are in flight together."""
+
+
+_THREADS = 128
+_TUNINGS = {  # by element size
+    1: _Tuning("u8", 8, 16, 2),
+    2: _Tuning("u16", 8, 8, 2),
+    4: _Tuning("u32", 4, 4, 4),
+    8: _Tuning("u64", 2, 4, 4),
+    16: _Tuning("uint4", 1, 4, 4),
+}
 
 _ONE = 2**64
 
@@ -121,29 +133,48 @@ def _simplified(axes: list[_Sampled]) -> list[_Sampled]:
     return result or [_untouched(1, 0)]
 
 
-def _launch(x: Operand, shape: tuple[int, ...], axes: list[_Sampled], fill: bytes | None) -> Launch:
-    word, chunk = _CHUNKS[x.dtype.itemsize]
-    count = math.prod(shape)
-    # A chunk must not span three slices. Where it would, the whole output is one slice.
-    splits = len(axes) > 1 and count // axes[0].size >= chunk
-    outermost, *inner = axes if splits else [_untouched(1, 0), *axes]
-    slice_size = count // outermost.size
+@dataclass(frozen=True)
+class _Cut:
+    """The output as slices, one for each position of the outer axes, and the slices dealt into equal parts."""
 
+    outer: list[_Sampled]
+    inner: list[_Sampled]
+    slice_size: int
+    part_slices: int
+    parts: int
+
+
+def _cut(outer: list[_Sampled], inner: list[_Sampled], chunk: int, most_parts: int) -> _Cut:
+    slices, slice_size = (math.prod(axis.size for axis in axes) for axes in (outer, inner))
     # Every part starts on a chunk boundary, so that all its stores are wide.
-    align = max(chunk, _ALIGN // x.dtype.itemsize)
-    period = align // math.gcd(align, slice_size)
-    part_slices = min(outermost.size, ceil_div(outermost.size, _PARTS * period) * period)
-    parts, part_size = ceil_div(outermost.size, part_slices), part_slices * slice_size
+    period = chunk // math.gcd(chunk, slice_size)
+    part_slices = min(slices, ceil_div(slices, most_parts * period) * period)
+    return _Cut(outer, inner, slice_size, part_slices, ceil_div(slices, part_slices))
 
+
+def _best_cut(axes: list[_Sampled], chunk: int, most_parts: int) -> _Cut:
+    """One outer axis is cheapest. A second is for when the first gives few parts, as three channels do."""
+    cuts = [_cut(axes[:rank], axes[rank:], chunk, most_parts) for rank in (1, 2) if rank < len(axes)]
+    # The kernel lets a chunk run into the next slice, but no further.
+    cuts = [cut for cut in cuts if cut.slice_size >= chunk] or [_cut([_untouched(1, 0)], axes, chunk, most_parts)]
+    return next((cut for cut in cuts if 2 * cut.parts > most_parts), cuts[-1])
+
+
+def _launch(x: Operand, shape: tuple[int, ...], axes: list[_Sampled], fill: bytes | None) -> Launch:
+    word, chunk, most_parts, batch = _TUNINGS[x.dtype.itemsize]
+    cut = _best_cut(axes, chunk, most_parts)
+    part_size = cut.part_slices * cut.slice_size
     per_block = _THREADS * chunk
     longest = max(axis.length for axis in axes)
-    bits = index_bits(max((parts + 1) * part_size + per_block, span(x.shape, x.strides), 2 * longest))
+    bits = index_bits(max((cut.parts + 1) * part_size + per_block, span(x.shape, x.strides), 2 * longest))
     fields = [
-        *(count, parts, part_slices, part_size),
+        *(math.prod(shape), cut.parts, cut.part_slices, part_size),
         *np.frombuffer((fill or b"").ljust(16, b"\0"), np.uint64).tolist(),
-        *extent_fields(slice_size, bits),
-        *outermost.fields(bits),
-        *layout_fields([axis.fields(bits) for axis in inner]),
+        *extent_fields(cut.slice_size, bits),
+        len(cut.outer),
+        *cut.outer[-1].fields(bits),
+        *cut.outer[0].fields(bits),
+        *layout_fields([axis.fields(bits) for axis in cut.inner]),
     ]
-    kernel = Kernel("nearest.cu", "resize_nearest", (word, "false" if fill is None else "true", chunk, _BATCH))
+    kernel = Kernel("nearest.cu", "resize_nearest", (word, "false" if fill is None else "true", chunk, batch))
     return Launch(kernel, bits, ceil_div(part_size, per_block), _THREADS, structure(fields), shape, x.dtype)

@@ -20,11 +20,6 @@ POISON = 0xA5
 LARGE = 2**30
 """Of an array with more bytes than this, only touched pages exist, and only the grid's two ends are run."""
 
-cuda = SimpleNamespace(
-    runtime=SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0),
-    Device=lambda number: nullcontext(),
-)
-
 
 class KernelFault(Exception):
     pass
@@ -50,6 +45,13 @@ def _allocate(size):
     if size <= LARGE:
         allocation[:] = POISON
     return MemoryPointer(allocation)
+
+
+cuda = SimpleNamespace(
+    runtime=SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0),
+    alloc=_allocate,
+    Device=lambda number: nullcontext(),
+)
 
 
 class ndarray:

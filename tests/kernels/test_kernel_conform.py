@@ -48,8 +48,8 @@ def test_the_page_says_why_a_case_is_unsupported(host, opgap_conform, form):
 @pytest.mark.parametrize(
     ("op", "file", "right", "wrong", "line"),
     [
-        ("Round", "round.cu", "rintf(", "roundf(", "fail `test_round`"),
-        ("Resize", "nearest.cu", "+ carry", "+ carry + 1", "fail `test_resize_upsample_scales_nearest`"),
+        ("Round", "round.cu", "rint(", "round(", "fail `test_round`"),
+        ("Resize", "nearest.cu", "+ carry)", "+ carry + 1)", "fail `test_resize_upsample_scales_nearest`"),
         ("Equal", "elementwise.cuh", "(base.offset + ", "(base.offset - 4 + ", "crash `test_equal`"),
     ],
 )

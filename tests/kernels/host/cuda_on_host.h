@@ -10,9 +10,15 @@
 #define __device__
 #define __forceinline__ inline
 
-struct alignas(8) uint2 { unsigned x, y; };
-struct alignas(16) uint4 { unsigned x, y, z, w; };
-static struct { unsigned x; } blockIdx, blockDim, threadIdx;
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+static struct {
+  unsigned x;
+} blockIdx, blockDim, threadIdx;
 
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a > b ? a : b; }
@@ -40,7 +46,9 @@ template <class T> bool may_touch(const T* pointer, int first, int end) {
 }
 
 template <class T> T __ldg(const T* pointer) { return may_touch(pointer, 1, argument_count) ? *pointer : T{}; }
-template <class T> void __stwb(T* pointer, T value) { if (may_touch(pointer, 0, 1)) *pointer = value; }
+template <class T> void __stwb(T* pointer, T value) {
+  if (may_touch(pointer, 0, 1)) *pointer = value;
+}
 
 template <class... Parameters, size_t... I>
 void run_threads(void (*kernel)(Parameters...), unsigned first, unsigned end, std::index_sequence<I...>) {
@@ -59,9 +67,9 @@ template <class... Parameters> void run_blocks(void (*kernel)(Parameters...), un
 }
 
 // Defines a C function that runs blocks [first, end) of a kernel, and returns what went wrong, or null.
-#define EXPORT_KERNEL(symbol, ...)                                                                                \
+#define EXPORT_KERNEL(symbol, ...)                                                                                  \
   extern "C" const char* symbol(unsigned first, unsigned end, unsigned threads, const Argument* given, int count) { \
-    arguments = given, argument_count = count, blockDim.x = threads, fault = nullptr;                             \
-    run_blocks(&__VA_ARGS__, first, end);                                                                         \
-    return fault;                                                                                                 \
+    arguments = given, argument_count = count, blockDim.x = threads, fault = nullptr;                               \
+    run_blocks(&__VA_ARGS__, first, end);                                                                           \
+    return fault;                                                                                                   \
   }

@@ -1,4 +1,4 @@
-// The float16 conversions. They are the only PTX, and the host tests supply their own <half.cuh>.
+// All inline PTX. The host tests supply their own <ptx.cuh>.
 #pragma once
 
 __device__ __forceinline__ float half_to_float(unsigned short bits) {
@@ -11,4 +11,11 @@ __device__ __forceinline__ unsigned short float_to_half(float value) {
   unsigned short bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
+}
+
+// CuPy compiles with -ftz, under which `==` takes a subnormal for zero.
+__device__ __forceinline__ bool floats_equal(float a, float b) {
+  unsigned mask;
+  asm("set.eq.u32.f32 %0, %1, %2;" : "=r"(mask) : "f"(a), "f"(b));
+  return mask & 1;
 }

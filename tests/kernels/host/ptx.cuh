@@ -1,4 +1,4 @@
-// Stands in for cuda/half.cuh, whose PTX a host compiler cannot read.
+// Stands in for cuda/ptx.cuh, which a host compiler cannot read.
 #pragma once
 
 inline float half_to_float(unsigned short bits) {
@@ -16,3 +16,5 @@ inline unsigned short float_to_half(float value) {
   const int exponent = max(ilogbf(magnitude), -14);
   return sign | (((exponent + 14) << 10) + int(rintf(ldexpf(magnitude, 10 - exponent))));
 }
+
+inline bool floats_equal(float a, float b) { return a == b; }
