@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from opgap.registry.model import Registration
+from opgap.registry.model import ANY_CONSTRAINT, Registration
 from opgap.registry.schemas import Schema
 
 
@@ -42,4 +42,18 @@ def serves(kernel: Registration, node: Node) -> bool | None:
     checked = kernel.types.keys() & node.types.keys()
     if any(node.types[name] not in kernel.types[name] for name in checked - kernel.unresolved):
         return False
-    return None if checked & kernel.unresolved else True
+    return None if kernel.unresolved & {ANY_CONSTRAINT, *checked} else True
+
+
+def admitted(kernel: Registration, schema: Schema) -> dict[str, frozenset[str]]:
+    """For each type parameter of `schema`, the types of the nodes that `kernel` may serve.
+
+    A parameter that the kernel does not name, or whose types are unresolved, admits all that the schema allows.
+    """
+    result = dict(schema.constraints)
+    parameters = {parameter.name: parameter.type for parameter in (*schema.outputs, *schema.inputs)}
+    for name, types in kernel.types.items():
+        constraint = name if name in result else parameters.get(name)
+        if constraint in result and name not in kernel.unresolved:
+            result[constraint] &= types
+    return result

@@ -1,12 +1,24 @@
 """One model of a kernel registration, whatever it was read from."""
 
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from opgap.errors import OpgapError, choose
 from opgap.spans import Span
+from opgap.tree import Tree
 
 ONNX = "ai.onnx"
 ONNX_ML = "ai.onnx.ml"
+NHWC = "com.ms.internal.nhwc"
+"""Channels-last twins of ai.onnx operators, with the same schema versions."""
+
+INT_MAX = 2**31 - 1
+"""The end of an open range inside ONNX Runtime."""
+ANY_CONSTRAINT = "*"
+"""Among a kernel's unresolved constraints when not even their names could be read."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,71 @@ class Registration:
 
     @property
     def versions(self) -> str:
-        """The range as ONNX Runtime's tables abbreviate it: `11-21`, `22` or `23+`."""
-        if self.until is None:
-            return f"{self.since}+"
-        return str(self.since) if self.since == self.until else f"{self.since}-{self.until}"
+        return range_name(self.since, self.until)
+
+
+def range_name(since: int, until: int | None) -> str:
+    """`11-21`, `22` or `23+`."""
+    if until is None:
+        return f"{since}+"
+    return str(since) if since == until else f"{since}-{until}"
+
+
+@dataclass(frozen=True)
+class Unresolved:
+    """Something that a reader saw and could not make out."""
+
+    provider: str
+    message: str
+    span: Span | None = None
+    op: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.span}: {self.message}" if self.span else self.message
+
+
+@dataclass(frozen=True)
+class Registry:
+    """The kernels of some providers, as one source gives them."""
+
+    source: str
+    providers: tuple[str, ...]
+    kernels: tuple[Registration, ...]
+    opsets: Mapping[str, int]
+    """The ceiling of each ONNX domain: the newest opset that the source was built for."""
+    unresolved: tuple[Unresolved, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What a reader of any report on this source should know."""
+    tree: Tree | None = field(default=None, compare=False)
+    """The checkout that the kernels' spans point into."""
+
+    def of(self, provider: str, domain: str, op: str) -> tuple[Registration, ...]:
+        return self._by_operator.get((provider, domain, op), ())
+
+    @cached_property
+    def _by_operator(self) -> dict[tuple[str, str, str], tuple[Registration, ...]]:
+        grouped = defaultdict(list)
+        for kernel in self.kernels:
+            grouped[kernel.provider, kernel.domain, kernel.op].append(kernel)
+        return {key: tuple(kernels) for key, kernels in grouped.items()}
+
+
+def provider_name(spelling: str) -> str:
+    """`cuda` for CUDA, CUDAExecutionProvider and any other letter case."""
+    return spelling.lower().removesuffix("executionprovider")
+
+
+class MissingProviderError(OpgapError):
+    """The source has no provider of this name."""
+
+
+def select_providers(known: Sequence[str], wanted: Sequence[str] | None, source: str) -> tuple[str, ...]:
+    try:
+        return tuple(dict.fromkeys(known if wanted is None else (choose("provider", name, known) for name in wanted)))
+    except OpgapError as error:
+        raise MissingProviderError(f"{source}: {error}") from error
+
+
+def type_name(spelling: str) -> str:
+    """ONNX's spelling of a type: it writes `map(int64, float)` for ONNX Runtime's `map(int64,tensor(float))`."""
+    return re.sub(r",tensor\((\w+)\)", r", \1", spelling)

@@ -7,7 +7,8 @@ from functools import cache
 
 import onnx
 
-from opgap.registry.model import ONNX, ONNX_ML
+from opgap.errors import choose
+from opgap.registry.model import NHWC, ONNX, ONNX_ML
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,18 @@ def operators() -> list[tuple[str, str]]:
     return list(_onnx_schemas())
 
 
+def find_operator(name: str) -> tuple[str, str]:
+    """The domain and name of the operator that `name` spells, in any letter case."""
+    domains = {op: domain for domain, op in operators()}
+    op = choose("operator", name, domains)
+    return domains[op], op
+
+
 @cache
 def history(domain: str, op: str) -> tuple[Schema, ...]:
     """Every version of an operator, oldest first. Empty for one that onnx does not define."""
-    return tuple(sorted(map(_freeze, _onnx_schemas().get((domain, op), [])), key=lambda schema: schema.version))
+    found = _onnx_schemas().get((ONNX if domain == NHWC else domain, op), [])
+    return tuple(sorted(map(_freeze, found), key=lambda schema: schema.version))
 
 
 def schema_at(domain: str, op: str, opset: int) -> Schema | None:
@@ -100,13 +109,6 @@ def _freeze(schema: onnx.defs.OpSchema) -> Schema:
         deprecated=schema.deprecated,
         has_function=schema.has_function or schema.has_context_dependent_function,  # type: ignore[attr-defined]
     )
-
-
-def type_name(spelling: str) -> str:
-    """One spelling per type: onnx writes `map(int64, float)` where ONNX Runtime writes `map(int64,tensor(float))`."""
-    if "map(" not in spelling or ",tensor(" not in spelling:
-        return spelling
-    return spelling.replace(",tensor(", ", ").replace("))", ")", 1)
 
 
 def _parameter(parameter: onnx.defs.OpSchema.FormalParameter) -> Parameter:

@@ -35,6 +35,11 @@ class Tree:
             raise OpgapError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
         return file.read_bytes().decode(ENCODING)
 
+    def head(self, path: str, size: int) -> str:
+        """The start of a file on disk."""
+        with (self.root / path).open("rb") as file:
+            return file.read(size).decode(ENCODING)
+
     def folders(self, folder: str) -> list[str]:
         """The names of the folders directly in `folder`."""
         return [name for name, is_folder in self._listing(folder).items() if is_folder]

@@ -1,13 +1,17 @@
 """The `opgap` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+from opgap.cli.audit import audit, explain
 from opgap.cli.conform import conform
+from opgap.cli.lint import lint
 from opgap.cli.output import say
+from opgap.cli.sources import diff, registry
 from opgap.errors import OpgapError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -28,10 +32,13 @@ def _root(
     """Find and close the kernel registration gaps of ONNX Runtime's execution providers."""
 
 
-app.command()(conform)
+for _command in (audit, explain, lint, registry, diff, conform):
+    app.command()(_command)
 
 
 def main() -> None:
+    # Reading a checkout makes half a million tokens and no garbage; the default pace spends a fifth of the run on them.
+    gc.set_threshold(1_000_000)
     try:
         app(prog_name="opgap")
     except (OpgapError, OSError) as error:

@@ -23,13 +23,18 @@ _LEXEME = re.compile(rf"{_COMMENT}|{_STRING}|{_CHARACTER}")
 _DIRECTIVE_OR_LEXEME = re.compile(
     rf"""\#(?:[^\n\\/"']++|\\\r?\n|{_COMMENT}|"(?:[^"\\\n]++|\\(?s:\r?.))*+"|{_CHARACTER}|[^\n])*+|{_LEXEME.pattern}"""
 )
-_TOKEN = re.compile(rf"\d(?:[\w.]|'\w)*|\w+|{_STRING}|{_CHARACTER}|::|\#\#|->|\.\.\.|&&|\|\||[=!<>]=|[^\s\\]", re.ASCII)
+_BRACKET = re.compile(rf"[(){{}};]|{_STRING}|{_CHARACTER}")
+_TOKEN = re.compile(
+    rf"[(),]|\d(?:[\w.]|'\w)*|\w+|{_STRING}|{_CHARACTER}|::|\#\#|->|\.\.\.|&&|\|\||[=!<>]=|[^\s\\]", re.ASCII
+)
 
 
 class Token(NamedTuple):
     text: str
     start: int
     source: "Source"
+    inert: bool = False
+    """The expander has finished with it."""
     call: "Call | None" = None
     """Set on the one token that stands for a call which the expander was told to keep."""
 
@@ -72,10 +77,10 @@ class Source:
                 if not before or not blank_comments(before.removeprefix(_BOM)).strip():
                     yield match.span()
 
-    def tokens(self, code: str, offset: int = 0, start: int = 0) -> Iterator[Token]:
-        """The tokens of `code` from `start` on. `code` is a piece of this file from `offset`, without comments."""
-        for match in _TOKEN.finditer(code, start):
-            yield Token(match[0], offset + match.start(), self)
+    def tokens(self, code: str, offset: int = 0) -> list[Token]:
+        """The tokens of `code`, a piece of this file that starts at `offset` and has no comments."""
+        # Token() itself would cost a third of the time that reading a provider takes.
+        return [tuple.__new__(Token, (m[0], offset + m.start(), self, False, None)) for m in _TOKEN.finditer(code)]
 
 
 class SourceError(OpgapError):
@@ -91,6 +96,16 @@ def blank_comments(text: str) -> str:
     if "/" not in text:
         return text
     return _LEXEME.sub(lambda match: " " * len(match[0]) if match[0][0] == "/" else match[0], text)
+
+
+def punctuation(code: str, start: int) -> Iterator[tuple[str, int, int]]:
+    """Each parenthesis, brace and semicolon from `start` on, with its end and the depth after it."""
+    depth = 0
+    for match in _BRACKET.finditer(code, start):
+        mark = match[0]
+        depth += (mark in "({") - (mark in ")}")
+        if len(mark) == 1:
+            yield mark, match.end(), depth
 
 
 def spell(tokens: Sequence[Token]) -> str:

@@ -1,0 +1,48 @@
+"""Sets of typed nodes, kept as boxes: a box gives each type parameter a set, and holds every combination."""
+
+from collections.abc import Iterable, Mapping
+
+from opgap.registry.matching import admitted, serves_version
+from opgap.registry.model import Registration
+from opgap.registry.schemas import Schema
+
+Box = Mapping[str, frozenset[str]]
+
+
+def served(kernels: Iterable[Registration], schema: Schema) -> list[Box]:
+    """The nodes of `schema` that these kernels of its operator serve."""
+    boxes = (admitted(kernel, schema) for kernel in kernels if serves_version(kernel, schema.version))
+    return [box for box in boxes if all(box.values())]
+
+
+def subtract(boxes: Iterable[Box], others: Iterable[Box]) -> list[Box]:
+    remaining = list(boxes)
+    for other in others:
+        remaining = [piece for box in remaining for piece in _outside(box, other)]
+    return remaining
+
+
+def _outside(box: Box, other: Box) -> list[Box]:
+    if any(types.isdisjoint(other[name]) for name, types in box.items()):
+        return [box]
+    pieces: list[Box] = []
+    inside = dict(box)
+    for name, types in box.items():
+        if beyond := types - other[name]:
+            pieces.append({**inside, name: beyond})
+            inside[name] = types & other[name]
+    return pieces
+
+
+def union(boxes: Iterable[Box]) -> dict[str, frozenset[str]]:
+    """The smallest box that holds them all."""
+    merged: dict[str, frozenset[str]] = {}
+    for box in boxes:
+        for name, types in box.items():
+            merged[name] = merged.get(name, frozenset()) | types
+    return merged
+
+
+def beyond(box: Box, other: Box) -> dict[str, frozenset[str]]:
+    """For each name, the types that `box` has and `other` lacks."""
+    return {name: extra for name, types in box.items() if (extra := types - other.get(name, frozenset()))}

@@ -1,0 +1,54 @@
+"""Defects in a checkout's registrations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opgap.audit.lint import linkage, ranges, reading
+from opgap.audit.lint.rule import Rule, Severity, Subject
+from opgap.registry.ceiling import Ceiling
+from opgap.registry.checkout.reader import Checkout
+from opgap.spans import Span
+
+RULES = {
+    value.name: value
+    for module in (linkage, ranges, reading)
+    for value in vars(module).values()
+    if isinstance(value, Rule)
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    provider: str
+    domain: str | None
+    op: str | None
+    span: Span | None
+    message: str
+    fingerprint: str
+    """The same for the same defect in another revision."""
+
+
+@dataclass(frozen=True)
+class Lint:
+    checkout: Checkout
+    providers: tuple[str, ...]
+    findings: tuple[Finding, ...]
+    """The most severe first."""
+    notes: tuple[str, ...]
+
+
+def lint(checkout: Checkout, ceiling: Ceiling, providers: Sequence[str]) -> Lint:
+    findings = []
+    for name in providers:
+        subject = Subject(checkout, checkout.provider(name), ceiling)
+        for rule in RULES.values():
+            for defect in dict.fromkeys(rule.check(subject)):
+                fingerprint = "/".join([rule.name, name, defect.domain or "", defect.op or "", defect.key])
+                where = name, defect.domain, defect.op, defect.span
+                findings.append(
+                    Finding(rule.name, defect.severity or rule.severity, *where, defect.message, fingerprint)
+                )
+    findings.sort(key=lambda finding: (list(Severity).index(finding.severity), finding.rule, finding.provider))
+    return Lint(checkout, tuple(providers), tuple(findings), (*checkout.ceiling[1], *ceiling.notes))

@@ -1,0 +1,179 @@
+"""The audit's report."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from opgap.audit.gaps import SCHEMAS, Effect, Gap, Kind
+from opgap.audit.report.common import Links, box_document, box_text, caveats, numbers, operator_name
+from opgap.audit.run import Audit
+from opgap.page import Cell, Heading, Items, Page, Table, Text, count
+from opgap.registry import snapshot
+from opgap.registry.model import ONNX
+from opgap.stored import FORMAT_VERSION
+
+EFFECTS = {
+    Effect.CPU: "falls back to the CPU",
+    Effect.EXPANDED: "expanded as a function",
+    Effect.FAILS: "fails to load",
+    Effect.UNKNOWN: "unknown",
+}
+_TITLES = {Kind.VERSION: "Version gaps", Kind.OPERATOR: "Missing operators", Kind.TYPE: "Type gaps"}
+
+
+def gap_document(gap: Gap) -> dict[str, object]:
+    verdict = gap.verdict
+    return {
+        "provider": gap.provider,
+        "domain": gap.domain,
+        "op": gap.op,
+        "kind": gap.kind,
+        "versions": gap.versions,
+        "deprecated": gap.deprecated,
+        "priority": gap.priority,
+        "effect": gap.effect,
+        "registered": gap.registered,
+        **({"verdict": verdict_name(gap), "reasons": list(verdict.reasons)} if verdict else {}),
+        **({"types": box_document(gap.types)} if gap.kind is Kind.TYPE else {}),
+        "missing": [
+            {"version": one.version, "effect": one.effect}
+            | ({"types": box_document(one.types)} if one.types else {})
+            | ({"combinations": list(map(box_document, one.combinations))} if one.combinations else {})
+            for one in gap.missing
+        ],
+        **snapshot.location(gap.span),
+    }
+
+
+def document(audit: Audit, new: Collection[Gap] | None = None) -> dict[str, object]:
+    """With a baseline, `new` holds the gaps that it lacks, and each gap says whether it is one."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "source": audit.registry.source,
+        "provider": audit.provider,
+        "against": audit.against,
+        "opsets": dict(audit.ceiling.opsets),
+        "notes": list(audit.notes),
+        "unresolved": list(map(snapshot.unresolved_document, audit.registry.unresolved)),
+        "gaps": [gap_document(gap) | ({} if new is None else {"new": gap in new}) for gap in audit.gaps],
+    }
+
+
+def verdict_name(gap: Gap) -> str:
+    return "" if gap.verdict is None else "safe" if gap.verdict.safe else "review"
+
+
+def effect_text(gap: Gap) -> str:
+    if gap.kind is Kind.VERSION and len({missing.effect for missing in gap.missing}) > 1:
+        return "; ".join(f"{missing.version}: {EFFECTS[missing.effect]}" for missing in gap.missing)
+    return EFFECTS[gap.effect]
+
+
+def missing_text(gap: Gap) -> str:
+    """The types that a type gap lacks at its newest version."""
+    newest = gap.missing[-1]
+    together = [f"together, {box_text(box)}" for box in newest.combinations[:2]]
+    more = [f"{len(newest.combinations) - 2} more combinations"] * (len(newest.combinations) > 2)
+    return "; ".join([box_text(newest.types)] * bool(newest.types) + together + more)
+
+
+def summary(audit: Audit) -> str:
+    current = [gap for gap in audit.gaps if not gap.deprecated]
+    kinds = {kind: [gap for gap in current if gap.kind is kind] for kind in Kind}
+    safe = sum(verdict_name(gap) == "safe" for gap in current)
+    text = count(len(kinds[Kind.VERSION]), "version gap")
+    text += f" ({safe} safe, {len(kinds[Kind.VERSION]) - safe} for review)" if kinds[Kind.VERSION] else ""
+    text += f", {count(len(kinds[Kind.OPERATOR]), 'missing operator')} and {count(len(kinds[Kind.TYPE]), 'type gap')}."
+    return text + (
+        f" Deprecated operators add {len(audit.gaps) - len(current)}." if len(current) < len(audit.gaps) else ""
+    )
+
+
+def title(audit: Audit) -> str:
+    against = "the ONNX schemas" if audit.against == SCHEMAS else audit.against
+    return f"{audit.provider} against {against}, up to opset {audit.ceiling.opsets[ONNX]}, in {audit.registry.source}"
+
+
+def overview(audit: Audit, links: Links) -> Page:
+    """A screen or two: the version gaps, then only the names of the rest."""
+    current = [gap for gap in audit.gaps if not gap.deprecated]
+    blocks: list[Heading | Items | Table | Cell] = [Heading(title(audit)), summary(audit)]
+    if versions := [gap for gap in current if gap.kind is Kind.VERSION]:
+        blocks += [Heading("Version gaps: the operator runs here at an older opset"), _table(versions)]
+    for kind in (Kind.OPERATOR, Kind.TYPE):
+        if lines := list(_name_lists([gap for gap in current if gap.kind is kind])):
+            blocks += [Heading(_TITLES[kind]), Items(lines)]
+    if audit.gaps:
+        blocks.append(
+            Text("`--full` shows every gap with its types and reasons; `opgap explain OP` shows one operator.", "dim")
+        )
+    return [*blocks, *caveats(audit.notes, audit.registry, links=links)]
+
+
+def _name_lists(gaps: Sequence[Gap]) -> Iterator[list[Cell]]:
+    for priority, effect in dict.fromkeys((gap.priority, gap.effect) for gap in gaps):
+        names = [gap.op for gap in gaps if (gap.priority, gap.effect) == (priority, effect)]
+        listed = ", ".join(names) if priority != "P3" or len(names) <= 12 else f"{', '.join(names[:9])} and others"
+        yield [Text(f"{priority}, {EFFECTS[effect]} ({len(names)}):", "bold"), listed]
+
+
+def _table(gaps: Sequence[Gap], links: Links | None = None) -> Table:
+    """Gaps of one kind. With `links`, a column says where each is registered."""
+    kind = gaps[0].kind
+    columns: dict[str, list[Cell]] = {
+        "": [gap.priority for gap in gaps],
+        "operator": [operator_name(gap.domain, gap.op) + " (deprecated)" * gap.deprecated for gap in gaps],
+        "has": [gap.registered or "" for gap in gaps if kind is Kind.VERSION],
+        "at" if kind is Kind.TYPE else "lacks": [numbers(gap.versions) for gap in gaps],
+        "a node there": [Text(effect_text(gap), "red" * (gap.effect is Effect.FAILS)) for gap in gaps],
+        "verdict": [Text(verdict_name(g), "green" if g.verdict.safe else "yellow") for g in gaps if g.verdict],
+        "types missing": [missing_text(gap) for gap in gaps if kind is Kind.TYPE],
+        "where": [links.place(gap.span) for gap in gaps] if links and any(gap.span for gap in gaps) else [],
+    }
+    filled = {name: cells for name, cells in columns.items() if cells}
+    return Table(list(filled), list(zip(*filled.values(), strict=True)))
+
+
+def details(gaps: Sequence[Gap], links: Links) -> Page:
+    """Every gap, and why each version gap is for review."""
+    blocks: list[Heading | Items | Table] = []
+    for kind, heading in _TITLES.items():
+        if found := [gap for gap in gaps if gap.kind is kind]:
+            blocks += [Heading(heading), _table(found, links)]
+        for gap in found:
+            if gap.verdict and not gap.verdict.safe:
+                blocks += [Heading(f"Why {gap.op} is for review"), Items([[reason] for reason in gap.verdict.reasons])]
+    return blocks
+
+
+def full(audit: Audit, links: Links, new: Sequence[Gap] | None = None) -> Page:
+    """With a baseline, only the gaps in `new` are shown."""
+    against_baseline = [] if new is None else [f"{count(len(new), 'gap')} not in the baseline."]
+    shown = details(audit.gaps if new is None else new, links)
+    return [
+        Heading(title(audit)),
+        summary(audit),
+        *against_baseline,
+        *shown,
+        *caveats(audit.notes, audit.registry, links=links),
+    ]
+
+
+def tracking_issue(audit: Audit, links: Links) -> Page:
+    """A task for each gap, by priority. GitHub takes 65,536 characters in an issue, so P3 gaps are only named."""
+    blocks: list[Heading | Items | Cell] = [Heading(f"Kernel coverage: {title(audit)}"), summary(audit)]
+    for priority in ("P1", "P2", "P3"):
+        for kind, heading in _TITLES.items():
+            gaps = [gap for gap in audit.gaps if (gap.priority, gap.kind) == (priority, kind)]
+            if gaps and priority == "P3" and kind is not Kind.VERSION:
+                blocks += [Heading(f"{priority}: {heading}"), ", ".join(f"`{gap.op}`" for gap in gaps)]
+            elif gaps:
+                blocks += [Heading(f"{priority}: {heading}"), Items([_task(gap, links) for gap in gaps], tasks=True)]
+    return [*blocks, *caveats(audit.notes, audit.registry, links=links)]
+
+
+def _task(gap: Gap, links: Links) -> list[Cell]:
+    name = links.to(f"`{gap.op}`", gap.span)
+    if gap.kind is Kind.TYPE:
+        return [name, f"{gap.versions[-1]} lacks {missing_text(gap)} ({effect_text(gap)})."]
+    has = f"has {gap.registered} and " if gap.registered else ""
+    verdict = [f"Verdict: {verdict_name(gap)}.", *gap.verdict.reasons] if gap.verdict else []
+    return [name, f"{has}lacks {numbers(gap.versions)} ({effect_text(gap)}).", *verdict]

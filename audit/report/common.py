@@ -1,0 +1,92 @@
+"""Wording and links that the reports share."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from opgap.audit.coverage import Box
+from opgap.errors import OpgapError
+from opgap.page import Cell, Heading, Items, Page, Text, count
+from opgap.registry.model import ONNX, Registry, Unresolved
+from opgap.spans import Span
+from opgap.tree import Tree
+
+_UPSTREAM = "https://github.com/microsoft/onnxruntime/blob"
+_UNRESOLVED_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Links:
+    """Turns a place in a checkout into an address. Without a base, places stay plain text."""
+
+    base: str | None = None
+
+    def url(self, span: Span | None) -> str | None:
+        return f"{self.base.rstrip('/')}/{span.file}#L{span.line}" if self.base and span else None
+
+    def to(self, text: str, span: Span | None) -> Cell:
+        return Text(text, url=self.url(span))
+
+    def place(self, span: Span | None) -> Cell:
+        return self.to(f"{posixpath.basename(span.file)}:{span.line}", span) if span else ""
+
+
+def links_for(tree: Tree | None, base: str | None = None) -> Links:
+    """By default, links go to the checkout's commit on GitHub, or to `main` if git's files do not name it."""
+    if base and not base.startswith(("https://", "http://")):
+        raise OpgapError(f"the link base must be an http or https address, not {base!r}")
+    if base or tree is None:
+        return Links(base)
+    # The files are read, as running git in a checkout can run the commands that its configuration names.
+    head = (tree.read(".git/HEAD") or "").strip()
+    if head.startswith("ref: "):
+        name = head.removeprefix("ref: ")
+        packed = re.search(rf"^(\w+) {re.escape(name)}$", tree.read(".git/packed-refs") or "", re.MULTILINE)
+        head = (tree.read(f".git/{name}") or (packed[1] if packed else "")).strip()
+    return Links(f"{_UPSTREAM}/{head if re.fullmatch(r'[0-9a-f]{40}', head) else 'main'}")
+
+
+def operator_name(domain: str, op: str) -> str:
+    return op if domain == ONNX else f"{domain}.{op}"
+
+
+def numbers(versions: Iterable[int]) -> str:
+    return ", ".join(map(str, versions))
+
+
+def short_types(types: Collection[str]) -> str:
+    """`float16, int8`. Sequences and optionals are counted, as there are dozens of them."""
+    plain = sorted(re.sub(r"^tensor\((\w+)\)$", r"\1", name) for name in types)
+    wrapped = [name for name in plain if name.startswith(("seq(", "optional("))]
+    if len(wrapped) < 3:
+        return ", ".join(plain)
+    return ", ".join([*(name for name in plain if name not in wrapped), f"{len(wrapped)} sequence or optional types"])
+
+
+def box_text(box: Box) -> str:
+    return "; ".join(f"{name}: {short_types(types)}" for name, types in box.items())
+
+
+def box_document(box: Box) -> dict[str, list[str]]:
+    return {name: sorted(types) for name, types in box.items()}
+
+
+def caveats(notes: Sequence[str], *registries: Registry, links: Links) -> Page:
+    """What limits a report: the source's notes, and whatever its reader could not resolve."""
+    blocks: list[Heading | Items | Cell] = [Text(note, "yellow") for note in notes]
+    unresolved: list[Unresolved] = [item for registry in registries for item in registry.unresolved]
+    if unresolved:
+        shown = unresolved[:_UNRESOLVED_SHOWN]
+        blocks += [
+            Heading(f"{count(len(unresolved), 'unresolved place')}: the report may be wrong about these"),
+            Items(
+                [
+                    [links.to(f"{item.span}:" if item.span else f"{item.provider}:", item.span), item.message]
+                    for item in shown
+                ]
+            ),
+        ]
+        if len(shown) < len(unresolved):
+            blocks.append("`--format json` lists them all.")
+    return blocks

@@ -1,0 +1,73 @@
+"""The report on one operator."""
+
+from opgap.audit import coverage, labels
+from opgap.audit.explain import Explanation, Step
+from opgap.audit.report import audit as audit_report
+from opgap.audit.report.common import Links, box_text, caveats, numbers, operator_name
+from opgap.page import Cell, Heading, Items, Page, Text
+from opgap.registry import snapshot
+from opgap.registry.model import ONNX
+from opgap.stored import FORMAT_VERSION
+
+
+def step_notes(steps: tuple[Step, ...], index: int) -> list[str]:
+    """The model-labelled remarks on the step that leads to `steps[index]`."""
+    schema = steps[index].schema
+    wording = labels.wording(steps[index - 1].schema, schema) if index else None
+    found = {"Only the wording changed": wording, "Behaviour": labels.behaviour(schema)}
+    return [f"{kind} (model-labelled): {label.why.rstrip('.')}." for kind, label in found.items() if label]
+
+
+def document(explanation: Explanation) -> dict[str, object]:
+    versions = [
+        {
+            "version": step.schema.version,
+            "deprecated": step.schema.deprecated,
+            "has_function": step.schema.has_function,
+            "changes": [{"kind": one.kind, "subject": one.subject, "text": one.text} for one in step.changes],
+            "labels": step_notes(explanation.steps, index),
+            "kernels": [snapshot.kernel_document(kernel) for kernels in step.kernels.values() for kernel in kernels],
+        }
+        for index, step in enumerate(explanation.steps)
+    ]
+    head = {"format_version": FORMAT_VERSION, "domain": explanation.domain, "op": explanation.op, "versions": versions}
+    return head | audit_report.document(explanation.audit)
+
+
+def page(explanation: Explanation, links: Links) -> Page:
+    audit = explanation.audit
+    name = operator_name(explanation.domain, explanation.op)
+    blocks: list[Heading | Items | Cell] = [
+        Heading(f"{name} in {audit.registry.source}, up to opset {audit.ceiling.opsets[ONNX]}")
+    ]
+    if not explanation.steps:
+        blocks.append("The operator is newer than this opset; `--opset latest` shows it.")
+    elif not audit.gaps:
+        blocks.append(f"{audit.provider} has no gap.")
+    for gap in audit.gaps:
+        lacks = f"{audit_report.missing_text(gap)} at " * bool(gap.types or gap.missing[-1].combinations)
+        blocks.append(
+            f"{gap.priority} {gap.kind} gap: {gap.provider} lacks {lacks}version {numbers(gap.versions)} "
+            f"({audit_report.effect_text(gap)})."
+        )
+        if gap.verdict:
+            blocks += [Heading(f"Verdict: {audit_report.verdict_name(gap)}"), Items([[r] for r in gap.verdict.reasons])]
+    for index, step in enumerate(explanation.steps):
+        schema = step.schema
+        marks = ", deprecated" * schema.deprecated + ", with a function body" * schema.has_function
+        texts = [*(change.text for change in step.changes), *step_notes(explanation.steps, index)]
+        lines: list[list[Cell]] = [[text] for text in texts]
+        lines += [_served_by(provider, step, links) for provider in step.kernels]
+        blocks += [Heading(f"Version {schema.version}{marks}"), Items(lines)]
+    return [*blocks, *caveats(audit.notes, audit.registry, links=links)]
+
+
+def _served_by(provider: str, step: Step, links: Links) -> list[Cell]:
+    kernels = step.kernels[provider]
+    if not kernels:
+        return [Text(f"{provider}: no kernel", "red")]
+    ranges = ", ".join(dict.fromkeys(kernel.versions for kernel in kernels))
+    admitted = coverage.union(coverage.served(kernels, step.schema))
+    unresolved = any(kernel.unresolved for kernel in kernels)
+    types = "types unresolved" if unresolved else box_text(admitted)
+    return [Text(f"{provider}: {ranges}", "green"), f"({types})", links.place(kernels[0].span)]

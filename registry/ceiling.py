@@ -1,0 +1,74 @@
+"""The newest opset that a source was built for."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import onnx
+
+from opgap.errors import OpgapError
+from opgap.registry import schemas
+from opgap.registry.model import NHWC, ONNX, ONNX_ML, Registration
+
+_PIN = re.compile(r"^onnx;[^;\n]*/(?:v|rel-)(\d+\.\d+)[^/;\n]*;", re.MULTILINE)
+
+_ADDED_LATE = {(ONNX, "Attention", 25): 28}
+"""Schemas that ONNX added to an opset after releasing it, and the newest opset of the release that did so."""
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """Which of the installed onnx's schemas count."""
+
+    opsets: Mapping[str, int]
+    release: int
+    """The newest opset of the onnx release that is assumed."""
+    notes: tuple[str, ...] = ()
+
+    def history(self, domain: str, op: str) -> list[schemas.Schema]:
+        return [
+            schema
+            for schema in schemas.history(domain, op)
+            if schema.version <= self.opsets[ONNX if domain == NHWC else domain]
+            and _ADDED_LATE.get((schema.domain, op, schema.version), 0) <= self.release
+        ]
+
+
+def from_pin(dependencies: str) -> dict[str, int] | None:
+    """The opsets of the onnx release that cmake/deps.txt pins; None for a commit, or a release that is too new."""
+    pin = _PIN.search(dependencies)
+    for release, _, opset, ml_opset, *_ in onnx.helper.VERSION_TABLE:
+        if pin and f"{release}.".startswith(f"{pin[1]}."):
+            return {ONNX: opset, ONNX_ML: ml_opset}
+    return None
+
+
+def from_kernels(kernels: Iterable[Registration]) -> tuple[dict[str, int], str]:
+    """For a source that does not state its ceiling: the newest version that a kernel names, and a note saying so."""
+    opsets = {ONNX: 1, ONNX_ML: 1}
+    newest = schemas.newest_opsets()
+    for kernel in kernels:
+        if kernel.domain in opsets:
+            # An end past every known opset is a way to write "open".
+            end = kernel.until if kernel.until and kernel.until <= newest[kernel.domain] else 0
+            opsets[kernel.domain] = max(opsets[kernel.domain], kernel.since, end)
+    return opsets, f"The opset ceiling, {opsets[ONNX]}, is inferred from the newest kernels; --opset overrides it."
+
+
+def choose(stated: Mapping[str, int], opset: int | str | None) -> Ceiling:
+    """The ceiling to work with, given the source's own and the user's `--opset`."""
+    newest = schemas.newest_opsets()
+    installed = f"the installed onnx {onnx.__version__} knows opsets up to {newest[ONNX]}"
+    if str(opset).lower() == "latest":
+        wanted = {domain: max(version, stated[domain]) for domain, version in newest.items()}
+    elif opset is None:
+        wanted = dict(stated)
+    elif not re.fullmatch(r"[1-9][0-9]{0,8}", str(opset)):
+        raise OpgapError(f"the opset must be a positive number or 'latest', not {opset!r}")
+    elif int(opset) > newest[ONNX]:
+        raise OpgapError(f"opset {opset} is unknown: {installed}")
+    else:
+        wanted = {**stated, ONNX: int(opset)}
+    usable = {domain: min(wanted[domain], version) for domain, version in newest.items()}
+    note = f"The source is built for opset {wanted[ONNX]}, but {installed}: upgrade onnx to see the newer gaps."
+    return Ceiling(usable, max(stated[ONNX], wanted[ONNX]), (note,) if usable[ONNX] < wanted[ONNX] else ())

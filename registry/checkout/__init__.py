@@ -1,0 +1,1 @@
+"""Reads the registries of an ONNX Runtime checkout that is never built."""

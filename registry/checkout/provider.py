@@ -1,0 +1,201 @@
+"""Reads one provider: finds the mentions in its files, and joins the definitions to the table."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from opgap.cpp.macros import flatten
+from opgap.cpp.preprocessor import Preprocessor, Site, Unit
+from opgap.cpp.source import SourceError
+from opgap.cpp.syntax import nest
+from opgap.registry.checkout import conventions
+from opgap.registry.checkout.evaluator import Builder, Scope
+from opgap.registry.checkout.functions import registered_by_functions
+from opgap.registry.checkout.mentions import Mention, Role, mentions_in
+from opgap.registry.checkout.symbols import Symbols, UnresolvedError
+from opgap.registry.model import ANY_CONSTRAINT, INT_MAX, ONNX, Registration, Unresolved
+from opgap.spans import Span
+from opgap.tree import Tree
+
+_MANY = 50
+_COMPARED_NAME = re.compile(r"\b[A-Za-z_]\w*(?=\s*[<>]|\s*[=!]=)")
+
+Contents = tuple[list[Registration], list[Unresolved]]
+
+
+@dataclass
+class Provider:
+    """What the source says of one provider, in this build and in the branches that this build skips."""
+
+    name: str
+    symbols: Symbols
+    mentions: list[Mention] = field(default_factory=list)
+    kernels: list[Registration] = field(default_factory=list)
+    """Those that this build defines and lists."""
+    unresolved: list[Unresolved] = field(default_factory=list)
+    _builders: dict[tuple[object, ...], object] = field(default_factory=dict)
+
+    @cached_property
+    def _by_class(self) -> dict[tuple[str, Role], list[Mention]]:
+        grouped = defaultdict(list)
+        for mention in self.mentions:
+            grouped[mention.class_name, mention.role].append(mention)
+        return dict(grouped)
+
+    def named(self, class_name: str, role: Role) -> list[Mention]:
+        return self._by_class.get((class_name, role), [])
+
+    def enabled(self, class_name: str, role: Role) -> bool:
+        return any(mention.site.enabled for mention in self.named(class_name, role))
+
+    def entries(self, definition: Mention) -> list[Mention]:
+        """The table entries that lead to a definition. Contrib code has a namespace of its own, so a name that is
+        defined both there and in the core names two classes.
+        """
+        entries = self.named(definition.class_name, Role.ENTRY)
+        if len({one.in_contrib for one in self.named(definition.class_name, Role.DEFINITION)}) == 1:
+            return entries
+        return [entry for entry in entries if entry.in_contrib == definition.in_contrib]
+
+    def active(self, role: Role) -> list[Mention]:
+        """The mentions that this build compiles."""
+        return [mention for mention in self.mentions if mention.role is role and mention.site.enabled]
+
+    @cached_property
+    def undefined(self) -> list[Mention]:
+        """Table entries for which this build has no definition."""
+        return [entry for entry in self.active(Role.ENTRY) if not self.enabled(entry.class_name, Role.DEFINITION)]
+
+    @property
+    def is_generated(self) -> bool:
+        """Most definitions are absent, as when a build translates them from another provider's sources."""
+        return len(self.undefined) > max(len(self.kernels), _MANY)
+
+    @property
+    def contents(self) -> Contents:
+        """The provider's share of a registry. An entry without a definition may be a definition that was missed."""
+        undefined = [
+            Unresolved(self.name, f"{one.label} is in the table, and no definition of it was found", one.span, one.op)
+            for one in ([] if self.is_generated else self.undefined)
+        ]
+        return self.kernels, self.unresolved + undefined
+
+    def builder(self, definition: Mention) -> object:
+        words = flatten(definition.argument("builder"))
+        key = (definition.unit, *words)
+        if key not in self._builders:
+            self._builders[key] = Scope(self.symbols, definition.unit).attempt(nest(words))
+        return self._builders[key]
+
+    def registration(self, definition: Mention) -> Registration:
+        """The kernel that a definition makes, listed or not."""
+        identity = definition.domain, definition.op, definition.since, definition.until
+        return _registration(self.name, identity, self.builder(definition), definition.span)
+
+
+def preprocessor_for(tree: Tree, flags: Mapping[str, str | None]) -> Preprocessor:
+    defined = {name: value for name, value in {**conventions.DEFAULT_FLAGS, **flags}.items() if value is not None}
+    return Preprocessor(tree, conventions.INCLUDE_DIRS, defined, conventions.is_kept, conventions.KEPT_HINT)
+
+
+def provider_folders(tree: Tree) -> dict[str, str]:
+    """The folders under core/providers that hold a kernel table, by provider name."""
+    found = {}
+    for name in tree.folders(conventions.PROVIDERS_FOLDER):
+        paths = tree.walk(f"{conventions.PROVIDERS_FOLDER}/{name}")
+        likely = [path for path in paths if re.search(r"(provider|kernel|regist)[^/]*\.cc$", path)]
+        if any("BuildKernelCreateInfo<" in (tree.read(path) or "") for path in likely):
+            found[name.lower()] = name
+    return found
+
+
+def read_provider(preprocessor: Preprocessor, folder: str) -> Provider:
+    """Raises SourceError for a file that would not compile, such as one with an unbalanced `#if`."""
+    tree = preprocessor.tree
+    paths = [
+        *tree.walk(f"{conventions.PROVIDERS_FOLDER}/{folder}"),
+        *tree.walk(f"{conventions.CONTRIB_FOLDER}/{folder}"),
+    ]
+    # The training table lists a few kernels from the other folders, so it is read even in a build without training.
+    training = tree.walk(f"{conventions.TRAINING_FOLDER}/{folder}")
+    paths += [path for path in training if "ENABLE_TRAINING_OPS" in preprocessor.flags or path.endswith("_kernels.cc")]
+    units = [preprocessor.unit(path, conventions.folder_guard(path)) for path in paths if _is_code(tree, path)]
+    provider = Provider(folder.lower(), Symbols(preprocessor, units))
+    for unit, site in _sites(units):
+        found = list(mentions_in(site, unit, provider.symbols))
+        provider.mentions += [mention for mention in found if isinstance(mention, Mention)]
+        if site.enabled:
+            errors = [error for error in found if isinstance(error, SourceError)]
+            provider.unresolved += [Unresolved(provider.name, error.message, error.span) for error in errors]
+        if found and site.guard:
+            _check_guard(provider, site)
+    _join(provider)
+    for unit in units:
+        for span, builder in registered_by_functions(unit, provider.symbols):
+            _add_from_function(provider, span, builder)
+    provider.unresolved = list(dict.fromkeys(provider.unresolved))
+    return provider
+
+
+def _is_code(tree: Tree, path: str) -> bool:
+    """False also for the 200 MB of GPU binaries that the CUDA provider embeds as arrays of hex bytes."""
+    if not path.endswith((".cc", ".cpp")):
+        return False
+    head = "" if path in tree.overlay else tree.head(path, 2**17)
+    return len(head) < 2**17 or head.count("0x") < len(head) // 8
+
+
+def _sites(units: Sequence[Unit]) -> Iterator[tuple[Unit, Site]]:
+    seen = set()
+    for unit in units:
+        for file in (unit, *unit.includes.values()):
+            if file.sites and file not in seen:
+                seen.add(file)
+                yield from ((file, site) for site in file.sites)
+
+
+def _check_guard(provider: Provider, site: Site) -> None:
+    """An undefined name is 0 to the preprocessor, but one that is compared comes from a header that is not here."""
+    for name in set(_COMPARED_NAME.findall(" ".join(site.guard))) - site.macros.keys():
+        message = f"a registration depends on the value of {name}, taken as 0; set it with -D {name}=VALUE"
+        provider.unresolved.append(Unresolved(provider.name, message, site.source.span(site.start, site.end)))
+
+
+def _join(provider: Provider) -> None:
+    for definition in provider.active(Role.DEFINITION):
+        if any(entry.site.enabled for entry in provider.entries(definition)):
+            _add(provider, provider.registration(definition), provider.builder(definition))
+    if provider.is_generated:
+        message = f"{len(provider.undefined)} table entries have no definition; the build may generate their sources"
+        provider.unresolved.append(Unresolved(provider.name, message, provider.undefined[0].span))
+
+
+def _add_from_function(provider: Provider, span: Span, builder: Builder | UnresolvedError) -> None:
+    settings = builder.settings if isinstance(builder, Builder) else {}
+    match settings.get("SetDomain", [ONNX]), settings.get("SetName"), settings.get("SinceVersion", [1]):
+        case [str(domain)], [str(op)], [int(since), *until] if all(isinstance(version, int) for version in until):
+            identity = domain or ONNX, op, since, int(str(until[0])) if until else None
+            _add(provider, _registration(provider.name, identity, builder, span), builder)
+        case _:
+            reason = builder if isinstance(builder, UnresolvedError) else "its name or version is not a constant"
+            provider.unresolved.append(Unresolved(provider.name, f"a kernel is registered here, but {reason}", span))
+
+
+def _add(provider: Provider, kernel: Registration, builder: object) -> None:
+    provider.kernels.append(kernel)
+    for name in sorted(kernel.unresolved):
+        reason = builder.types[name] if isinstance(builder, Builder) else builder
+        message = f"the types of {kernel.op} {kernel.versions} are unresolved: {reason}"
+        provider.unresolved.append(Unresolved(provider.name, message, kernel.span, kernel.op))
+
+
+def _registration(
+    provider: str, identity: tuple[str, str, int, int | None], builder: object, span: Span
+) -> Registration:
+    found = builder.types if isinstance(builder, Builder) else {ANY_CONSTRAINT: UnresolvedError()}
+    types = {name: value if isinstance(value, frozenset) else frozenset() for name, value in found.items()}
+    unresolved = frozenset(name for name, value in found.items() if not isinstance(value, frozenset))
+    domain, op, since, until = identity
+    return Registration(provider, domain, op, since, None if until == INT_MAX else until, types, unresolved, span)

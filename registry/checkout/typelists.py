@@ -1,0 +1,69 @@
+"""Evaluates C++ types: an element type becomes its ONNX name, a type list a tuple of names."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from opgap.cpp.preprocessor import Unit
+from opgap.cpp.syntax import Group, Items, split, words_in
+from opgap.registry.checkout import conventions
+from opgap.registry.checkout.symbols import Symbols, UnresolvedError
+
+TypeList = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TypeValue:
+    """A template argument, or a value such as `float{}` that is passed for its type."""
+
+    names: TypeList
+
+
+def _concatenate(lists: list[TypeList]) -> TypeList:
+    return tuple(name for names in lists for name in names)
+
+
+# An element type is a list of one, so making a list and appending to one are the same thing.
+_TEMPLATES: dict[str, Callable[[list[TypeList]], TypeList]] = {
+    **dict.fromkeys(("TypeList", "mp_list", "mp_push_back", "mp_push_front", "mp_append"), _concatenate),
+    **dict.fromkeys(("mp_set_union", "mp_set_push_back", "mp_unique"), _concatenate),
+    "mp_set_intersection": lambda lists: tuple(name for name in lists[0] if all(name in other for other in lists)),
+    "mp_set_difference": lambda lists: tuple(name for name in lists[0] if name not in _concatenate(lists[1:])),
+    "mp_remove": lambda lists: tuple(name for name in lists[0] if name not in _concatenate(lists[1:])),
+    "map": lambda lists: (f"map({', '.join(_concatenate(lists))})",),
+    "vector": lambda lists: (f"seq({', '.join(_concatenate(lists))})",),
+}
+
+
+def qualified_name(items: Items) -> tuple[str, str, Items]:
+    """For `a::b::c rest`: the qualifier `b`, the name `c`, and the rest."""
+    index = int(items[:1] == ("::",))
+    names = [""]
+    while isinstance(word := items[index] if index < len(items) else None, str) and word.isidentifier():
+        names.append(word)
+        if items[index + 1 : index + 2] != ("::",):
+            return names[-2], word, items[index + 1 :]
+        index += 2
+    raise unresolved(items)
+
+
+def unresolved(items: Items) -> UnresolvedError:
+    return UnresolvedError(f"cannot evaluate `{' '.join(words_in(items))[:80]}`")
+
+
+def evaluate_type(items: Items, symbols: Symbols, unit: Unit, local: Mapping[str, object]) -> TypeList:
+    qualifier, name, rest = qualified_name(items[items[:1] == ("typename",) :])
+    match rest:
+        case () if isinstance(bound := local.get(name), TypeValue):
+            return bound.names
+        case () if element := conventions.element_type(name):
+            return (element,)
+        case () if name not in local and (alias := symbols.find(unit, qualifier, name)).body:
+            return evaluate_type(alias.body, symbols, alias.unit, {})
+        case (Group("<", arguments),) if name in _TEMPLATES:
+            return _TEMPLATES[name]([evaluate_type(part, symbols, unit, local) for part in split(arguments)])
+        case (Group("(", arguments),) if name == "decltype":
+            return evaluate_type(arguments, symbols, unit, local)
+        case (Group("(", arguments),) if use := conventions.TYPE_CONTROL.fullmatch(name):
+            scope, types = symbols.default_types(unit, use, arguments)
+            return evaluate_type(types, symbols, scope, {})
+    raise unresolved(items)

@@ -1,0 +1,73 @@
+"""Reads the kernels of the importable onnxruntime."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from opgap.errors import OpgapError
+from opgap.registry import ceiling
+from opgap.registry.model import (
+    INT_MAX,
+    ONNX,
+    ONNX_ML,
+    Registration,
+    Registry,
+    Unresolved,
+    provider_name,
+    select_providers,
+    type_name,
+)
+
+_TIMEOUT_SECONDS = 120
+
+
+def read(wanted: Sequence[str] | None) -> Registry:
+    """A provider that cannot be read is an error if it is `wanted` by name, and is reported as unresolved if not."""
+    if not find_spec("onnxruntime"):
+        raise OpgapError("onnxruntime is not installed; install it, or name another source")
+    wheel = _ask("cannot import onnxruntime")
+    source = f"onnxruntime {wheel['version']}"
+    # Azure is in every wheel, and has no kernels.
+    long_names = {provider_name(name): name for name in wheel["providers"] if name != "AzureExecutionProvider"}
+    providers, kernels, unresolved = [], [], []
+    for name in select_providers(list(long_names), wanted, f"the installed {source}"):
+        try:
+            found = _ask(f"cannot read the {name} kernels of {source}", long_names[name])
+        except OpgapError as error:
+            if wanted is not None:
+                raise
+            unresolved.append(Unresolved(name, str(error)))
+            continue
+        providers.append(name)
+        kernels += [registration(name, item) for item in found]
+    opsets, note = ceiling.from_kernels(kernels)
+    stated = {domain or ONNX: version for domain, version in wheel["opsets"].items() if domain in ("", ONNX_ML)}
+    return Registry(
+        source, tuple(providers), tuple(kernels), opsets | stated, tuple(unresolved), () if stated else (note,)
+    )
+
+
+def registration(provider: str, item: dict[str, Any]) -> Registration:
+    since, until = item["versions"]
+    types = {name: frozenset(map(type_name, listed)) for name, listed in item["types"].items()}
+    return Registration(provider, item["domain"] or ONNX, item["op"], since, None if until == INT_MAX else until, types)
+
+
+def _ask(failure: str, *arguments: str) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        answer = Path(folder, "answer.json")
+        # -P keeps the current folder, which may be a checkout with an `onnxruntime` package, off the import path.
+        command = [sys.executable, "-P", str(Path(__file__).with_name("wheel_probe.py")), str(answer), *arguments]
+        try:
+            done = subprocess.run(command, capture_output=True, errors="replace", timeout=_TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired as error:
+            raise OpgapError(f"{failure}: it gave no answer in {_TIMEOUT_SECONDS} s") from error
+        if answer.exists():
+            return json.loads(answer.read_bytes())
+    cause = done.stderr.strip().splitlines()[-1:] if done.returncode == 1 else []
+    raise OpgapError(f"{failure}: {cause[0] if cause else f'it crashed with status {done.returncode}'}")

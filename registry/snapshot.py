@@ -1,0 +1,118 @@
+"""A registry as JSON. docs/formats.md describes the format."""
+
+import json
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any, TypeVar
+
+from opgap.errors import OpgapError
+from opgap.registry import ceiling
+from opgap.registry.model import ONNX, ONNX_ML, Registration, Registry, Unresolved, provider_name, type_name
+from opgap.spans import Span
+from opgap.stored import FORMAT_VERSION, parse_document
+
+_SHIPPED = files("opgap.registry") / "snapshots"
+T = TypeVar("T")
+
+
+def shipped_releases() -> list[str]:
+    """Oldest first."""
+    names = (file.name.removesuffix(".json") for file in _SHIPPED.iterdir() if file.name.endswith(".json"))
+    return sorted(names, key=lambda name: [int(part) for part in name.split(".")])
+
+
+def read_shipped(release: str) -> Registry:
+    return read(release, (_SHIPPED / f"{release}.json").read_bytes())
+
+
+def location(span: Span | None) -> dict[str, object]:
+    return {"file": span.file, "line": span.line} if span else {}
+
+
+def unresolved_document(item: Unresolved) -> dict[str, object]:
+    return {"provider": item.provider, "op": item.op, "message": item.message, **location(item.span)}
+
+
+def kernel_document(kernel: Registration) -> dict[str, object]:
+    return {
+        "provider": kernel.provider,
+        "domain": kernel.domain,
+        "op": kernel.op,
+        "since": kernel.since,
+        "until": kernel.until,
+        "types": {name: sorted(types) for name, types in sorted(kernel.types.items())},
+        **({"unresolved": sorted(kernel.unresolved)} if kernel.unresolved else {}),
+        **location(kernel.span),
+        **({"bytes": [kernel.span.start, kernel.span.end]} if kernel.span else {}),
+    }
+
+
+def document(registry: Registry) -> dict[str, object]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "source": registry.source,
+        "providers": list(registry.providers),
+        "opsets": dict(registry.opsets),
+        "notes": list(registry.notes),
+        "unresolved": [unresolved_document(item) for item in registry.unresolved],
+        "kernels": [kernel_document(kernel) for kernel in registry.kernels],
+    }
+
+
+def read(name: str, data: bytes) -> Registry:
+    stored = parse_document(name, data, "a snapshot", "kernels")
+    where = "its header"
+    try:
+        kernels = []
+        for index, item in enumerate(_field(stored, "kernels", list)):
+            where = f"kernel {index + 1}"
+            kernels.append(_kernel(item))
+        where = "its header"
+        notes = _strings(stored, "notes", [])
+        opsets, note = ceiling.from_kernels(kernels)
+        stated = _field(stored, "opsets", dict, {})
+        opsets |= {domain: _field(stated, domain, int) for domain in (ONNX, ONNX_ML) if domain in stated}
+        providers = [*map(provider_name, _strings(stored, "providers", [])), *(kernel.provider for kernel in kernels)]
+        unresolved = tuple(map(_unresolved, _field(stored, "unresolved", list, [])))
+        notes += [] if ONNX in stated else [note]
+        source = _field(stored, "source", str, name)
+        return Registry(source, tuple(dict.fromkeys(providers)), tuple(kernels), opsets, unresolved, tuple(notes))
+    except ValueError as error:
+        raise OpgapError(f"{name} is a broken snapshot: in {where}, {error}") from error
+
+
+def _field(item: Any, name: str, kind: type[T], default: T | None = None) -> T:
+    value = item.get(name, default) if isinstance(item, Mapping) else None
+    if type(value) is not kind:
+        raise ValueError(f"{json.dumps(name)} is missing or is not of type {kind.__name__}")
+    return value
+
+
+def _strings(item: Any, name: str, default: list[str] | None = None) -> list[str]:
+    return [_field({name: value}, name, str) for value in _field(item, name, list, default)]
+
+
+def _span(item: Any) -> Span | None:
+    if item.get("file") is None:
+        return None
+    start, end = (_field({"bytes": value}, "bytes", int) for value in _field(item, "bytes", list, [0, 0]))
+    return Span(_field(item, "file", str), _field(item, "line", int), start, end)
+
+
+def _kernel(item: Any) -> Registration:
+    types = _field(item, "types", dict)
+    return Registration(
+        provider=provider_name(_field(item, "provider", str)),
+        domain=_field(item, "domain", str) or ONNX,
+        op=_field(item, "op", str),
+        since=_field(item, "since", int),
+        until=None if item.get("until", 0) is None else _field(item, "until", int, None),
+        types={name: frozenset(map(type_name, _strings(types, name))) for name in types},
+        unresolved=frozenset(_strings(item, "unresolved", [])),
+        span=_span(item),
+    )
+
+
+def _unresolved(item: Any) -> Unresolved:
+    provider, message = _field(item, "provider", str), _field(item, "message", str)
+    return Unresolved(provider, message, _span(item), item.get("op") and _field(item, "op", str))

@@ -1,0 +1,48 @@
+"""Opens any source of registries by the name that a user gives it."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from opgap.errors import OpgapError
+from opgap.registry import installed, snapshot, table
+from opgap.registry.checkout.reader import Checkout, Flags
+from opgap.registry.model import Registry, select_providers
+from opgap.tree import ENCODING, MAX_FILE_BYTES
+
+SourceName = str | os.PathLike[str] | None
+
+
+def read(source: SourceName, providers: Sequence[str] | None = None, flags: Flags | None = None) -> Registry:
+    """The registry of `providers`, by their short names, or of all that the source has."""
+    releases = snapshot.shipped_releases()
+    name = releases[-1] if source is None else os.fspath(source)
+    path = Path(name)
+    by_name = name in releases or name.lower() == "installed"
+    if path.is_dir() and not by_name:
+        return Checkout(path, flags).registry(providers)
+    if not by_name and not path.is_file():
+        if re.fullmatch(r"\d+(\.\d+)+", name):
+            raise OpgapError(f"no snapshot of release {name} ships with opgap; it has {', '.join(releases)}")
+        raise OpgapError(f"{name}: no such file or folder")
+    if flags:
+        raise OpgapError(f"build flags apply to a checkout, and {name} is not one")
+    if name.lower() == "installed":
+        return installed.read(providers)
+    registry = snapshot.read_shipped(name) if by_name else _read_file(path)
+    names = select_providers(registry.providers, providers, name)
+    kernels = tuple(kernel for kernel in registry.kernels if kernel.provider in names)
+    unresolved = tuple(item for item in registry.unresolved if providers is None or item.provider in names)
+    return replace(registry, providers=names, kernels=kernels, unresolved=unresolved)
+
+
+def _read_file(path: Path) -> Registry:
+    if path.suffix.lower() not in (".json", ".md"):
+        raise OpgapError(f"{path} is not a source: expected a checkout, an OperatorKernels.md or a .json snapshot")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise OpgapError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    if path.suffix.lower() == ".json":
+        return snapshot.read(str(path), path.read_bytes())
+    return table.read(str(path), path.read_bytes().decode(ENCODING))

@@ -1,0 +1,86 @@
+"""`opgap audit` and `opgap explain`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from opgap.cli import options
+from opgap.cli.output import Format, FormatOption, OutputOption, say, show, write
+from opgap.page import count
+
+
+class AuditFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    HTML = "html"
+
+
+def audit(
+    source: options.Source = None,
+    provider: options.Provider = "cuda",
+    against: options.Against = "cpu",
+    op: Annotated[list[str] | None, typer.Option(help="Only this operator. May be repeated.")] = None,
+    opset: options.Opset = None,
+    full: Annotated[bool, typer.Option("--full", help="Show every gap with its types and reasons.")] = False,
+    form: Annotated[
+        AuditFormat, typer.Option("--format", case_sensitive=False, help="The form of the report.")
+    ] = AuditFormat.TABLE,
+    output: OutputOption = None,
+    baseline: options.Baseline = None,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(metavar="any|version|type|operator|P1|P2|P3", help="Exit 1 on such a gap. May be repeated."),
+    ] = None,
+    define: options.Define = None,
+    undefine: options.Undefine = None,
+    link_base: options.LinkBase = None,
+) -> None:
+    """List a provider's gaps against the CPU provider and the ONNX schemas."""
+    from opgap import api
+    from opgap.audit import gate
+    from opgap.audit.report import audit as report
+    from opgap.audit.report.common import links_for
+
+    flags = options.build_flags(define, undefine)
+    result = api.audit(source, provider=provider, against=against, ops=op or (), opset=opset, flags=flags)
+    new = gate.new_gaps(result.gaps, baseline) if baseline else None
+    failing = gate.failing_gaps(result.gaps if new is None else new, fail_on or ())
+    links = links_for(result.registry.tree, link_base)
+    if form is AuditFormat.HTML:
+        from opgap.audit.report import html
+
+        write(html.render(result, links), output)
+    elif full or op or baseline:
+        show(form, output, report.document(result, new), report.full(result, links, new))
+    else:
+        page = report.tracking_issue if form is AuditFormat.MARKDOWN else report.overview
+        show(form, output, report.document(result), page(result, links))
+    if failing:
+        names = list(dict.fromkeys(gap.op for gap in failing))
+        listed = ", ".join(names[:10]) + ", ..." * (len(names) > 10)
+        say(f"opgap: --fail-on matched {count(len(failing), 'gap')}: {listed}")
+        raise typer.Exit(1)
+
+
+def explain(
+    op: Annotated[str, typer.Argument(help="An operator of ai.onnx or ai.onnx.ml.")],
+    source: options.Source = None,
+    provider: options.Provider = "cuda",
+    against: options.Against = "cpu",
+    opset: options.Opset = None,
+    form: FormatOption = Format.TABLE,
+    output: OutputOption = None,
+    define: options.Define = None,
+    undefine: options.Undefine = None,
+    link_base: options.LinkBase = None,
+) -> None:
+    """Show what each schema version of one operator changed, and who serves it."""
+    from opgap import api
+    from opgap.audit.report import explain as report
+    from opgap.audit.report.common import links_for
+
+    flags = options.build_flags(define, undefine)
+    result = api.explain(op, source, provider=provider, against=against, opset=opset, flags=flags)
+    show(form, output, report.document(result), report.page(result, links_for(result.audit.registry.tree, link_base)))

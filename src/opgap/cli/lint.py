@@ -1,0 +1,74 @@
+"""`opgap lint`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from opgap.cli import options
+from opgap.cli.output import Format, OutputOption, show
+
+
+class LintFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    SARIF = "sarif"
+
+
+class FailOn(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    ANY = "any"
+    NEVER = "never"
+
+
+_FAILING = {
+    FailOn.ERROR: ("error",),
+    FailOn.WARNING: ("error", "warning"),
+    FailOn.ANY: ("error", "warning", "note"),
+    FailOn.NEVER: (),
+}
+
+
+def _list_rules(wanted: bool) -> None:
+    if wanted:
+        from opgap.audit.report.lint import rules_page
+
+        show(Format.TABLE, None, {}, rules_page())
+        raise typer.Exit
+
+
+def lint(
+    checkout: options.CheckoutPath,
+    provider: options.Providers = None,
+    opset: options.Opset = None,
+    full: Annotated[bool, typer.Option("--full", help="Show the notes too.")] = False,
+    form: Annotated[
+        LintFormat, typer.Option("--format", case_sensitive=False, help="The form of the report.")
+    ] = LintFormat.TABLE,
+    output: OutputOption = None,
+    baseline: options.Baseline = None,
+    fail_on: Annotated[FailOn, typer.Option(case_sensitive=False, help="Exit 1 from this severity up.")] = FailOn.ERROR,
+    define: options.Define = None,
+    undefine: options.Undefine = None,
+    link_base: options.LinkBase = None,
+    _rules: Annotated[
+        bool, typer.Option("--rules", callback=_list_rules, is_eager=True, help="Describe the rules and exit.")
+    ] = False,
+) -> None:
+    """Find defects in a checkout's registrations."""
+    from opgap import api
+    from opgap.audit import gate
+    from opgap.audit.report import lint as report
+    from opgap.audit.report.common import links_for
+
+    result = api.lint(checkout, providers=provider or (), opset=opset, flags=options.build_flags(define, undefine))
+    new = gate.new_findings(result.findings, baseline) if baseline else None
+    if form is LintFormat.SARIF:
+        show(Format.JSON, output, report.sarif(result, new), ())
+    else:
+        page = report.page(result, links_for(result.checkout.tree, link_base), new, full)
+        show(form, output, report.document(result, new), page)
+    if any(finding.severity in _FAILING[fail_on] for finding in (result.findings if new is None else new)):
+        raise typer.Exit(1)

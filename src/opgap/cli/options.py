@@ -1,0 +1,41 @@
+"""Arguments and options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opgap.errors import OpgapError
+
+SOURCE_HELP = "A checkout, an OperatorKernels.md, a .json snapshot, a shipped release such as 1.32.0, or 'installed'."
+
+Source = Annotated[str | None, typer.Argument(help=f"{SOURCE_HELP} The default is the newest shipped release.")]
+CheckoutPath = Annotated[Path, typer.Argument(help="An ONNX Runtime checkout. It need not be built.")]
+Provider = Annotated[
+    str, typer.Option("--provider", "-p", help="cpu, cuda, webgpu, js, cann, dml, cupy or a fork's own.")
+]
+Providers = Annotated[list[str] | None, typer.Option("--provider", "-p", help="Only this provider. May be repeated.")]
+Against = Annotated[str, typer.Option(help="The provider whose types count, or 'onnx' for all that the schemas allow.")]
+Opset = Annotated[str | None, typer.Option(metavar="N|latest", help="Use this ceiling in place of the source's own.")]
+Define = Annotated[list[str] | None, typer.Option("-D", "--define", metavar="NAME[=VALUE]", help="Set a build flag.")]
+Undefine = Annotated[list[str] | None, typer.Option("-U", "--undefine", metavar="NAME", help="Unset a default flag.")]
+Baseline = Annotated[
+    Path | None, typer.Option(help="This command's JSON from an earlier run. Only what is new counts.")
+]
+LinkBase = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="What source links start with. The default is the checkout's commit on GitHub."),
+]
+
+
+def build_flags(define: list[str] | None, undefine: list[str] | None) -> dict[str, str | None]:
+    flags: dict[str, str | None] = {}
+    for flag in define or []:
+        name, equals, value = flag.partition("=")
+        flags[name] = value if equals else "1"
+    flags |= dict.fromkeys(undefine or [])
+    for name in flags:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name):
+            raise OpgapError(f"{name!r} is not the name of a build flag")
+    return flags

@@ -1,0 +1,53 @@
+"""`opgap registry` and `opgap diff`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from opgap.cli import options
+from opgap.cli.output import Format, FormatOption, OutputOption, show
+
+
+class FailOn(StrEnum):
+    LOST = "lost"
+
+
+def registry(
+    source: options.Source = None,
+    provider: options.Providers = None,
+    form: FormatOption = Format.TABLE,
+    output: OutputOption = None,
+    define: options.Define = None,
+    undefine: options.Undefine = None,
+    link_base: options.LinkBase = None,
+) -> None:
+    """List the registered kernels. The JSON form is a snapshot, which other commands take as a source."""
+    from opgap import api
+    from opgap.audit.report.common import links_for
+    from opgap.audit.report.sources import registry_page
+    from opgap.registry import snapshot
+
+    result = api.registry(source, providers=provider or (), flags=options.build_flags(define, undefine))
+    show(form, output, snapshot.document(result), registry_page(result, links_for(result.tree, link_base)))
+
+
+def diff(
+    old: Annotated[str, typer.Argument(help=options.SOURCE_HELP)],
+    new: Annotated[str, typer.Argument(help="The source to compare it with.")],
+    provider: options.Providers = None,
+    opset: options.Opset = None,
+    form: FormatOption = Format.TABLE,
+    output: OutputOption = None,
+    fail_on: Annotated[FailOn | None, typer.Option(case_sensitive=False, help="Exit 1 if coverage is lost.")] = None,
+    define: options.Define = None,
+    undefine: options.Undefine = None,
+) -> None:
+    """Show the coverage won and lost between two sources."""
+    from opgap import api
+    from opgap.audit.report.sources import comparison_document, comparison_page
+
+    result = api.diff(old, new, providers=provider or (), opset=opset, flags=options.build_flags(define, undefine))
+    show(form, output, comparison_document(result), comparison_page(result))
+    if any(difference.change == fail_on for difference in result.differences):
+        raise typer.Exit(1)

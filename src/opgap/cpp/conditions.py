@@ -1,0 +1,113 @@
+"""The conditions of `#if`."""
+
+import operator
+import re
+from collections.abc import Callable, Mapping
+
+from opgap.cpp.macros import MAX_NESTING, Expander, Macro
+from opgap.cpp.source import Source, SourceError
+
+Guard = tuple[str, ...]
+"""The conditions around a piece of code, outermost first. `#ifndef X` is `!defined(X)`."""
+
+_LEVELS: list[dict[str, Callable[[int, int], int]]] = [
+    {"||": lambda a, b: bool(a or b)},
+    {"&&": lambda a, b: bool(a and b)},
+    {"|": operator.or_},
+    {"^": operator.xor},
+    {"&": operator.and_},
+    {"==": operator.eq, "!=": operator.ne},
+    {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge},
+    {"<<": lambda a, b: a << b % 64, ">>": lambda a, b: a >> b % 64},
+    {"+": operator.add, "-": operator.sub},
+    {"*": operator.mul, "/": lambda a, b: b and a // b, "%": lambda a, b: b and a % b},
+]
+_BINARY = {symbol: (level, apply) for level, table in enumerate(_LEVELS) for symbol, apply in table.items()}
+_UNARY: dict[str, Callable[[int], int]] = {"!": operator.not_, "-": operator.neg, "+": operator.pos, "~": operator.inv}
+_DEFINED = re.compile(r"\bdefined\b\s*(?:\(\s*(\w+)\s*\)|(\w+))")
+_SINGLE_TEST = re.compile(r"(!?)defined\((\w+)\)")
+
+
+def normalize(keyword: str, text: str) -> str:
+    """One spelling for the condition of any `#if...` or `#elif...` directive."""
+    text = " ".join(text.replace("\\", " ").split())
+    if keyword.endswith("def"):
+        return f"{'!' * keyword.endswith('ndef')}defined({text})"
+    text = re.sub(r"\b(or|and|not)\b", lambda match: {"or": "||", "and": "&&", "not": "!"}[match[0]], text)
+    return _DEFINED.sub(lambda match: f"defined({match[1] or match[2]})", text)
+
+
+def negate(condition: str) -> str:
+    if single := _SINGLE_TEST.fullmatch(condition):
+        return condition[1:] if single[1] else f"!{condition}"
+    return f"!({condition})"
+
+
+def flags_in(guard: Guard) -> set[str]:
+    return set(re.findall(r"\b[A-Za-z_]\w*", " ".join(guard))) - {"defined"}
+
+
+def define(flags: Mapping[str, str]) -> dict[str, Macro]:
+    """The macros that `-D NAME=VALUE` makes."""
+    sources = {name: Source("<command line>", f" {value}") for name, value in flags.items()}
+    return {name: Macro(name, source, 0, 0, len(source.text)) for name, source in sources.items()}
+
+
+def holds(condition: str, macros: Mapping[str, Macro]) -> bool:
+    """Evaluate a normalized condition. Raises ValueError if it is not an expression."""
+    if single := _SINGLE_TEST.fullmatch(condition):
+        return (single[2] in macros) != bool(single[1])
+    text = _DEFINED.sub(lambda match: str(int(match[1] in macros)), condition)
+    try:
+        tokens = Expander(macros).expand(Source("#if", text).tokens(text))
+    except SourceError as error:
+        raise ValueError(error.message) from error
+    words = re.findall(
+        r"\w+|<<|>>|&&|\|\||[=!<>]=|\S", " ".join(t.text for t in tokens).replace("< <", "<<").replace("> >", ">>")
+    )
+    words.reverse()
+    value = _expression(words, 0, 0)
+    if words:
+        raise ValueError(f"unexpected {words[-1]}")
+    return bool(value)
+
+
+def _take(words: list[str], expected: str = "") -> str:
+    if not words or expected not in ("", words[-1]):
+        raise ValueError(f"expected {expected or 'a value'}")
+    return words.pop()
+
+
+def _expression(words: list[str], level: int, depth: int) -> int:
+    """Precedence climbing; `words` is reversed, and consumed from its end."""
+    value = _operand(words, depth + 1)
+    while words and words[-1] in _BINARY and _BINARY[words[-1]][0] >= level:
+        strength, apply = _BINARY[words.pop()]
+        value = apply(value, _expression(words, strength + 1, depth + 1))
+    if not level and words[-1:] == ["?"]:
+        words.pop()
+        chosen, _, other = _expression(words, 0, depth + 1), _take(words, ":"), _expression(words, 0, depth + 1)
+        return chosen if value else other
+    return value
+
+
+def _operand(words: list[str], depth: int) -> int:
+    if depth > MAX_NESTING:
+        raise ValueError(f"it nests deeper than {MAX_NESTING}")
+    word = _take(words)
+    if word in _UNARY:
+        return _UNARY[word](_operand(words, depth + 1))
+    if word == "(":
+        value = _expression(words, 0, depth)
+        _take(words, ")")
+        return value
+    if word[0].isdigit():
+        digits = word.rstrip("uUlL")
+        return int(digits, 8 if re.fullmatch(r"0\d+", digits) else 0)
+    if not word.isidentifier():
+        raise ValueError(f"unexpected {word}")
+    # `__has_include(...)`, or a macro from a third-party header that the checkout lacks.
+    unclosed = 0
+    while unclosed or words[-1:] == ["("]:
+        unclosed += {"(": 1, ")": -1}.get(_take(words), 0)
+    return int(word == "true")

@@ -1,0 +1,86 @@
+"""A file as a tree of code, directives and `#if` groups."""
+
+import re
+from dataclasses import dataclass, field
+
+from opgap.cpp import conditions
+from opgap.cpp.macros import MAX_NESTING, LimitError, Macro
+from opgap.cpp.source import Source, blank_comments
+
+
+@dataclass(frozen=True, slots=True)
+class Code:
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Include:
+    path: str
+    start: int
+
+
+@dataclass(frozen=True, slots=True)
+class Undefine:
+    name: str
+
+
+@dataclass(slots=True)
+class Branch:
+    condition: str | None
+    """None for `#else`."""
+    start: int
+    """Where its directive starts."""
+    nodes: list["Node"] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Conditional:
+    branches: list[Branch]
+    end: int = 0
+    """Where its `#endif` line ends."""
+
+
+Node = Code | Macro | Include | Undefine | Conditional
+
+_HEAD = re.compile(r"""\#(?:\s|\\|/\*.*?\*/)*(\w*)(?:\s|\\)*(?:(\w+)|["<]([^">\n]*))?""")
+
+
+def outline(source: Source) -> list[Node]:
+    """Raises SourceError if the `#if`s and `#endif`s do not pair up."""
+    top: list[Node] = []
+    nodes = top
+    open_groups: list[Conditional] = []
+    position = 0
+    for start, end in source.directives():
+        if source.text[position:start].strip():
+            nodes.append(Code(position, start))
+        position = end
+        head = _HEAD.match(source.text, start, end)
+        assert head
+        keyword, name, path = head.groups()
+        if keyword == "define" and name:
+            nodes.append(Macro(name, source, start, head.end(2), end))
+        elif keyword == "undef" and name:
+            nodes.append(Undefine(name))
+        elif keyword == "include" and path:
+            nodes.append(Include(path, start))
+        elif keyword.startswith(("if", "el", "endif")):
+            if keyword.startswith("if"):
+                open_groups.append(Conditional([]))
+                nodes.append(open_groups[-1])
+            if not open_groups:
+                raise source.error(start, f"#{keyword} without #if")
+            if len(open_groups) > MAX_NESTING:
+                raise LimitError(source.span(start, end), f"#if nests deeper than {MAX_NESTING}")
+            if keyword == "endif":
+                open_groups.pop().end = end
+            else:
+                text = blank_comments(source.text[head.end(1) : end])
+                condition = None if keyword == "else" else conditions.normalize(keyword, text)
+                open_groups[-1].branches.append(Branch(condition, start))
+            nodes = open_groups[-1].branches[-1].nodes if open_groups else top
+    if open_groups:
+        raise source.error(open_groups[-1].branches[0].start, "#if without #endif")
+    nodes.append(Code(position, len(source.text)))
+    return top

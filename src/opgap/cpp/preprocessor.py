@@ -1,0 +1,266 @@
+"""Runs a file's directives, and expands the macro uses that lead to a call of interest.
+
+A header is run once, on its own, and every file that includes it shares the result. That is what makes a whole
+provider readable in a second. Only a file that defines macros before an `#include` has that header run again.
+"""
+
+import posixpath
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from opgap.cpp import conditions
+from opgap.cpp.conditions import Guard
+from opgap.cpp.macros import Expander, LimitError, Macro
+from opgap.cpp.outline import Branch, Code, Conditional, Include, Node, Undefine, outline
+from opgap.cpp.source import Source, SourceError, Token, punctuation
+from opgap.tree import Tree
+
+MAX_INCLUDE_DEPTH = 60
+_HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
+# Only names that start with two capitals are tried as macros, which passes over most of the code.
+_WORD = re.compile(r"[A-Z](?<!\w.)[A-Z0-9_]\w*", re.ASCII)
+_OPENING = re.compile(r"\s*\(")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Site:
+    """A macro use in plain code, and what it expands to."""
+
+    source: Source
+    start: int
+    end: int
+    output: Sequence[Token]
+    guard: Guard
+    enabled: bool
+    """False under an `#if` that this build skips. Such code is read too, as other builds compile it."""
+    macros: Mapping[str, Macro]
+
+
+@dataclass(eq=False)
+class Unit:
+    """A file after its directives have run."""
+
+    source: Source
+    macros: dict[str, Macro]
+    includes: dict[str, "Unit"] = field(default_factory=dict)
+    """Every file that it includes, directly or not."""
+    sites: list[Site] = field(default_factory=list)
+    pieces: list[Code] = field(default_factory=list)
+
+    @cached_property
+    def code(self) -> str:
+        """The code that this build compiles, at its offsets in the file."""
+        return _join(self.source, self.pieces, 0)
+
+
+class Preprocessor:
+    """`keep` names the calls of interest. A header is searched for them only if its text contains `hint`."""
+
+    def __init__(
+        self,
+        tree: Tree,
+        include_dirs: Sequence[str],
+        flags: Mapping[str, str],
+        keep: Callable[[str], object],
+        hint: str,
+    ) -> None:
+        self.tree = tree
+        self.include_dirs = include_dirs
+        self.flags = conditions.define(flags)
+        self.keep = keep
+        self.hint = hint
+        self._outlines: dict[str, tuple[Source, list[Node]]] = {}
+        self._units: dict[str, Unit] = {}
+        self._resolved: dict[tuple[str, str], str | None] = {}
+
+    def unit(self, path: str, guard: Guard = (), depth: int = 0) -> Unit:
+        """Run a file of the tree. `guard` holds the conditions under which the build compiles it at all."""
+        if path not in self._units:
+            source, nodes = self.outline(path)
+            # Stored before it runs, so that headers which include each other stop as `#pragma once` stops them.
+            unit = self._units[path] = Unit(source, dict(self.flags))
+            enabled = all(conditions.holds(condition, self.flags) for condition in guard)
+            _Run(self, unit, unit.macros, enabled, depth, shared=depth > 0).finish(nodes, guard)
+        return self._units[path]
+
+    def outline(self, path: str) -> tuple[Source, list[Node]]:
+        if path not in self._outlines:
+            source = Source(path, self.tree.read(path) or "")
+            self._outlines[path] = source, outline(source)
+        return self._outlines[path]
+
+    def resolve(self, name: str, folder: str) -> str | None:
+        if (name, folder) not in self._resolved:
+            paths = (posixpath.normpath(posixpath.join(base, name)) for base in (folder, *self.include_dirs))
+            self._resolved[name, folder] = next(filter(self.tree.has, paths), None)
+        return self._resolved[name, folder]
+
+
+@dataclass
+class _Run:
+    """One pass over a file, or over a branch of it that the build skips."""
+
+    preprocessor: Preprocessor
+    unit: Unit
+    macros: dict[str, Macro]
+    enabled: bool
+    depth: int
+    shared: bool
+    """The result serves every file that includes this one."""
+    skipped: bool = False
+    defines: bool = False
+    dormant: dict[str, Macro] = field(default_factory=dict)
+    """Macros from skipped branches, which later skipped branches may use."""
+    pending: list[tuple[Code, Guard]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.expander = Expander(self.macros, self.preprocessor.keep)
+
+    def finish(self, nodes: Iterable[Node], guard: Guard) -> None:
+        self._walk(nodes, guard)
+        self._flush()
+
+    def _walk(self, nodes: Iterable[Node], guard: Guard) -> None:
+        for node in nodes:
+            if isinstance(node, Code):
+                self.pending.append((node, guard))
+            elif isinstance(node, Conditional):
+                self._branch(node, guard)
+            else:
+                # Code is expanded in long runs, because a call's arguments may have an `#if` among them.
+                self._flush()
+                if isinstance(node, Include):
+                    self._include(node, guard)
+                elif isinstance(node, Undefine):
+                    self.macros.pop(node.name, None)
+                else:
+                    self.macros[node.name] = node
+                    self.defines = True
+
+    def _branch(self, group: Conditional, guard: Guard) -> None:
+        taken = False
+        for branch in group.branches:
+            inner = guard if branch.condition is None else (*guard, branch.condition)
+            if not taken and self._holds(branch):
+                taken = True
+                self._walk(branch.nodes, inner)
+            elif not self.shared and branch.condition != "0":
+                self._explore(branch, inner)
+            if branch.condition is not None:
+                guard = (*guard, conditions.negate(branch.condition))
+
+    def _holds(self, branch: Branch) -> bool:
+        try:
+            return branch.condition is None or conditions.holds(branch.condition, self.macros)
+        except ValueError as error:
+            raise self.unit.source.error(branch.start, f"cannot evaluate this condition: {error}") from error
+
+    def _explore(self, branch: Branch, guard: Guard) -> None:
+        run = _Run(self.preprocessor, self.unit, self.dormant | self.macros, False, self.depth, False, skipped=True)
+        try:
+            run.finish(branch.nodes, guard)
+        except LimitError:
+            raise
+        except SourceError:
+            return  # The compiler does not read this branch either; it may hold half a call.
+        if run.defines:
+            self.dormant = run.macros
+
+    def _include(self, node: Include, guard: Guard) -> None:
+        preprocessor, unit = self.preprocessor, self.unit
+        path = preprocessor.resolve(node.path, posixpath.dirname(unit.source.path))
+        if path is None:
+            return
+        if self.depth >= MAX_INCLUDE_DEPTH:
+            span = unit.source.span(node.start, node.start)
+            raise LimitError(span, f"#include nests deeper than {MAX_INCLUDE_DEPTH}")
+        if not path.endswith(_HEADER_SUFFIXES) or (self.defines and not self.depth and path not in unit.includes):
+            source, nodes = preprocessor.outline(path)
+            included = Unit(source, self.macros)
+            _Run(preprocessor, included, self.macros, self.enabled, self.depth + 1, self.shared).finish(nodes, guard)
+            unit.sites += included.sites
+            included.sites = []
+        elif path in unit.includes and not self.skipped:
+            return
+        else:
+            included = preprocessor.unit(path, depth=self.depth + 1)
+            self.macros.update(included.macros)
+        if not self.skipped:
+            unit.includes[path] = included
+            unit.includes.update(included.includes)
+
+    def _flush(self) -> None:
+        pending, self.pending = self.pending, []
+        if not pending:
+            return
+        source = self.unit.source
+        pieces = [piece for piece, _ in pending]
+        if not self.skipped:
+            self.unit.pieces += pieces
+        offset = pieces[0].start
+        if self.shared and source.text.find(self.preprocessor.hint, offset, pieces[-1].end) < 0:
+            return
+        code = _join(source, pieces, offset)
+        names = self._names_to_expand(code)
+        if not names:
+            return
+        macros = dict(self.macros)
+        starts = [piece.start for piece in pieces]
+        end = 0
+        for word in _WORD.finditer(code):
+            if word[0] in names and word.start() >= end:
+                tokens = _use(source, code, offset, word)
+                end = tokens[-1].end - offset
+                output = self.expander.expand(tokens)
+                start = tokens[0].start
+                guard = pending[bisect_right(starts, start) - 1][1]
+                self.unit.sites.append(Site(source, start, tokens[-1].end, output, guard, self.enabled, macros))
+
+    def _names_to_expand(self, code: str) -> set[str]:
+        words = set(_WORD.findall(code))
+        used = words & self.macros.keys()
+        names = {name for name in used if leads_to(name, self.macros, self.preprocessor.keep)}
+        # A macro that is named but not called is an argument of another, as in `FOR_EACH_TYPE(REGISTER)`.
+        if any(re.search(rf"{name}\s*[,)]", code) for name in names):
+            names = used
+        return names | {word for word in words if self.preprocessor.hint in word and self.preprocessor.keep(word)}
+
+
+def leads_to(name: str, macros: Mapping[str, Macro], keep: Callable[[str], object]) -> bool:
+    """Whether expanding `name` can produce a call that `keep` accepts."""
+    seen = {name}
+    stack = [name]
+    while stack:
+        word = stack.pop()
+        if keep(word):
+            return True
+        if word in macros:
+            fresh = macros[word].words - seen
+            seen |= fresh
+            stack += fresh
+    return False
+
+
+def _join(source: Source, pieces: Sequence[Code], offset: int) -> str:
+    parts = []
+    for piece in pieces:
+        parts += [" " * (piece.start - offset), source.code[piece.start : piece.end]]
+        offset = piece.end
+    return "".join(parts)
+
+
+def _use(source: Source, code: str, offset: int, word: re.Match[str]) -> list[Token]:
+    """The name with the parenthesized groups that follow it."""
+    end = word.end()
+    if _OPENING.match(code, end):
+        unclosed = 0
+        for mark, end, _ in punctuation(code, word.end()):
+            unclosed += (mark == "(") - (mark == ")")
+            if not unclosed and not _OPENING.match(code, end):
+                break
+        else:
+            raise source.error(offset + word.start(), f"the arguments of {word[0]} are never closed")
+    return source.tokens(code[word.start() : end], offset + word.start())

@@ -1,0 +1,126 @@
+"""Just enough C++ syntax to follow a declaration: brackets, lists, statements and name lookup."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from opgap.cpp.macros import Expander, flatten
+from opgap.cpp.preprocessor import Unit
+from opgap.cpp.source import Token, punctuation
+
+
+class Group(NamedTuple):
+    """What is between a pair of brackets."""
+
+    bracket: str
+    items: "Items"
+
+
+Items = tuple[str | Group, ...]
+
+_CLOSERS = {")": "(", "]": "[", "}": "{"}
+
+
+def nest(words: Iterable[str]) -> Items:
+    """Group words by their brackets. A `<` that no `>` closes in time is an operator."""
+    stack: list[tuple[str, list[str | Group]]] = [("", [])]
+    for word in words:
+        if word in _CLOSERS or word in (";", "&&", "||"):
+            _unwind(stack)
+        if word in "([{<" and word:
+            stack.append((word, []))
+        elif len(stack) > 1 and (word in _CLOSERS or (word == ">" and stack[-1][0] == "<")):
+            bracket, items = stack.pop()
+            stack[-1][1].append(Group(bracket, tuple(items)))
+        else:
+            stack[-1][1].append(word)
+    _unwind(stack)
+    return tuple(stack[0][1])
+
+
+def _unwind(stack: list[tuple[str, list[str | Group]]]) -> None:
+    while stack[-1][0] == "<":
+        items = stack.pop()[1]
+        stack[-1][1].extend(["<", *items])
+
+
+def split(items: Items, separator: str = ",") -> list[Items]:
+    """The non-empty parts between separators."""
+    parts: list[list[str | Group]] = [[]]
+    for item in items:
+        if item == separator:
+            parts.append([])
+        else:
+            parts[-1].append(item)
+    return [tuple(part) for part in parts if part]
+
+
+def words_in(items: Items) -> Iterator[str]:
+    for item in items:
+        if isinstance(item, Group):
+            yield from words_in(item.items)
+        else:
+            yield item
+
+
+def first_statement(items: Items) -> tuple[Items, Items]:
+    """The first statement, without its semicolon, and the rest. An `if` ends before its `else`."""
+    match items:
+        case (Group("{"), *_):
+            return items[:1], items[1:]
+        case ("if" | "for" | "while" | "switch", *_):
+            head = 3 if items[1:2] == ("constexpr",) else 2
+            body, rest = first_statement(items[head:])
+            return (*items[:head], Group("{", (*body, ";"))), rest
+    end = items.index(";") if ";" in items else len(items)
+    return items[:end], items[end + 1 :]
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """An alias, a variable, a function or a function's prototype."""
+
+    unit: Unit
+    template: list[Items]
+    parameters: list[Items] | None
+    """None unless it is a function."""
+    body: Items | None
+    """The aliased type, the initializer or the function's statements; None for a prototype."""
+
+
+_BEFORE = re.compile(r"(?:\b(?!return\b|else\b)\w+\s+|[>&*]\s*)(?:\w+::)*$")
+_AFTER = re.compile(r"\s*(?:[({]|=(?!=))")
+_TEMPLATE = re.compile(r"template\s*<([^;{}]*?)>\s*[\w:][^;{}]*$")
+
+
+def declarations(unit: Unit, name: str, keep: Callable[[str], object]) -> Iterator[Declaration]:
+    """The places where `unit` declares `name`, with macros expanded."""
+    if name not in unit.source.text:
+        return
+    code = unit.code
+    for match in re.finditer(rf"{re.escape(name)}\b", code):
+        before = code[max(0, match.start() - 300) : match.start()]
+        if not _AFTER.match(code, match.end()) or not _BEFORE.search(before[-80:]) or before.rstrip().endswith("->"):
+            continue
+        head = _TEMPLATE.search(before)
+        template = split(nest(token.text for token in unit.source.tokens(head[1]))) if head else []
+        match nest(flatten(Expander(unit.macros, keep).expand(statement_at(unit, match.end())))):
+            case ("=", *value, ";"):
+                yield Declaration(unit, template, None, tuple(value))
+            case (Group("{") as value,):
+                yield Declaration(unit, template, None, (value,))
+            case (Group("(", parameters), *_, Group("{", body)):
+                yield Declaration(unit, template, split(parameters), body)
+            case (Group("(", parameters), ";"):
+                yield Declaration(unit, template, split(parameters), None)
+
+
+def statement_at(unit: Unit, start: int) -> list[Token]:
+    """The tokens from `start` to the end of the declaration: its semicolon, or the brace that closes its body."""
+    code = unit.code
+    assigned = code[start : start + 200].lstrip().startswith("=")
+    for mark, end, depth in punctuation(code, start):
+        if depth < 0 or (not depth and (mark == ";" or (mark == "}" and not assigned))):
+            return unit.source.tokens(code[start:end], start)
+    return []

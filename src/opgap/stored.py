@@ -1,0 +1,22 @@
+"""What all of opgap's JSON documents share."""
+
+import json
+from typing import Any
+
+from opgap.errors import OpgapError
+
+FORMAT_VERSION = 1
+
+
+def parse_document(name: str, data: bytes, kind: str, key: str) -> dict[str, Any]:
+    """A stored document that has the list `key`. `kind` says in an error what the file should have been."""
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise OpgapError(f"{name} is not {kind}: it is not valid JSON ({error})") from error
+    if not isinstance(document, dict) or "format_version" not in document or not isinstance(document.get(key), list):
+        raise OpgapError(f'{name} is not {kind}: it needs "format_version" and the list "{key}"')
+    if document["format_version"] != FORMAT_VERSION:
+        version = document["format_version"]
+        raise OpgapError(f"{name} has format version {version!r}, and this opgap reads {FORMAT_VERSION}; upgrade it")
+    return document
