@@ -38,13 +38,9 @@ def supports_device(device: str) -> bool:
 def prepare(model: onnx.ModelProto, device: str = "CUDA", **_options: object) -> BackendRep:
     """Check a model and upload its initializers. The result's `run(inputs)` is as `run_model`."""
     gpu = _gpu_number(device)
-    try:
-        onnx.checker.check_model(model)
-    except onnx.checker.ValidationError as error:
-        raise OpgapError(f"the model is invalid: {' '.join(str(error).split())}") from error
     if model.graph.sparse_initializer:
         raise UnsupportedError("sparse initializers are unsupported")
-    opset = max((entry.version for entry in model.opset_import if entry.domain in ("", ONNX)), default=1)
+    opset = max((entry.version for entry in model.opset_import if entry.domain in ("", ONNX)), default=0)
     constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     steps = []
     for node in model.graph.node:
@@ -53,9 +49,10 @@ def prepare(model: onnx.ModelProto, device: str = "CUDA", **_options: object) ->
         else:
             steps.append(graph.step(node, opset))
     inputs = {value.name: value.type for value in model.graph.input}
+    outputs = [value.name for value in model.graph.output]
+    graph.check_names(steps, [*inputs, *constants], outputs)
     with on_gpu(gpu):
-        resident = graph.uploaded(steps, constants)
-    return _Prepared(gpu, steps, inputs, [value.name for value in model.graph.output], constants, resident)
+        return _Prepared(gpu, steps, inputs, outputs, constants, graph.uploaded(steps, constants))
 
 
 def run_model(model: onnx.ModelProto, inputs: Inputs, device: str = "CUDA", **options: object) -> Outputs:
@@ -76,6 +73,7 @@ def run_node(
     gpu = _gpu_number(device)
     step = graph.step(node, onnx.defs.onnx_opset_version() if opset_version is None else opset_version)
     names = [name for name in node.input if name]
+    graph.check_names([step], names, [])
     feeds = named(inputs, names, names)
     with on_gpu(gpu):
         return _outputs([step.output], graph.evaluate([step], feeds, graph.uploaded([step], feeds), [step.output]))

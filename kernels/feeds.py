@@ -27,12 +27,14 @@ def named(inputs: Inputs, required: Sequence[str], known: Collection[str]) -> di
 
 
 def check_feed(name: str, array: NDArray[Any], declared: onnx.TypeProto) -> None:
-    """Require the element type, the rank and the fixed lengths that the graph declares."""
+    """Require the element type that the graph declares, and the rank and lengths where it gives them."""
     if not declared.HasField("tensor_type"):
         raise UnsupportedError(f"input {name} is not a tensor, which is unsupported")
     expected = spelled(declared.tensor_type.elem_type)
     if tensor_type(array.dtype) != expected:
         raise OpgapError(f"input {name} is {tensor_type(array.dtype)}, but the model declares {expected}")
-    lengths = [dim.dim_value if dim.HasField("dim_value") else None for dim in declared.tensor_type.shape.dim]
+    if not declared.tensor_type.HasField("shape"):
+        return
+    lengths = [dim.dim_value if dim.dim_value > 0 else None for dim in declared.tensor_type.shape.dim]
     if len(lengths) != array.ndim or any(m not in (None, n) for m, n in zip(lengths, array.shape, strict=True)):
         raise OpgapError(f"input {name} has shape {list(array.shape)}, but the model declares {lengths}")

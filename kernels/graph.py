@@ -46,6 +46,19 @@ def step(node: onnx.NodeProto, opset: int) -> Step:
     return Step(schema, tuple(node.input), data, attributes, node.output[0])
 
 
+def check_names(steps: Iterable[Step], given: Iterable[str], outputs: Iterable[str]) -> None:
+    """Require that each value is defined once, before its use. onnx's checker would also demand declared shapes."""
+    defined = {"", *given}
+    for each in steps:
+        if undefined := sorted(set(each.inputs) - defined):
+            raise OpgapError(f"a {each.schema.op} node reads {undefined}, which nothing before it defines")
+        if each.output in defined:
+            raise OpgapError(f"a {each.schema.op} node writes {each.output!r}, which is not a new name")
+        defined.add(each.output)
+    if undefined := [name for name in outputs if not name or name not in defined]:
+        raise OpgapError(f"nothing defines the graph's outputs {undefined}")
+
+
 def uploaded(steps: Iterable[Step], host: Mapping[str, NDArray[Any]]) -> dict[str, DeviceArray]:
     """Device copies of the values that a step takes as data. Strings stay behind, for `evaluate` to refuse."""
     wanted = {name for each in steps for name in each.data} & host.keys()

@@ -50,7 +50,7 @@ def index_bits(reach: int) -> int:
 def structure(fields: Sequence[int]) -> NDArray[np.void]:
     """64-bit fields as the one-element array that CuPy passes by value. Negative ones are in two's complement."""
     words = np.array([field % 2**64 for field in fields], np.uint64)
-    return words.view([("fields", np.uint64, (len(fields),))])
+    return words.view(f"V{words.nbytes}")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 // Nearest Resize of any rank. Index arithmetic, not memory, limits a plain gather, so it is shared: the output is
 // cut into parts along its outer axes, and a thread finds the sources of one chunk once and copies it in every part.
 // The last three axes, the ones that an image or a volume resizes, are unrolled.
+#include <ptx.cuh>
+
 #include "layout.cuh"
 
 // index = floor(start + position * step), in fixed point with 64 fractional bits.
@@ -36,6 +38,7 @@ template <bool Extrapolates> struct SampledAxis {
 template <bool Extrapolates> struct Nearest {
   u64 count;
   u64 parts, part_slices, part_size;
+  u64 prefetches;
   u64 fill[2];
   Extent slice;  // the outputs at one position of the outer axes
   u64 outer_rank;
@@ -79,12 +82,19 @@ __global__ void resize_nearest(T* y, const T* x, const Nearest<Extrapolates> pla
   i32 parts = i32(plan.parts);
   // The usual case has no branch between the loads of a batch, so they are all in flight together.
   if (left >= N && plan.outer_rank == 1) {
+    if (plan.prefetches) {
+#pragma unroll 1
+      for (i32 p = Batch; p < parts; ++p) {
+        prefetch(x + (sources[0] + source_at(plan.outer[0], slice + p * part_slices)).offset);
+      }
+    }
 #pragma unroll 1
     for (; parts >= Batch; parts -= Batch) {
       Elements<T, N> chunks[Batch];
 #pragma unroll
-      for (int p = 0; p < Batch; ++p, slice += part_slices)
+      for (int p = 0; p < Batch; ++p, slice += part_slices) {
         chunks[p] = gather(x, fill, sources, source_at(plan.outer[0], slice));
+      }
 #pragma unroll
       for (int p = 0; p < Batch; ++p, first += part_size) store_chunk(y, first, count, chunks[p]);
     }

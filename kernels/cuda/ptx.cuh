@@ -19,3 +19,7 @@ __device__ __forceinline__ bool floats_equal(float a, float b) {
   asm("set.eq.u32.f32 %0, %1, %2;" : "=r"(mask) : "f"(a), "f"(b));
   return mask & 1;
 }
+
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}

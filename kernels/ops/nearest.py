@@ -29,10 +29,10 @@ class _Tuning(NamedTuple):
 _THREADS = 128
 _TUNINGS = {  # by element size
     1: _Tuning("u8", 8, 16, 2),
-    2: _Tuning("u16", 8, 8, 2),
-    4: _Tuning("u32", 4, 4, 4),
-    8: _Tuning("u64", 2, 4, 4),
-    16: _Tuning("uint4", 1, 4, 4),
+    2: _Tuning("u16", 8, 6, 2),
+    4: _Tuning("u32", 4, 3, 3),
+    8: _Tuning("u64", 2, 3, 3),
+    16: _Tuning("uint4", 1, 3, 3),
 }
 
 _ONE = 2**64
@@ -167,8 +167,11 @@ def _launch(x: Operand, shape: tuple[int, ...], axes: list[_Sampled], fill: byte
     per_block = _THREADS * chunk
     longest = max(axis.length for axis in axes)
     bits = index_bits(max((cut.parts + 1) * part_size + per_block, span(x.shape, x.strides), 2 * longest))
+    count = math.prod(shape)
+    # Prefetching the later batches pays when enlarging; when shrinking it measures slower.
+    prefetches = count > math.prod(x.shape)
     fields = [
-        *(math.prod(shape), cut.parts, cut.part_slices, part_size),
+        *(count, cut.parts, cut.part_slices, part_size, prefetches),
         *np.frombuffer((fill or b"").ljust(16, b"\0"), np.uint64).tolist(),
         *extent_fields(cut.slice_size, bits),
         len(cut.outer),

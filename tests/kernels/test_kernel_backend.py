@@ -67,9 +67,22 @@ def test_wrong_inputs(inputs, message):
         backend.run_model(CHAIN, inputs)
 
 
-def test_an_invalid_model():
-    with pytest.raises(OpgapError, match="the model is invalid"):
-        backend.prepare(model("(float[2] x) => (float[2] y) { y = Round(z) }"))
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        ("y = Round(z)", "reads ['z'], which nothing before it defines"),
+        ("x = Round(x)", "writes 'x', which is not a new name"),
+        ("z = Round(x)", "nothing defines the graph's outputs ['y']"),
+        ("y, z = Round(x)", "cannot have 1 inputs and 2 outputs"),
+    ],
+)
+def test_an_invalid_graph(node, message):
+    with pytest.raises(OpgapError, match=re.escape(message)):
+        backend.prepare(model(f"(float[2] x) => (float[2] y) {{ {node} }}"))
+
+
+def test_shapes_need_not_be_declared():
+    assert backend.run_model(model("(float[] x) => (float[] y) { y = Round(x) }"), [X])[0].tolist() == [0, 1]
 
 
 def test_an_unsupported_operator_is_refused_when_preparing():

@@ -18,3 +18,5 @@ inline unsigned short float_to_half(float value) {
 }
 
 inline bool floats_equal(float a, float b) { return a == b; }
+
+template <class T> void prefetch(const T* address) { __ldg(address); }
