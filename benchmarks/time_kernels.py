@@ -184,14 +184,16 @@ def row(workload: Workload, bandwidth: float) -> list[str]:
     return cells
 
 
-def host_microseconds(workload: Workload, calls: int = 2000) -> float:
+def overheads(workload: Workload, calls: int = 2000) -> str:
+    """What a call costs when there is next to nothing to do."""
     inputs = random_inputs(workload)
     call = with_opgap(workload, inputs, inputs[0])
-    call()
+    on_gpu = microseconds(call)
     start = time.perf_counter()
     for _ in range(calls):
         call()
-    return (time.perf_counter() - start) / calls * 1e6
+    on_host = (time.perf_counter() - start) / calls * 1e6
+    return f"{workload.name}: {on_gpu:.1f} microseconds between the events, {on_host:.0f} on the host"
 
 
 def main() -> None:
@@ -204,7 +206,7 @@ def main() -> None:
         for cells in (header, ["---"] * len(header), *(row(workload, bandwidth) for workload in WORKLOADS)):
             print(f"| {' | '.join(cells)} |")
         for small in Workload("Round", "float32", [(16,)]), nearest("float32", (1, 1, 4, 4), 2):
-            print(f"\nHost time of a warm call, {small.name}: {host_microseconds(small):.0f} microseconds")
+            print(f"\n{overheads(small)}")
 
 
 if __name__ == "__main__":

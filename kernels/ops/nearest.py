@@ -28,8 +28,8 @@ class _Tuning(NamedTuple):
 
 _THREADS = 128
 _TUNINGS = {  # by element size
-    1: _Tuning("u8", 8, 16, 2),
-    2: _Tuning("u16", 8, 6, 2),
+    1: _Tuning("u8", 8, 12, 2),
+    2: _Tuning("u16", 8, 4, 1),
     4: _Tuning("u32", 4, 3, 3),
     8: _Tuning("u64", 2, 3, 3),
     16: _Tuning("uint4", 1, 3, 3),
