@@ -1,0 +1,38 @@
+import shutil
+import sys
+from typing import NamedTuple
+
+import pytest
+from compiled import CHECKOUT
+from hypothesis import settings
+
+from opgap import cli
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A fresh copy of the fixture tree, in a path with a space."""
+    return shutil.copytree(CHECKOUT, tmp_path / "onnx runtime")
+
+
+@pytest.fixture
+def opgap(monkeypatch, capsys):
+    """Runs the command in this process: `opgap("audit", checkout)` gives its status, output and messages."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["opgap", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return Outcome(stopped.value.code, *capsys.readouterr())
+
+    monkeypatch.setattr("gc.set_threshold", lambda *thresholds: None)
+    return run
