@@ -1,0 +1,142 @@
+"""The audit as one self-contained HTML page: a map of operators by opset, and each operator's detail."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from urllib.parse import quote
+
+import jinja2
+
+from opgap.audit import coverage, explain
+from opgap.audit.explain import Step
+from opgap.audit.gaps import SCHEMAS, Effect, Gap, Kind, Missing
+from opgap.audit.report import audit as wording
+from opgap.audit.report.common import Links, numbers, short_types
+from opgap.audit.report.explain import step_notes
+from opgap.audit.run import Audit
+from opgap.page import count
+from opgap.registry.model import ONNX, Registration
+
+STATES = {
+    "served": "served",
+    "types": "served, but lacks types",
+    **{effect.value: text for effect, text in wording.EFFECTS.items()},
+    Effect.UNKNOWN.value: "no kernel, effect unknown",
+    "none": "no kernel, not a gap",
+    "deprecated": "deprecated",
+    "undefined": "not yet defined",
+}
+"""What a cell of the map can show, in the legend's order."""
+
+
+@dataclass(frozen=True)
+class _Bar:
+    """One schema version, across the opsets at which it is the newest."""
+
+    step: Step
+    last: int
+    state: str
+    gap: Gap | None
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class _Row:
+    domain: str
+    op: str
+    gaps: Sequence[Gap]
+    bars: Sequence[_Bar]
+
+
+def render(audit: Audit, links: Links) -> str:
+    """The page. It loads nothing, and whatever came from the source stays text."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("opgap.templates", "html"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "code_spans": re.compile(r"`([^`]+)`").split,
+        "address": lambda url: quote(url, safe=":/#%"),
+        "counted": count,
+        "numbers": numbers,
+        "short_types": short_types,
+        "verdict": wording.verdict_name,
+        "alike": _alike,
+        "one_per_place": _one_per_place,
+        "command": lambda gap: _command(audit, gap),
+    }
+    environment.globals |= {
+        "audit": audit,
+        "links": links,
+        "wording": wording,
+        "coverage": coverage,
+        "states": STATES,
+        "compared": "the schema allows" if audit.against == SCHEMAS else f"{audit.against} has",
+    }
+    rows = _rows(audit)
+    shown = {"undefined", *(bar.state for row in rows for bar in row.bars)}
+    return environment.get_template("page.html.j2").render(
+        rows=rows,
+        legend=[state for state in STATES if state in shown],
+        current=[gap for gap in audit.gaps if not gap.deprecated],
+    )
+
+
+def _rows(audit: Audit) -> list[_Row]:
+    """In the order of their most pressing gaps; those that are newer than the ceiling come last."""
+    gaps: dict[tuple[str, str], list[Gap]] = {}
+    for gap in audit.gaps:
+        gaps.setdefault((gap.domain, gap.op), []).append(gap)
+    gaps |= {operator: [] for operator in audit.operators if operator not in gaps}
+    rows = [_Row(domain, op, found, list(_bars(audit, domain, op, found))) for (domain, op), found in gaps.items()]
+    return sorted(rows, key=lambda row: not row.bars)
+
+
+def _bars(audit: Audit, domain: str, op: str, gaps: Sequence[Gap]) -> Iterator[_Bar]:
+    steps = explain.steps(audit.registry, audit.ceiling, domain, op)
+    ends = [*(step.schema.version - 1 for step in steps[1:]), audit.ceiling.opsets[domain]]
+    for index, step in enumerate(steps):
+        gap = next((gap for gap in gaps if step.schema.version in gap.versions), None)
+        yield _Bar(step, ends[index], _state(step, audit.provider, gap), gap, step_notes(steps, index))
+
+
+def _state(step: Step, provider: str, gap: Gap | None) -> str:
+    has_kernel = bool(step.kernels[provider])
+    if step.schema.deprecated:
+        return "deprecated"
+    if gap is None:
+        return "served" if has_kernel else "none"
+    # A type gap also covers the versions before the provider's first kernel, where no type is served.
+    if gap.kind is Kind.TYPE and has_kernel:
+        return "types"
+    return gap.missing[gap.versions.index(step.schema.version)].effect.value
+
+
+def _alike(gap: Gap) -> list[tuple[list[int], Missing]]:
+    """The runs of versions that lack the same, with the same effect."""
+    runs = groupby(gap.missing, key=lambda missing: replace(missing, version=0))
+    return [([missing.version for missing in run], shared) for shared, run in runs]
+
+
+def _one_per_place(kernels: Sequence[Registration]) -> list[Registration]:
+    """The first kernel of each range in each file: a link for every type would bury the rest."""
+    first: dict[object, Registration] = {}
+    for kernel in kernels:
+        first.setdefault((kernel.versions, kernel.span and kernel.span.file), kernel)
+    return list(first.values())
+
+
+def _command(audit: Audit, gap: Gap) -> str:
+    """What closes a version gap."""
+    opset = audit.ceiling.opsets[ONNX]
+    words = ["opgap", "register", audit.registry.source if audit.registry.tree else "CHECKOUT", gap.op]
+    words += ["--provider", gap.provider] * (gap.provider != "cuda")
+    words += ["--opset", str(opset)] * (opset != audit.registry.opsets[ONNX])
+    words += ["--accept-review"] * (wording.verdict_name(gap) == "review")
+    return shlex.join(words)
