@@ -122,6 +122,7 @@ def test_without_a_cpu_provider_the_effect_is_unknown(tmp_path):
     page = Markup(audit_of(tmp_path, [kernel("cuda", "Round", 11)], ops=["Round"]))
     assert page.states("Round")[-1] == "unknown"
     assert "The source has no cpu provider" in page.text
+    assert "Can fail to load" not in page.text
 
 
 def test_a_detail_gives_reasons_changes_and_source_lines(tmp_path):

@@ -13,7 +13,7 @@ from opgap.audit import coverage, explain
 from opgap.audit.explain import Step
 from opgap.audit.gaps import SCHEMAS, Effect, Gap, Kind, Missing
 from opgap.audit.report import audit as wording
-from opgap.audit.report.common import Links, numbers, short_types
+from opgap.audit.report.common import Links, box_text, numbers, short_types
 from opgap.audit.report.explain import step_notes
 from opgap.audit.run import Audit
 from opgap.page import count
@@ -65,6 +65,7 @@ def render(audit: Audit, links: Links) -> str:
         "address": lambda url: quote(url, safe=":/#%"),
         "counted": count,
         "numbers": numbers,
+        "box_text": box_text,
         "short_types": short_types,
         "verdict": wording.verdict_name,
         "alike": _alike,
