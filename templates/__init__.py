@@ -1,1 +1,31 @@
 """The Jinja templates of everything that opgap writes."""
+
+from pathlib import Path
+
+import jinja2
+
+from opgap.errors import OpgapError
+
+
+class Templates:
+    """The shipped templates. A file at the same path in `folder` takes the place of one."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        shipped = jinja2.PackageLoader(__name__, "")
+        if folder and not (
+            folder.is_dir() and set(jinja2.FileSystemLoader(folder).list_templates()) & set(shipped.list_templates())
+        ):
+            raise OpgapError(f"{folder} overrides no template; it needs a file such as cpp/versioned.j2")
+        own = [jinja2.FileSystemLoader(folder, encoding="utf-8-sig")] if folder else []
+        self._environment = jinja2.Environment(
+            loader=jinja2.ChoiceLoader([*own, shipped]),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+
+    def render(self, name: str, /, **values: object) -> str:
+        try:
+            return self._environment.get_template(name).render(values)
+        except Exception as error:  # A user's template can raise anything.
+            raise OpgapError(f"the template {name} failed: {error}") from error

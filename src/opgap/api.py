@@ -20,8 +20,11 @@ from opgap.registry import ceiling, sources
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import MissingProviderError, Registry, provider_name, select_providers
 from opgap.registry.sources import SourceName
+from opgap.rewrite import register as registering
+from opgap.rewrite.patch import Patch
+from opgap.templates import Templates
 
-__all__ = ["OpgapError", "audit", "diff", "explain", "lint", "registry"]
+__all__ = ["OpgapError", "audit", "diff", "explain", "lint", "register", "registry"]
 
 _CUPY = "cupy"
 
@@ -102,3 +105,20 @@ def diff(
         raise OpgapError(f"{before.source} and {after.source} have no provider in common")
     opsets = {domain: max(version, after.opsets[domain]) for domain, version in before.opsets.items()}
     return compare.compare(before, after, ceiling.choose(opsets, opset))
+
+
+def register(
+    checkout: str | os.PathLike[str],
+    ops: Sequence[str] = (),
+    *,
+    provider: str = "cuda",
+    opset: int | str | None = None,
+    accept_review: bool = False,
+    templates: str | os.PathLike[str] | None = None,
+    flags: Flags | None = None,
+) -> Patch:
+    """The change that closes the version gaps of `ops`, or of every operator. `Patch.write` puts it on disk."""
+    renderer = Templates(Path(templates) if templates else None)
+    return registering.register(
+        Checkout(Path(checkout), flags), provider_name(provider), ops, opset, accept_review, renderer
+    )

@@ -11,6 +11,7 @@ from opgap.cli.audit import audit, explain
 from opgap.cli.conform import conform
 from opgap.cli.lint import lint
 from opgap.cli.output import say
+from opgap.cli.register import register
 from opgap.cli.sources import diff, registry
 from opgap.errors import OpgapError
 
@@ -32,7 +33,7 @@ def _root(
     """Find and close the kernel registration gaps of ONNX Runtime's execution providers."""
 
 
-for _command in (audit, explain, lint, registry, diff, conform):
+for _command in (audit, explain, lint, registry, diff, register, conform):
     app.command()(_command)
 
 

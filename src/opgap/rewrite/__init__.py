@@ -1,0 +1,1 @@
+"""How a gap becomes a change: plan, edit, read back, and hand over."""

@@ -1,0 +1,169 @@
+"""Edits the operator's own files: caps its definitions, and adds one for each new range."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from opgap.cpp.macros import Macro
+from opgap.cpp.source import Source
+from opgap.edits import Edit, apply, indentation, line_end
+from opgap.registry.checkout.mentions import Mention, Role
+from opgap.registry.checkout.provider import Provider
+from opgap.rewrite.calls import Written, anchor, continued
+from opgap.rewrite.constraints import Retyping
+from opgap.rewrite.plan import Plan, Range, ShapeError
+from opgap.rewrite.twins import Twins
+from opgap.templates import Templates
+
+
+@dataclass
+class _Anchor:
+    """A call in which the version is written, and the definitions that come from it."""
+
+    call: Written
+    source: Source
+    inside: Macro | None
+    """The `#define` that holds the call."""
+    definitions: list[Mention] = field(default_factory=list)
+
+    @property
+    def end(self) -> int:
+        """After the call's semicolon, if it has one."""
+        return self.call.span.end + self.source.text.startswith(";", self.call.span.end)
+
+
+@dataclass
+class DefinitionEdits:
+    """Edits inside a `#define` are kept apart, as its backslashes are lined up once all of them are made."""
+
+    plain: list[Edit] = field(default_factory=list)
+    in_macros: list[tuple[Macro, Edit]] = field(default_factory=list)
+
+
+def extended(plan: Plan, provider: Provider, role: Role) -> list[Mention]:
+    """The mentions of the kernels that a plan extends, in every build. A kernel that no table lists is left alone."""
+    return [
+        mention
+        for mention in provider.mentions
+        if mention.role is role
+        and plan.extends(mention.domain, mention.op, mention.since, mention.until)
+        and provider.named(mention.class_name, Role.DEFINITION)
+    ]
+
+
+def ranges_of(plan: Plan, provider: Provider, mention: Mention) -> list[Range]:
+    """The new ranges that still allow the types of this kernel."""
+    kernel = provider.registration(provider.named(mention.class_name, Role.DEFINITION)[0])
+    return [new for new in plan.ranges if plan.carried(kernel, new)]
+
+
+def definition_edits(plan: Plan, provider: Provider, templates: Templates, together: Sequence[Plan]) -> DefinitionEdits:
+    edits = DefinitionEdits()
+    for run in _runs(_anchors(plan, provider)):
+        added: dict[Range, list[str]] = defaultdict(list)
+        changes = []
+        for one in run:
+            _require_unshared(one, plan, provider, together)
+            twins = Twins(plan.op, one.definitions[0].site.macros, templates, defines=True)
+            wanted = {new for definition in one.definitions for new in ranges_of(plan, provider, definition)}
+            capped, new_calls = _calls(one.call, [new for new in plan.ranges if new in wanted], plan, twins)
+            changes.append(Edit(one.source.path, one.call.span.start, one.call.span.end, capped))
+            for new, text in new_calls.items():
+                added[new].append(text + ";" * (one.end > one.call.span.end))
+            edits.plain += twins.definitions
+        changes.append(_insertion(run[-1], [text for new in plan.ranges for text in added[new]]))
+        if macro := run[0].inside:
+            edits.in_macros += [(macro, change) for change in changes]
+        else:
+            edits.plain += changes
+    return edits
+
+
+def _anchors(plan: Plan, provider: Provider) -> list[_Anchor]:
+    anchors: dict[Written, _Anchor] = {}
+    for definition in extended(plan, provider, Role.DEFINITION):
+        written, call = anchor(definition)
+        source = call.name.source
+        macros = (outer.macro for outer in call.chain() if outer.macro and outer.macro.source is source)
+        inside = next((macro for macro in macros if macro.start < call.name.start < macro.end), None)
+        anchors.setdefault(written, _Anchor(written, source, inside)).definitions.append(definition)
+    listed = [one for one in anchors.values() if any(map(provider.entries, one.definitions))]
+    return sorted(listed, key=lambda one: one.call.span)
+
+
+def _runs(anchors: Iterable[_Anchor]) -> list[list[_Anchor]]:
+    """Calls on consecutive lines, one for each type, are extended as a block."""
+    runs: list[list[_Anchor]] = []
+    for one in anchors:
+        last = runs[-1][-1] if runs else None
+        if (
+            last
+            and last.source is one.source
+            and re.fullmatch(r"[ \t\\\r]*\n[ \t]*", one.source.code[last.end : one.call.span.start])
+        ):
+            runs[-1].append(one)
+        else:
+            runs.append([one])
+    return runs
+
+
+def _require_unshared(one: _Anchor, plan: Plan, provider: Provider, together: Sequence[Plan]) -> None:
+    """A version inside a macro, or in a call that registers several operators, is theirs too."""
+    version = one.definitions[0].argument("since")[0]
+    alike = {other.op for other in together if list(map(str, other.ranges)) == list(map(str, plan.ranges))}
+    for other in provider.mentions:
+        if other.role is Role.DEFINITION and other.op not in alike and other.argument("since")[0] == version:
+            raise ShapeError(
+                one.call.span, f"this version is also that of {other.op}, which does not get the same ranges"
+            )
+
+
+def _calls(call: Written, ranges: Sequence[Range], plan: Plan, twins: Twins) -> tuple[str, dict[Range, str]]:
+    """What takes the call's place, and the call for each new range. The code that the macro expands to besides its
+    kernels must appear once: it moves to the newest range if the call is open, and otherwise stays.
+    """
+    is_open = call.versions[1] is None
+    if is_open and not ranges and twins.expand(call.text(), call.versions).rest:
+        ranges = plan.ranges[-1:]
+    new_calls = {}
+    for new in ranges:
+        write = twins.moved if is_open and new is ranges[-1] else twins.alone
+        new_calls[new] = write(
+            call, (str(new.since), None if new.until is None else str(new.until)), Retyping(plan, new)
+        )
+    kept = twins.alone(call, (call.versions[0], str(plan.cap))) if is_open else call.text()
+    return kept, new_calls
+
+
+def _insertion(last: _Anchor, calls: Sequence[str]) -> Edit:
+    text = last.source.text
+    indent = indentation(text, last.call.span.start) or "  " * bool(last.inside)
+    separator = "\n\n" if "\n" in last.call.text() and not last.inside else "\n"
+    position = line_end(text, last.end)
+    if last.inside or last.source.code[last.end : position].strip() or "/*" in text[last.end : position]:
+        position = last.end
+    return Edit(last.source.path, position, position, "".join(separator + indent + call for call in calls))
+
+
+def macro_edits(in_macros: Iterable[tuple[Macro, Edit]], renames: Mapping[tuple[str, str], str]) -> Iterator[Edit]:
+    """One edit for each `#define` that changes."""
+    grouped = defaultdict(list)
+    for macro, edit in in_macros:
+        grouped[macro].append(edit)
+    for macro, edits in grouped.items():
+        text, path = macro.source.text, macro.source.path
+        end = line_end(text, macro.end)
+        old = text[macro.start : end]
+        new = apply(old, edits, macro.start).replace(macro.name, renames.get((path, macro.name), macro.name), 1)
+        yield Edit(path, macro.start, end, continued(new, old))
+
+
+def outdated_names(in_macros: Iterable[tuple[Macro, Edit]], plan: Plan) -> dict[tuple[str, str], str]:
+    """A file's own macro that has the old version in its name now covers more. By file and name, its new name."""
+    names = {}
+    for macro in {macro for macro, _ in in_macros if macro.source.path.endswith(".cc")}:
+        name = re.sub(rf"(?<!SINCE)(?<!\d)(?<!_TO)_(?=V?{plan.base.version}$)", "_SINCE_", macro.name)
+        if name != macro.name and name not in macro.source.text:
+            names[macro.source.path, macro.name] = name
+    return names

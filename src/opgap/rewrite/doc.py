@@ -1,0 +1,64 @@
+"""Edits docs/OperatorKernels.md into what ONNX Runtime's generator would print."""
+
+import re
+from collections.abc import Sequence
+
+from opgap.edits import Edit, line_end
+from opgap.registry import table
+from opgap.registry.ceiling import Ceiling
+from opgap.registry.checkout.conventions import KERNEL_TABLE_FILE
+from opgap.registry.checkout.reader import Checkout
+from opgap.registry.model import NHWC, Registration
+from opgap.templates import Templates
+
+
+def row_edit(
+    checkout: Checkout, provider: str, domain: str, op: str, ceiling: Ceiling, templates: Templates
+) -> Edit | None:
+    """Make one operator's rows those of the checkout's source. None if the rows cannot be known or placed."""
+    section = [row for row in checkout.documented if (row.provider, row.domain) == (provider, domain)]
+    kernels = [kernel for kernel in checkout.provider(provider).kernels if (kernel.domain, kernel.op) == (domain, op)]
+    if not section or checkout.flags or any(kernel.unresolved for kernel in kernels):
+        return None
+    text = checkout.tree.read(KERNEL_TABLE_FILE) or ""
+    written = [row.span for row in section if row.op == op and row.span]
+    parameters = text[written[0].start : written[0].end].split("|")[2] if written else _parameters(domain, op, ceiling)
+    if parameters is None:
+        return None
+    rows = _rows(op, parameters, [row for row in table.merge(kernels) if row.types], templates)
+    if written:
+        end = written[-1].end if rows else text.find("\n", written[-1].end) + 1
+        return Edit(KERNEL_TABLE_FILE, written[0].start, end, "\n".join(rows))
+    spans = [row.span for row in section if row.op < op and row.span]
+    assert section[0].span
+    end = spans[-1].end if spans else line_end(text, section[0].span.start - 1)
+    return Edit(KERNEL_TABLE_FILE, end, end, "".join(f"\n{row}" for row in rows))
+
+
+def _rows(op: str, parameters: str, rows: Sequence[Registration], templates: Templates) -> list[str]:
+    return [
+        templates.render(
+            "doc_row.j2",
+            op="" if index else op,
+            parameters="" if index else parameters,
+            since=row.since,
+            until=row.until,
+            types=[(name, sorted(map(_runtime_spelling, types))) for name, types in sorted(row.types.items())],
+        )
+        for index, row in enumerate(rows)
+    ]
+
+
+def _runtime_spelling(name: str) -> str:
+    return re.sub(r", (\w+)", r",tensor(\1)", name)
+
+
+def _parameters(domain: str, op: str, ceiling: Ceiling) -> str | None:
+    """Every signature that the operator has had. Those of the runtime's own operators are in its C++ schemas."""
+    signatures = {
+        "<br> ".join(
+            f"*{side}* {p.name}:**{p.type}**" for side, listed in (("in", s.inputs), ("out", s.outputs)) for p in listed
+        )
+        for s in ([] if domain == NHWC else ceiling.history(domain, op))
+    }
+    return "<br><br>or<br><br>".join(sorted(signatures)) or None

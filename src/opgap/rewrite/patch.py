@@ -1,0 +1,130 @@
+"""Turns plans into the changed files of a checkout, and keeps only what reads back as planned."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opgap import edits
+from opgap.cpp.source import SourceError
+from opgap.edits import Edit, FileChange
+from opgap.errors import OpgapError
+from opgap.registry.ceiling import Ceiling
+from opgap.registry.checkout.conventions import KERNEL_TABLE_FILE
+from opgap.registry.checkout.mentions import Role
+from opgap.registry.checkout.reader import Checkout
+from opgap.rewrite import definitions, doc, tables, verify
+from opgap.rewrite.plan import Declined, Plan, ShapeError
+from opgap.templates import Templates
+from opgap.tree import Tree
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A change to a checkout that has been read back and found as planned. Nothing is on disk before `write`."""
+
+    root: Path
+    provider: str
+    plans: tuple[Plan, ...]
+    files: Mapping[str, FileChange]
+    declined: tuple[Declined, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def diff(self) -> bytes:
+        return edits.unified_diff(self.files)
+
+    def write(self) -> None:
+        """Change all the files, or none."""
+        if self.files:
+            edits.write_all(self.root, self.files)
+
+
+def make_patch(
+    checkout: Checkout, provider: str, plans: Sequence[Plan], ceiling: Ceiling, templates: Templates
+) -> Patch:
+    """A plan that cannot be written, or that reads back differently, is declined; the rest go ahead."""
+    declined: list[Declined] = []
+    while plans:
+        texts, refused = _source_texts(checkout, provider, plans, templates)
+        if not refused:
+            patched = checkout.patched(texts)
+            refused = _misread(checkout, patched, provider, plans, ceiling)
+        if not refused:
+            rows, notes = _doc_edits(patched, provider, plans, ceiling, templates)
+            files = changes(checkout.tree, texts | edited(checkout.tree, rows))
+            return Patch(checkout.root, provider, tuple(plans), files, tuple(declined), tuple(notes))
+        declined += refused
+        plans = [plan for plan in plans if all(plan.op != one.op for one in refused)]
+    return Patch(checkout.root, provider, (), {}, tuple(declined))
+
+
+def edited(tree: Tree, all_edits: Iterable[Edit]) -> dict[str, str]:
+    """The new text of each file that has edits."""
+    by_file = defaultdict(list)
+    for edit in all_edits:
+        by_file[edit.file].append(edit)
+    return {path: edits.apply(tree.read(path) or "", own) for path, own in by_file.items()}
+
+
+def changes(tree: Tree, texts: Mapping[str, str]) -> dict[str, FileChange]:
+    return {path: FileChange(tree.read(path), text) for path, text in sorted(texts.items()) if text != tree.read(path)}
+
+
+def _source_texts(
+    checkout: Checkout, name: str, plans: Sequence[Plan], templates: Templates
+) -> tuple[dict[str, str], list[Declined]]:
+    provider = checkout.provider(name)
+    found: list[Edit] = []
+    in_macros, items, refused = [], [], []
+    renames: dict[tuple[str, str], str] = {}
+    for plan in plans:
+        try:
+            defined = {mention.span for mention in definitions.extended(plan, provider, Role.DEFINITION)}
+            if other := next((kernel for kernel in plan.kernels if kernel.span not in defined), None):
+                raise ShapeError(other.span, "it is registered by a function, not by a macro")
+            own = definitions.definition_edits(plan, provider, templates, plans)
+            caps, added = tables.item_edits(plan, provider, templates)
+        except (ShapeError, SourceError) as error:
+            reason = error.message if isinstance(error, SourceError) else error
+            refused.append(Declined(plan.op, (f"opgap cannot edit this registration: {reason}.",), error.span))
+            continue
+        found += [*own.plain, *caps]
+        in_macros += own.in_macros
+        items += added
+        renames |= definitions.outdated_names(own.in_macros, plan)
+    if refused:
+        return {}, refused
+    found += [*definitions.macro_edits(in_macros, renames), *tables.placement_edits(items, provider, templates)]
+    texts = edited(checkout.tree, found)
+    for (path, old), new in renames.items():
+        texts[path] = re.sub(rf"\b{old}\b", new, texts[path])
+    return texts, []
+
+
+def _misread(
+    before: Checkout, after: Checkout, provider: str, plans: Sequence[Plan], ceiling: Ceiling
+) -> list[Declined]:
+    try:
+        faults = list(verify.checkout_faults(before, after, provider, plans, ceiling))
+    except SourceError as error:
+        raise OpgapError(f"the patched source cannot be read back, so nothing was changed: {error}") from error
+    refused = [
+        Declined(plan.op, tuple(f"Read back, {text}." for text in list(own)[:3]), plan.gap.span)
+        for plan in plans
+        if (own := dict.fromkeys(text for op, text in faults if op == plan.op))
+    ]
+    if faults and not refused:
+        raise OpgapError(f"nothing was changed, as {faults[0][1]}")
+    return refused
+
+
+def _doc_edits(
+    patched: Checkout, provider: str, plans: Sequence[Plan], ceiling: Ceiling, templates: Templates
+) -> tuple[list[Edit], list[str]]:
+    documented = {(row.domain, row.op) for row in patched.documented if row.provider == provider}
+    operators = dict.fromkeys((kernel.domain, kernel.op) for plan in plans for kernel in plan.kernels)
+    rows = {key: doc.row_edit(patched, provider, *key, ceiling, templates) for key in operators if key in documented}
+    unknown = [op for (_, op), edit in rows.items() if edit is None]
+    note = f"Regenerate {KERNEL_TABLE_FILE}: the types of {', '.join(unknown)} in its build are not known."
+    return list(filter(None, rows.values())), [note] if unknown else []
