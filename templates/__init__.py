@@ -1,6 +1,6 @@
 """The Jinja templates of everything that opgap writes."""
 
-from pathlib import Path
+import os
 
 import jinja2
 
@@ -10,13 +10,11 @@ from opgap.errors import OpgapError
 class Templates:
     """The shipped templates. A file at the same path in `folder` takes the place of one."""
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         shipped = jinja2.PackageLoader(__name__, "")
-        if folder and not (
-            folder.is_dir() and set(jinja2.FileSystemLoader(folder).list_templates()) & set(shipped.list_templates())
-        ):
-            raise OpgapError(f"{folder} overrides no template; it needs a file such as cpp/versioned.j2")
         own = [jinja2.FileSystemLoader(folder, encoding="utf-8-sig")] if folder else []
+        if own and not set(own[0].list_templates()) & set(shipped.list_templates()):
+            raise OpgapError(f"{folder} overrides no template; it needs a file such as cpp/versioned.j2")
         self._environment = jinja2.Environment(
             loader=jinja2.ChoiceLoader([*own, shipped]),
             undefined=jinja2.StrictUndefined,

@@ -20,11 +20,12 @@ from opgap.registry import ceiling, sources
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import MissingProviderError, Registry, provider_name, select_providers
 from opgap.registry.sources import SourceName
+from opgap.rewrite import fix as fixing
 from opgap.rewrite import register as registering
 from opgap.rewrite.patch import Patch
 from opgap.templates import Templates
 
-__all__ = ["OpgapError", "audit", "diff", "explain", "lint", "register", "registry"]
+__all__ = ["OpgapError", "audit", "diff", "explain", "fix", "lint", "register", "registry"]
 
 _CUPY = "cupy"
 
@@ -88,6 +89,19 @@ def lint(
     return linting.lint(opened, ceiling.choose(opened.ceiling[0], opset), names)
 
 
+def fix(
+    checkout: str | os.PathLike[str],
+    *,
+    providers: Sequence[str] = (),
+    opset: int | str | None = None,
+    templates: str | os.PathLike[str] | None = None,
+    flags: Flags | None = None,
+) -> tuple[list[linting.Finding], linting.Lint]:
+    """Repair on disk the mechanical findings of `lint`. Returns those repaired, and the lint of what remains."""
+    found = lint(checkout, providers=providers, opset=opset, flags=flags)
+    return fixing.fix(found, ceiling.choose(found.checkout.ceiling[0], opset), Templates(templates))
+
+
 def diff(
     old: SourceName,
     new: SourceName,
@@ -114,11 +128,12 @@ def register(
     provider: str = "cuda",
     opset: int | str | None = None,
     accept_review: bool = False,
+    tests: bool = True,
     templates: str | os.PathLike[str] | None = None,
     flags: Flags | None = None,
 ) -> Patch:
     """The change that closes the version gaps of `ops`, or of every operator. `Patch.write` puts it on disk."""
-    renderer = Templates(Path(templates) if templates else None)
-    return registering.register(
-        Checkout(Path(checkout), flags), provider_name(provider), ops, opset, accept_review, renderer
+    request = registering.Request(
+        provider_name(provider), ops, opset, accept_review, tests, Templates(templates), flags
     )
+    return registering.register(Path(checkout), request)

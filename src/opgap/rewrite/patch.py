@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opgap import edits
@@ -30,6 +30,14 @@ class Patch:
     files: Mapping[str, FileChange]
     declined: tuple[Declined, ...] = ()
     notes: tuple[str, ...] = ()
+    tests: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The names of the tests that the patch adds, by operator."""
+    _make: Callable[[Sequence[Plan]], "Patch"] | None = field(default=None, repr=False, compare=False)
+
+    def only(self, ops: Collection[str]) -> "Patch":
+        """The patch for some of the operators. Ask for it before the checkout changes."""
+        assert self._make
+        return replace(self._make([plan for plan in self.plans if plan.op in ops]), _make=self._make)
 
     def diff(self) -> bytes:
         return edits.unified_diff(self.files)
@@ -41,7 +49,7 @@ class Patch:
 
 
 def make_patch(
-    checkout: Checkout, provider: str, plans: Sequence[Plan], ceiling: Ceiling, templates: Templates
+    checkout: Checkout, provider: str, plans: Sequence[Plan], ceiling: Ceiling, templates: Templates, tests: bool
 ) -> Patch:
     """A plan that cannot be written, or that reads back differently, is declined; the rest go ahead."""
     declined: list[Declined] = []

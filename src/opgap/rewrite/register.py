@@ -1,35 +1,53 @@
 """`opgap register`: from the names of operators to a verified patch."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 from opgap.audit import run
-from opgap.audit.gaps import SCHEMAS
+from opgap.audit.gaps import CPU, SCHEMAS
 from opgap.errors import OpgapError
 from opgap.registry import ceiling
-from opgap.registry.checkout.reader import Checkout
+from opgap.registry.checkout.reader import Checkout, Flags
+from opgap.rewrite import cupy_table
 from opgap.rewrite.patch import Patch, make_patch
 from opgap.rewrite.plan import select
 from opgap.templates import Templates
+from opgap.tree import Tree
 
 
-def register(
-    checkout: Checkout,
-    provider: str,
-    ops: Sequence[str],
-    opset: int | str | None,
-    accept_review: bool,
-    templates: Templates,
-) -> Patch:
-    """With no `ops`, every version gap."""
-    with_cpu = ["cpu"] * ("cpu" in checkout.folders)
-    if provider in checkout.folders:
-        checkout.provider(provider)
-    registry = checkout.registry([provider, *with_cpu])
-    if provider not in checkout.folders:
-        raise OpgapError(f"the registrations of {provider} are not in a form that opgap reads from source")
-    limit = ceiling.choose(registry.opsets, opset)
-    audit = run.audit(registry, limit, provider, SCHEMAS, ops)
-    plans, declined, remarks = select(audit, bool(ops), accept_review)
-    patch = make_patch(checkout, provider, plans, limit, templates)
-    return replace(patch, declined=(*declined, *patch.declined), notes=(*audit.notes, *remarks, *patch.notes))
+@dataclass(frozen=True)
+class Request:
+    provider: str
+    ops: Sequence[str]
+    """With none, every version gap."""
+    opset: int | str | None
+    accept_review: bool
+    tests: bool
+    templates: Templates
+    flags: Flags | None
+
+
+def register(root: Path, request: Request) -> Patch:
+    provider, templates = request.provider, request.templates
+    if provider == cupy_table.PROVIDER:
+        tree = Tree(root)
+        registry = cupy_table.read(tree)
+        limit = ceiling.choose(registry.opsets, request.opset)
+        make = partial(cupy_table.make_patch, tree, templates=templates)
+    else:
+        checkout = Checkout(root, request.flags)
+        if provider in checkout.folders:
+            checkout.provider(provider)  # Read here, not in a second process: the edits need its every token.
+        registry = checkout.registry([provider, *[CPU] * (CPU in checkout.folders)])
+        if provider not in checkout.folders:
+            raise OpgapError(f"the registrations of {provider} are not in a form that opgap reads from source")
+        limit = ceiling.choose(registry.opsets, request.opset)
+        make = partial(make_patch, checkout, provider, ceiling=limit, templates=templates, tests=request.tests)
+    audit = run.audit(registry, limit, provider, SCHEMAS, request.ops)
+    plans, declined, remarks = select(audit, bool(request.ops), request.accept_review)
+    patch = make(plans)
+    return replace(
+        patch, declined=(*declined, *patch.declined), notes=(*audit.notes, *remarks, *patch.notes), _make=make
+    )

@@ -42,6 +42,11 @@ class Item:
         return self.mention.site.source
 
     @property
+    def is_alone(self) -> bool:
+        """Its macro names no other kernel."""
+        return sum(bool(token.call) for token in self.mention.site.output) == 1
+
+    @property
     def stop(self) -> int:
         return self.end + len(self.terminator)
 
@@ -68,7 +73,7 @@ def item_edits(plan: Plan, provider: Provider, templates: Templates) -> tuple[li
             continue
         call, _ = anchor(mention)
         item, text = item_of(mention), mention.site.source.text
-        if call.span != mention.span or sum(bool(token.call) for token in mention.site.output) > 1:
+        if call.span != mention.span or not item.is_alone:
             raise ShapeError(
                 mention.span, f"its {mention.role} is made by a macro that holds the version or other kernels"
             )
