@@ -1,8 +1,8 @@
 """What a planner sees of a call, and what it returns. Planners touch no GPU, so their results can be cached."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,8 @@ class Operand(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     byte_strides: tuple[int, ...]
+    is_packed: bool = False
+    """A `PackedArray`. Its strides are those that it would have with a byte for each element."""
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -37,8 +39,20 @@ class Call:
     """Every attribute of the schema: as given, else its default, else None."""
 
 
-Plan = Callable[..., DeviceArray]
-"""Takes the arrays that `Call.operands` describes, and returns the output."""
+class Plan(Protocol):
+    """Computes an output of a known shape and type."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __call__(self, *inputs: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+        """Takes the CuPy arrays behind `Call.operands`, and returns `out` or else a new tensor.
+
+        `out` is contiguous, aligned to 16 bytes and apart from the inputs. For a packed output it is the bytes.
+        """
 
 
 def normal_axes(axes: Iterable[int], rank: int, *, allow_negative: bool = True) -> tuple[int, ...]:

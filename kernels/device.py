@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opgap.errors import OpgapError
+from opgap.kernels.dlpack import Float8AsBytes
 from opgap.kernels.errors import UnavailableError
 
 DeviceArray = Any
@@ -71,8 +72,8 @@ def is_on_device(value: object) -> bool:
     return locate is not None and locate()[0] not in _DLPACK_HOST_MEMORY
 
 
-def borrow(value: object) -> DeviceArray:
-    """A CuPy array over the memory of any array on the current GPU."""
+def borrow(value: object, gpu: int | None = None) -> DeviceArray:
+    """A CuPy array over the memory of any array on the current GPU, whose number the caller may know already."""
     library = cupy()
     if isinstance(value, library.ndarray):
         array = value
@@ -80,12 +81,32 @@ def borrow(value: object) -> DeviceArray:
         raise OpgapError(f"expected an array on the GPU, not a host value of type {type(value).__name__}")
     else:
         try:
-            array = library.from_dlpack(value)
-        except (BufferError, RuntimeError, TypeError) as error:
+            array = _from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
             raise OpgapError(f"cannot share an array through DLPack: {error}") from error
-    if array.size and array.data.device_id != (current := library.cuda.runtime.getDevice()):
+    current = library.cuda.runtime.getDevice() if gpu is None else gpu
+    if array.data.device_id != current and array.size:
         raise OpgapError(f"an array is on GPU {array.data.device_id}, but the current GPU is {current}")
     return array
+
+
+def _from_dlpack(value: object) -> DeviceArray:
+    library = cupy()
+    try:
+        return library.from_dlpack(value)
+    except TypeError:
+        relabelled = Float8AsBytes(value)
+        octets = library.from_dlpack(relabelled)
+        return library.ndarray(octets.shape, relabelled.dtype or octets.dtype, octets.data, octets.strides)
+
+
+def is_contiguous(array: DeviceArray) -> bool:
+    step = array.dtype.itemsize
+    for size, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
+        if size > 1 and stride != step:
+            return not array.size
+        step *= size
+    return True
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
@@ -107,10 +128,3 @@ def download(array: DeviceArray) -> NDArray[Any]:
     """Waits for the current stream."""
     host: NDArray[Any] = array.get()
     return host
-
-
-def realign(array: DeviceArray) -> DeviceArray:
-    """A contiguous copy made byte by byte, for an array whose elements the GPU cannot address whole."""
-    library = cupy()
-    octets = library.ndarray((*array.shape, array.dtype.itemsize), np.uint8, array.data, (*array.strides, 1))
-    return library.ndarray(array.shape, array.dtype, octets.copy().data)

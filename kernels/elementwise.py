@@ -7,7 +7,7 @@ import numpy as np
 
 from opgap.kernels.call import Operand, Plan
 from opgap.kernels.launch import Kernel, Launch, element_count, index_bits, no_launch, structure
-from opgap.kernels.layout import Strided, ceil_div, extent_fields, layout_fields, merged, span
+from opgap.kernels.layout import ceil_div, span, strided_fields
 
 FLOAT_FORMATS = {"float16": "Float16", "bfloat16": "BFloat16", "float32": "Float32", "float64": "Float64"}
 """The types of cuda/floats.cuh."""
@@ -31,11 +31,10 @@ def plan(kernel: Kernel, operands: Sequence[Operand], shape: tuple[int, ...], dt
     bits = index_bits(max(count + per_block, *(span(operand.shape, operand.strides) for operand in operands)))
     fields = [count]
     for operand in operands:
-        axes = merged(_broadcast(operand, shape)) or [Strided(1, 0)]
-        fields += layout_fields([[*extent_fields(axis.size, bits), axis.stride] for axis in axes])
+        fields += strided_fields(shape, _broadcast(operand, shape), bits)
     return Launch(kernel, bits, ceil_div(count, per_block), _THREADS, structure(fields), shape, dtype)
 
 
-def _broadcast(operand: Operand, shape: tuple[int, ...]) -> list[Strided]:
+def _broadcast(operand: Operand, shape: tuple[int, ...]) -> list[int]:
     strides = [stride if size > 1 else 0 for size, stride in zip(operand.shape, operand.strides, strict=True)]
-    return list(map(Strided, shape, [0] * (len(shape) - len(strides)) + strides))
+    return [0] * (len(shape) - len(strides)) + strides

@@ -12,8 +12,9 @@ from opgap.errors import OpgapError
 from opgap.kernels import device
 from opgap.kernels.arguments import tensor_type
 from opgap.kernels.device import DeviceArray
-from opgap.kernels.dispatch import naming, run
+from opgap.kernels.dispatch import name_in, run
 from opgap.kernels.errors import UnsupportedError
+from opgap.kernels.packed import PACKED_BITS, PackedArray
 from opgap.kernels.selection import require_kernel, resolve
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import Schema
@@ -43,6 +44,8 @@ def step(node: onnx.NodeProto, opset: int) -> Step:
     bound = zip(schema.inputs, node.input, strict=False)
     data = frozenset(name for parameter, name in bound if name and parameter.name not in operator.host_inputs)
     attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+    if reserved := sorted(attributes.keys() & {"opset", "out"}):
+        raise OpgapError(f"a {node.op_type} node has no attribute {reserved[0]!r}")
     return Step(schema, tuple(node.input), data, attributes, node.output[0])
 
 
@@ -62,7 +65,11 @@ def check_names(steps: Iterable[Step], given: Iterable[str], outputs: Iterable[s
 def uploaded(steps: Iterable[Step], host: Mapping[str, NDArray[Any]]) -> dict[str, DeviceArray]:
     """Device copies of the values that a step takes as data. Strings stay behind, for `evaluate` to refuse."""
     wanted = {name for each in steps for name in each.data} & host.keys()
-    return {name: device.upload(host[name]) for name in wanted if tensor_type(host[name].dtype) != "tensor(string)"}
+    return {name: _upload(host[name]) for name in wanted if tensor_type(host[name].dtype) != "tensor(string)"}
+
+
+def _upload(array: NDArray[Any]) -> DeviceArray:
+    return PackedArray.from_numpy(array) if array.dtype in PACKED_BITS else device.upload(array)
 
 
 def evaluate(
@@ -87,6 +94,9 @@ def _run(node: Step, host: Mapping[str, NDArray[Any]], on_device: Mapping[str, D
     if node.data - on_device.keys():
         # A string cannot reach the device, so `run` would blame its place instead of its type.
         padded = (value for _, value in zip_longest(node.schema.inputs, inputs))
-        with naming(node.schema):
+        try:
             require_kernel(node.schema, [None if value is None else tensor_type(value.dtype) for value in padded])
-    return run(node.schema.op, *inputs, opset=node.schema.version, **node.attributes)
+        except OpgapError as error:
+            name_in(error, node.schema)
+            raise
+    return run(node.schema.op, *inputs, opset=node.schema.version, out=None, **node.attributes)

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opgap.errors import OpgapError
-from opgap.kernels import device
+from opgap.kernels import device, packed
 from opgap.kernels.call import Plan
 from opgap.kernels.device import DeviceArray
 
 INDEX_BITS = (32, 64)
 NARROW_LIMIT = 2**31
+PLANS_KEPT = 4096
 
 # More than a GPU holds, and few enough that no grid has too many blocks.
 _MAX_ELEMENTS = 2**38 - 128
@@ -69,12 +70,27 @@ class Launch:
     def _function(self) -> Callable[..., None]:
         return device.load(self.kernel.file, self.kernel.names)[INDEX_BITS.index(self.bits)]
 
-    def __call__(self, *inputs: DeviceArray) -> DeviceArray:
-        output = device.empty(self.shape, self.dtype)
-        self._function((self.blocks,), (self.threads,), (output, *inputs, self.parameters))
-        return output
+    def __call__(self, *inputs: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+        if out is None:
+            out = new_output(self.shape, self.dtype)
+        self._function((self.blocks,), (self.threads,), (packed.storage(out), *inputs, self.parameters))
+        return out
+
+
+@dataclass(frozen=True)
+class _NoLaunch:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __call__(self, *_inputs: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+        return new_output(self.shape, self.dtype) if out is None else out
 
 
 def no_launch(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Plan:
     """The plan for an output with no elements."""
-    return lambda *_inputs: device.empty(shape, dtype)
+    return _NoLaunch(shape, dtype)
+
+
+def new_output(shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+    """Kernels write the types below a byte packed."""
+    return packed.empty(shape, dtype) if dtype in packed.PACKED_BITS else device.empty(shape, dtype)

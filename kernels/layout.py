@@ -1,5 +1,6 @@
 """The host half of cuda/layout.cuh: simplify the axes of an input, and encode them."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -47,3 +48,13 @@ def layout_fields(axes: Sequence[list[int]]) -> list[int]:
         raise UnsupportedError(f"more than {MAX_AXES} axes remain after merging the contiguous ones")
     padding = [0] * len(axes[0]) * (MAX_AXES - len(axes))
     return [len(axes), *(field for axis in reversed(axes) for field in axis), *padding]
+
+
+def strided_fields(shape: Sequence[int], strides: Sequence[int], bits: int) -> list[int]:
+    """A `Layout<StridedAxis>`."""
+    axes = merged(map(Strided, shape, strides)) or [Strided(1, 0)]
+    return layout_fields([[*extent_fields(axis.size, bits), axis.stride] for axis in axes])
+
+
+def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -55,6 +55,11 @@ template <class Axis> struct Layout {
     return source;
   }
 
+  template <class Index> __device__ __forceinline__ Source<Index> source(Index position) const {
+    const Index column = axes[0].extent.take(position);
+    return source_at(axes[0], column) + row_source<0>(position);
+  }
+
   // The sources of N consecutive outputs, the first of which is at `column` of `row`.
   template <int N, class Index>
   __device__ __forceinline__ void walk(Index row, Index column, Source<Index> base, Source<Index> (&sources)[N]) const {

@@ -7,11 +7,11 @@ from functools import cache
 import host_cupy
 import pytest
 
-from opgap.kernels import UnavailableError, device, dispatch, launch
+from opgap.kernels import UnavailableError, copying, device, dispatch, launch
 
 
 def forget_device():
-    for cached in (device.cupy, device.load, dispatch._plan):
+    for cached in (device.cupy, device.load, dispatch._plan, copying._launch):
         cached.cache_clear()
 
 

@@ -12,7 +12,7 @@ import pytest
 from kernel_arrays import assert_same_bits
 from kernel_samples import every_sample
 
-from opgap.kernels import device, run
+from opgap.kernels import copying, device, run
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +39,8 @@ def modules(fresh_device, monkeypatch):
     monkeypatch.setattr(host_cupy, "RawModule", record)
     for registration, _, inputs, attributes in every_sample(device.upload):
         run(registration.op, *inputs, opset=registration.since, **attributes)
+    for word in "u1", "u2", "u4", "u8":
+        copying.contiguous_copy(device.upload(np.ones(1, word)))
     return requests
 
 
