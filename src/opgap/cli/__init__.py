@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from opgap.cli.audit import audit, explain
+from opgap.cli.bench import bench
 from opgap.cli.conform import conform
 from opgap.cli.lint import lint
 from opgap.cli.output import say
@@ -33,7 +34,7 @@ def _root(
     """Find and close the kernel registration gaps of ONNX Runtime's execution providers."""
 
 
-for _command in (audit, explain, lint, registry, diff, register, conform):
+for _command in (audit, explain, lint, registry, diff, register, conform, bench):
     app.command()(_command)
 
 

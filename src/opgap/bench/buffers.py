@@ -1,0 +1,55 @@
+"""A workload's tensors in GPU memory. A buffer is a flat CuPy array of bytes, which every library can borrow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opgap.bench import tensors
+from opgap.bench.nodes import Workload
+from opgap.bench.tensors import Positions, Tensor
+from opgap.kernels import device
+from opgap.kernels.device import DeviceArray
+
+# NaN in every floating type, and no bool.
+_POISON = 0xFF
+
+
+@dataclass(frozen=True)
+class Buffers:
+    inputs: Sequence[DeviceArray]
+    output: DeviceArray
+
+
+def allocate(workload: Workload, cache_bytes: int = 0) -> list[Buffers]:
+    """Enough copies of the data that the inputs alone, and the outputs alone, fill a cache twice."""
+    smaller = min(sum(tensor.nbytes for tensor in workload.inputs), workload.output.nbytes)
+    inputs = [filled(tensor) for tensor in workload.inputs]
+    return [
+        Buffers([each.copy() for each in inputs], device.cupy().empty(workload.output.nbytes, np.uint8))
+        for _ in range(1 + 2 * cache_bytes // smaller)
+    ]
+
+
+def filled(tensor: Tensor) -> DeviceArray:
+    """Only one period crosses the bus; the GPU doubles it until the buffer is full."""
+    buffer, period = device.cupy().empty(tensor.nbytes, np.uint8), tensors.period_bytes(tensor)
+    done = len(period)
+    buffer[:done] = device.cupy().asarray(period)
+    while more := min(done, tensor.nbytes - done):
+        buffer[done : done + more] = buffer[:more]
+        done += more
+    return buffer
+
+
+def poison(buffer: DeviceArray) -> None:
+    buffer.fill(_POISON)
+
+
+def read(buffer: DeviceArray, tensor: Tensor, positions: Positions) -> NDArray[Any]:
+    """The elements at flat positions. Waits for the current stream."""
+    cupy = device.cupy()
+    octets = buffer.take(cupy.asarray(tensors.byte_offsets(tensor, positions)))
+    return tensors.decode(tensor, positions, cupy.asnumpy(octets))

@@ -1,0 +1,98 @@
+"""Check, then time, each workload on each runner."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from importlib.metadata import version
+
+from opgap.bench import buffers, precompile, reference, runners, timing, workloads
+from opgap.bench.buffers import Buffers
+from opgap.bench.floor import traffic
+from opgap.bench.nodes import Workload
+from opgap.bench.results import OPGAP, Report, Row, Status, Timing
+from opgap.bench.runners import own
+from opgap.bench.runners.runner import Runner
+from opgap.kernels import UnavailableError, UnsupportedError, device
+
+_REASON_LENGTH = 200
+
+
+def bench(
+    ops: Iterable[str] = (),
+    *,
+    sets: Iterable[str] = (),
+    names: Iterable[str] = (),
+    peers: Iterable[str] | None = None,
+    progress: Callable[[str], None] = lambda _message: None,
+) -> Report:
+    """Time opgap's kernels on the current GPU, beside the memory floor and their peers, after checking each result.
+
+    `ops`, `sets` ("standard", "varied") and `names` narrow the workloads; a name matches those that have all its
+    words. `peers` are among "ort", "torch", "compile" and "cupy"; None means whichever are installed. `progress`
+    is told of each step.
+
+    Raises `OpgapError` for an unknown name or a requested peer that cannot run, and `UnavailableError` without
+    CuPy or a GPU. A wrong result raises nothing: see `Report.failed`.
+    """
+    selected = workloads.select(ops, sets, names)
+    wanted = runners.named(peers)
+    cupy = device.cupy()
+    card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())
+    with ExitStack() as stack:
+        stack.enter_context(cupy.cuda.Stream())
+        progress("loading the libraries and compiling")
+        with precompile.in_processes(wanted, [workload for _, workload in selected]):
+            present, absent = runners.start(wanted, stack, required=peers is not None)
+            precompile.in_threads(present.values(), [workload for _, workload in selected])
+        bandwidth, empty = timing.copy_bandwidth(), timing.empty_kernel_microseconds()
+        rows = []
+        for number, (set_name, workload) in enumerate(selected, 1):
+            progress(f"{number}/{len(selected)} {workload.name}")
+            moved, timings = traffic(workload), _timings(workload, present, card["l2CacheSize"])
+            rows.append(Row(workload.name, workload.op, set_name, moved, 1e6 * moved / bandwidth, timings))
+        host = _host_times({row.op for row in rows if row.timings[OPGAP].status is Status.TIMED})
+    cuda = cupy.cuda.runtime.runtimeGetVersion()
+    versions = {OPGAP: version("opgap"), "CUDA": f"{cuda // 1000}.{cuda % 1000 // 10}"}
+    versions |= {runner.library: runner.version for runner in present.values()}
+    return Report(card["name"].decode(), versions, bandwidth, empty, tuple(present), absent, tuple(rows), host)
+
+
+def _timings(workload: Workload, present: Mapping[str, Runner], cache_bytes: int) -> dict[str, Timing]:
+    device.cupy().get_default_memory_pool().free_all_blocks()  # The peers have allocators of their own.
+    copies, sample = buffers.allocate(workload, cache_bytes), reference.sample(workload)
+    return {name: _timing(workload, runner, copies, sample, peer=name != OPGAP) for name, runner in present.items()}
+
+
+def _timing(
+    workload: Workload, runner: Runner, copies: Sequence[Buffers], sample: reference.Sample, *, peer: bool
+) -> Timing:
+    try:
+        calls = runner.calls(workload, copies)
+        buffers.poison(copies[0].output)
+        output = runner.octets(calls[0](), copies[0])
+        if output.size != workload.output.nbytes:
+            return Timing(Status.DIFFERS, reason=f"{output.size} bytes of output, expected {workload.output.nbytes}")
+        actual = buffers.read(output, workload.output, sample.positions)
+        if wrong := reference.difference(workload, sample, actual, peer=peer):
+            return Timing(Status.DIFFERS, reason=wrong)
+        batch = timing.gpu_time(calls)
+    except UnavailableError:
+        raise
+    except UnsupportedError as error:
+        return Timing(Status.UNSUPPORTED, reason=_brief(str(error)))
+    except Exception as error:  # Whatever a runner throws costs one cell, not the report.
+        return Timing(Status.ERROR, reason=_brief(f"{type(error).__name__}: {error}"))
+    caveat = None if batch.queued else "the call waits for the GPU, so its time includes gaps left by the host"
+    return Timing(Status.TIMED, batch.microseconds, caveat)
+
+
+def _host_times(ops: set[str]) -> dict[str, float]:
+    return {
+        small.op: timing.host_microseconds(own.call(small, buffers.allocate(small)[0], allocating=True))
+        for small in workloads.SMALL
+        if small.op in ops
+    }
+
+
+def _brief(message: str) -> str:
+    line = " ".join(message.split())
+    return line if len(line) <= _REASON_LENGTH else f"{line[:_REASON_LENGTH]}..."

@@ -1,0 +1,75 @@
+"""Compile on every core before anything is timed. An error here is left for the measurement to meet and report."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
+
+from opgap.bench import buffers, runners, workloads
+from opgap.bench.nodes import Workload
+from opgap.bench.runners.runner import Runner
+from opgap.kernels import device
+
+# A worker holds a workload and its temporaries; threads and processes work at the same time.
+_BYTES_PER_WORKER = 5 * 2**30
+_WORKLOADS_PER_PROCESS = 2
+_WORKER = f"import sys; from {__name__} import work; work(int(sys.argv[1]), sys.argv[2:])"
+
+
+def in_threads(present: Iterable[Runner], selected: Sequence[Workload]) -> None:
+    """For the runners that use NVRTC, which releases the GIL."""
+    cuda, compiling = device.cupy().cuda, [runner for runner in present if runner.uses_nvrtc]
+    gpu = cuda.runtime.getDevice()
+
+    def compile_one(workload: Workload) -> None:
+        with device.on_gpu(gpu):
+            for runner in compiling:
+                _run_once(runner, workload)
+
+    with ThreadPoolExecutor(max(_workers(), 1)) as pool:
+        list(pool.map(compile_one, selected))
+    cuda.runtime.deviceSynchronize()
+    device.cupy().get_default_memory_pool().free_all_blocks()
+
+
+@contextmanager
+def in_processes(wanted: Collection[str], selected: Sequence[Workload]) -> Iterator[None]:
+    """Fill torch.compile's disk cache while the block runs, and wait for that to finish."""
+    count = min(_workers(), len(selected) // _WORKLOADS_PER_PROCESS)
+    if "compile" not in wanted or count < 2 or not find_spec("torch"):
+        count = 0
+    command = [sys.executable, "-P", "-c", _WORKER, str(device.cupy().cuda.runtime.getDevice())]
+    with ExitStack() as stack:
+        processes = []
+        for number in range(count):
+            share = [workload.name for workload in selected[number::count]]
+            process = subprocess.Popen(command + share, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            processes.append(stack.enter_context(process))
+            stack.callback(process.kill)
+        yield
+        for process in processes:
+            process.wait()
+
+
+def work(gpu: int, names: Collection[str]) -> None:
+    """The body of one process."""
+    with device.on_gpu(gpu), device.cupy().cuda.Stream(), ExitStack() as stack:
+        present, _ = runners.start(["compile"], stack, required=True)
+        for _, workload in workloads.select((), (), ()):
+            if workload.name in names:
+                _run_once(present["compile"], workload)
+
+
+def _workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, int(device.cupy().cuda.Device().mem_info[0]) // _BYTES_PER_WORKER)
+
+
+def _run_once(runner: Runner, workload: Workload) -> None:
+    with suppress(Exception):
+        (call,) = runner.calls(workload, buffers.allocate(workload))
+        call()
+        device.cupy().cuda.get_current_stream().synchronize()

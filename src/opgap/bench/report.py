@@ -1,0 +1,50 @@
+"""A benchmark report as a page."""
+
+from opgap.bench.results import OPGAP, Report, Row, Status
+from opgap.bench.runners import label
+from opgap.page import Cell, Heading, Items, Page, Table, Text
+
+
+def page(report: Report) -> Page:
+    blocks: list[Heading | Items | Table | Cell] = [
+        f"Microseconds of GPU time per call, with the ratio to the floor in brackets. {setting(report)} "
+        f"An empty kernel measures {report.empty_kernel_microseconds:.1f}."
+    ]
+    for name in report.sets:
+        rows: list[list[Cell]] = [
+            [row.name, f"{row.floor_microseconds:.1f}", *(_cell(row, runner) for runner in report.runners)]
+            for row in report.rows(name)
+        ]
+        rows.append(["geometric mean, times the floor", "1", *(mean(report, each, name) for each in report.runners)])
+        columns = ["workload", "floor", *map(label, report.runners)]
+        blocks += [Heading(f"{name.capitalize()} workloads"), Table(columns, rows)]
+    if report.host_microseconds:
+        times = ", ".join(f"{op} {taken:.0f}" for op, taken in report.host_microseconds.items())
+        blocks.append(f"Microseconds of host time for a warm call of opgap on a small tensor: {times}.")
+    notes: list[list[Cell]] = [[f"{label(peer)} did not run: {why}"] for peer, why in report.absent.items()]
+    notes += [
+        [f"{label(runner)}, {row.name}: {timing.reason}"]
+        for runner in report.runners
+        for row in report.workloads
+        if (timing := row.timings[runner]).reason
+    ]
+    return [*blocks, Heading("Notes"), Items(notes)] if notes else blocks
+
+
+def setting(report: Report) -> str:
+    versions = ", ".join(f"{library} {version}" for library, version in report.versions.items())
+    return f"{report.card}, copying {report.bytes_per_second / 1e12:.2f} TB/s; {versions}."
+
+
+def mean(report: Report, runner: str, set: str) -> str:
+    """Says when a mean leaves workloads out, because it then compares with no other."""
+    ratio, timed = report.mean(runner, set)
+    total = len(report.rows(set))
+    return "none" if ratio is None else f"{ratio:.2f}" + (f" ({timed} of {total})" if timed < total else "")
+
+
+def _cell(row: Row, runner: str) -> Cell:
+    timing = row.timings[runner]
+    if timing.status is Status.TIMED:
+        return f"{timing.microseconds:.1f} ({row.ratio(runner):.2f})"
+    return Text(timing.status, "red" if runner == OPGAP and timing.status is not Status.UNSUPPORTED else "dim")

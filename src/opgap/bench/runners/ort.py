@@ -1,0 +1,74 @@
+"""ONNX Runtime's CUDA provider, with its inputs and output bound to GPU memory."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
+from functools import partial
+from typing import Any
+
+import onnx
+
+from opgap.bench import nodes
+from opgap.bench.buffers import Buffers
+from opgap.bench.nodes import Workload
+from opgap.bench.runners.runner import Runner
+from opgap.bench.tensors import Tensor
+from opgap.bench.timing import Call
+from opgap.errors import OpgapError
+from opgap.kernels import UnsupportedError, device
+from opgap.kernels.device import DeviceArray
+
+_PROVIDER = "CUDAExecutionProvider"
+_ONLY_FATAL = 4
+
+
+def start(_stack: ExitStack) -> Runner:
+    import onnxruntime
+
+    if _PROVIDER not in onnxruntime.get_available_providers():
+        raise OpgapError("the installed onnxruntime has no CUDA provider; install onnxruntime-gpu")
+    with redirect_stdout(sys.stderr):
+        onnxruntime.preload_dlls()
+    return Runner("ONNX Runtime", onnxruntime.__version__, _calls)
+
+
+def _calls(workload: Workload, copies: Sequence[Buffers]) -> list[Call]:
+    import onnxruntime
+
+    session, options = _session(workload), onnxruntime.RunOptions()
+    options.log_severity_level = _ONLY_FATAL
+    options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+    calls: list[Call] = []
+    for buffers in copies:
+        binding = session.io_binding()
+        for declared, tensor, buffer in zip(session.get_inputs(), workload.inputs, buffers.inputs, strict=True):
+            binding.bind_input(declared.name, *_place(tensor, buffer))
+        binding.bind_output("y", *_place(workload.output, buffers.output))
+        calls.append(partial(session.run_with_iobinding, binding, options))
+    return calls
+
+
+def _session(workload: Workload) -> Any:
+    import onnxruntime
+
+    cuda, options = device.cupy().cuda, onnxruntime.SessionOptions()
+    options.log_severity_level = _ONLY_FATAL
+    options.intra_op_num_threads = 1
+    # A node that the CUDA provider does not take is then an error, never a silent run on the CPU.
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    settings = {"device_id": cuda.runtime.getDevice(), "user_compute_stream": str(cuda.get_current_stream().ptr)}
+    model = nodes.model(workload).SerializeToString()
+    try:
+        session = onnxruntime.InferenceSession(model, options, [(_PROVIDER, settings)], enable_fallback=False)
+    except Exception as error:  # Its errors share no base class.
+        if "fallback to CPU EP" in str(error) or "NOT_IMPLEMENTED" in str(error):
+            raise UnsupportedError("the CUDA provider does not take this node") from error
+        raise
+    if session.get_providers()[0] != _PROVIDER:
+        raise OpgapError("the CUDA provider did not load")
+    return session
+
+
+def _place(tensor: Tensor, buffer: DeviceArray) -> tuple[object, ...]:
+    element = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype)
+    return "cuda", buffer.data.device_id, element, tensor.shape, buffer.data.ptr

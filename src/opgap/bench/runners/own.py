@@ -1,0 +1,35 @@
+"""opgap's kernels, through their public interface."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from opgap.bench.buffers import Buffers
+from opgap.bench.nodes import OPSET, Workload
+from opgap.bench.runners.runner import Runner
+from opgap.bench.tensors import Tensor
+from opgap.bench.timing import Call
+from opgap.kernels import PackedArray, device, run
+from opgap.kernels.device import DeviceArray
+
+
+def start(_stack: ExitStack) -> Runner:
+    def calls(workload: Workload, copies: Sequence[Buffers]) -> list[Call]:
+        return [call(workload, buffers) for buffers in copies]
+
+    return Runner("CuPy", device.cupy().__version__, calls, uses_nvrtc=True)
+
+
+def call(workload: Workload, buffers: Buffers, *, allocating: bool = False) -> Call:
+    inputs = list(map(_typed, workload.inputs, buffers.inputs))
+    if workload.scales:
+        inputs += [None, list(workload.scales)]
+    out = None if allocating else _typed(workload.output, buffers.output)
+    return partial(run, workload.op, *inputs, opset=OPSET, out=out, **workload.attributes)
+
+
+def _typed(tensor: Tensor, buffer: DeviceArray) -> Any:
+    if tensor.packed:
+        return PackedArray(buffer, tensor.shape, tensor.dtype)
+    return device.cupy().ndarray(tensor.shape, tensor.dtype, buffer.data)
