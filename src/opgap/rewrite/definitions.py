@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from opgap.cpp.macros import Macro
@@ -33,14 +33,6 @@ class _Anchor:
         return self.call.span.end + self.source.text.startswith(";", self.call.span.end)
 
 
-@dataclass
-class DefinitionEdits:
-    """Edits inside a `#define` are kept apart, as its backslashes are lined up once all of them are made."""
-
-    plain: list[Edit] = field(default_factory=list)
-    in_macros: list[tuple[Macro, Edit]] = field(default_factory=list)
-
-
 def extended(plan: Plan, provider: Provider, role: Role) -> list[Mention]:
     """The mentions of the kernels that a plan extends, in every build. A kernel that no table lists is left alone."""
     return [
@@ -58,25 +50,22 @@ def ranges_of(plan: Plan, provider: Provider, mention: Mention) -> list[Range]:
     return [new for new in plan.ranges if plan.carried(kernel, new)]
 
 
-def definition_edits(plan: Plan, provider: Provider, templates: Templates, together: Sequence[Plan]) -> DefinitionEdits:
-    edits = DefinitionEdits()
+def definition_edits(plan: Plan, provider: Provider, templates: Templates, together: Sequence[Plan]) -> list[Edit]:
+    """Edits inside a `#define` still need `continue_macros`, once those of all plans are known."""
+    edits = []
     for run in _runs(_anchors(plan, provider)):
         added: dict[Range, list[str]] = defaultdict(list)
-        changes = []
         for one in run:
             _require_unshared(one, plan, provider, together)
             twins = Twins(plan.op, one.definitions[0].site.macros, templates, defines=True)
             wanted = {new for definition in one.definitions for new in ranges_of(plan, provider, definition)}
             capped, new_calls = _calls(one.call, [new for new in plan.ranges if new in wanted], plan, twins)
-            changes.append(Edit(one.source.path, one.call.span.start, one.call.span.end, capped))
+            edits.append(Edit(one.source.path, one.call.span.start, one.call.span.end, capped))
             for new, text in new_calls.items():
                 added[new].append(text + ";" * (one.end > one.call.span.end))
-            edits.plain += twins.definitions
-        changes.append(_insertion(run[-1], [text for new in plan.ranges for text in added[new]]))
-        if macro := run[0].inside:
-            edits.in_macros += [(macro, change) for change in changes]
-        else:
-            edits.plain += changes
+            edits += twins.definitions
+        edits.append(_insertion(run[-1], [text for new in plan.ranges for text in added[new]]))
+        edits += _renames(run[0].inside, plan) if run[0].inside else []
     return edits
 
 
@@ -146,24 +135,24 @@ def _insertion(last: _Anchor, calls: Sequence[str]) -> Edit:
     return Edit(last.source.path, position, position, "".join(separator + indent + call for call in calls))
 
 
-def macro_edits(in_macros: Iterable[tuple[Macro, Edit]], renames: Mapping[tuple[str, str], str]) -> Iterator[Edit]:
-    """One edit for each `#define` that changes."""
-    grouped = defaultdict(list)
-    for macro, edit in in_macros:
-        grouped[macro].append(edit)
-    for macro, edits in grouped.items():
-        text, path = macro.source.text, macro.source.path
-        end = line_end(text, macro.end)
-        old = text[macro.start : end]
-        new = apply(old, edits, macro.start).replace(macro.name, renames.get((path, macro.name), macro.name), 1)
-        yield Edit(path, macro.start, end, continued(new, old))
+def _renames(macro: Macro, plan: Plan) -> Iterator[Edit]:
+    """A file's own macro whose name ends in the old version now covers more, and its name should say so."""
+    source = macro.source
+    name = re.sub(rf"(?<!SINCE)(?<!\d)(?<!_TO)_(?=V?{plan.base.version}$)", "_SINCE_", macro.name)
+    if source.path.endswith(".cc") and name not in source.text:
+        for use in re.finditer(rf"\b{macro.name}\b", source.text):
+            yield Edit(source.path, use.start(), use.end(), name)
 
 
-def outdated_names(in_macros: Iterable[tuple[Macro, Edit]], plan: Plan) -> dict[tuple[str, str], str]:
-    """A file's own macro that has the old version in its name now covers more. By file and name, its new name."""
-    names = {}
-    for macro in {macro for macro, _ in in_macros if macro.source.path.endswith(".cc")}:
-        name = re.sub(rf"(?<!SINCE)(?<!\d)(?<!_TO)_(?=V?{plan.base.version}$)", "_SINCE_", macro.name)
-        if name != macro.name and name not in macro.source.text:
-            names[macro.source.path, macro.name] = name
-    return names
+def continue_macros(source: Source, edits: Sequence[Edit]) -> Iterator[Edit]:
+    """The edits to a file, with those inside each `#define` made one that gives it its backslashes again."""
+    remaining = list(edits)
+    for start, end in source.directives():
+        end = line_end(source.text, end)
+        # A new macro is inserted at the end of an old one, and is complete.
+        inside = [edit for edit in remaining if start < edit.start <= end and not edit.text.startswith("\n\n")]
+        if inside:
+            remaining = [edit for edit in remaining if edit not in inside]
+            old = source.text[start:end]
+            yield Edit(source.path, start, end, continued(apply(old, inside, start), old))
+    yield from remaining

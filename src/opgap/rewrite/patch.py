@@ -1,13 +1,12 @@
 """Turns plans into the changed files of a checkout, and keeps only what reads back as planned."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opgap import edits
-from opgap.cpp.source import SourceError
+from opgap.cpp.source import Source, SourceError
 from opgap.edits import Edit, FileChange
 from opgap.errors import OpgapError
 from opgap.registry.ceiling import Ceiling
@@ -72,7 +71,12 @@ def edited(tree: Tree, all_edits: Iterable[Edit]) -> dict[str, str]:
     by_file = defaultdict(list)
     for edit in all_edits:
         by_file[edit.file].append(edit)
-    return {path: edits.apply(tree.read(path) or "", own) for path, own in by_file.items()}
+    texts = {}
+    for path, own in by_file.items():
+        text = tree.read(path) or ""
+        is_cpp = path != KERNEL_TABLE_FILE
+        texts[path] = edits.apply(text, definitions.continue_macros(Source(path, text), own) if is_cpp else own)
+    return texts
 
 
 def changes(tree: Tree, texts: Mapping[str, str]) -> dict[str, FileChange]:
@@ -84,8 +88,7 @@ def _source_texts(
 ) -> tuple[dict[str, str], list[Declined]]:
     provider = checkout.provider(name)
     found: list[Edit] = []
-    in_macros, items, refused = [], [], []
-    renames: dict[tuple[str, str], str] = {}
+    items, refused = [], []
     for plan in plans:
         try:
             defined = {mention.span for mention in definitions.extended(plan, provider, Role.DEFINITION)}
@@ -97,17 +100,12 @@ def _source_texts(
             reason = error.message if isinstance(error, SourceError) else error
             refused.append(Declined(plan.op, (f"opgap cannot edit this registration: {reason}.",), error.span))
             continue
-        found += [*own.plain, *caps]
-        in_macros += own.in_macros
+        found += [*own, *caps]
         items += added
-        renames |= definitions.outdated_names(own.in_macros, plan)
     if refused:
         return {}, refused
-    found += [*definitions.macro_edits(in_macros, renames), *tables.placement_edits(items, provider, templates)]
-    texts = edited(checkout.tree, found)
-    for (path, old), new in renames.items():
-        texts[path] = re.sub(rf"\b{old}\b", new, texts[path])
-    return texts, []
+    found += tables.placement_edits(items, provider, templates)
+    return edited(checkout.tree, found), []
 
 
 def _misread(

@@ -54,7 +54,12 @@ class Plan:
 
     def renames(self, names: Iterable[str], new: Range) -> dict[str, str]:
         """For each constraint that a kernel names in the new range, the old name whose types it takes."""
-        sources = constraint_sources(self.base, new.schema)
+        # An argument that shares no type with its old self, like Dropout's mask at 10, takes none of the old types.
+        sources = {
+            target: source
+            for target, source in constraint_sources(self.base, new.schema).items()
+            if self.base.constraints[source] & new.schema.constraints[target]
+        }
         parameters = {parameter.name: parameter.type for parameter in (*self.base.outputs, *self.base.inputs)}
         renamed = {}
         for name in names:
@@ -139,9 +144,17 @@ def select(audit: Audit, named: bool, accept_review: bool) -> tuple[list[Plan], 
                 declined.append(Declined(op, (*gap.verdict.reasons, "--accept-review registers it anyway."), gap.span))
             else:
                 remarks.append(f"{op} is left for review: {gap.verdict.reasons[0]}")
+        elif barren := _barren(plan := _plan(audit, gap)):
+            declined.append(
+                Declined(op, (f"{barren.since} allows none of the types that it is registered for.",), gap.span)
+            )
         else:
-            plans.append(_plan(audit, gap))
+            plans.append(plan)
     return plans, declined, remarks
+
+
+def _barren(plan: Plan) -> Range | None:
+    return next((new for new in plan.ranges if not any(plan.carried(kernel, new) for kernel in plan.kernels)), None)
 
 
 def _plan(audit: Audit, gap: Gap) -> Plan:

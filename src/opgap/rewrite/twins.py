@@ -135,7 +135,7 @@ class Twins:
             given = [*_arguments(call.before), *_arguments(call.after)]
             values = dict(zip(others, given, strict=True)) | dict(zip(new, versions, strict=True))
             return re.sub(r"\w+", lambda word: values.get(word[0]) or word[0], texts[0])
-        name = self._twin_name(macro.name, versions, retyping)
+        name = self._twin_name(macro, versions, retyping)
         signature = [*others[:index], *filter(None, new), *others[index:]]
         text = self.templates.render(
             "cpp/macro.j2",
@@ -161,7 +161,8 @@ class Twins:
         lines = [text + ";" * source.text.startswith(";", one.span.end) for one, text in zip(inner, texts, strict=True)]
         return f"\n{indentation(source.text, inner[-1].span.start) or '  '}".join(lines)
 
-    def _twin_name(self, name: str, versions: Versions, retyping: Retyping | None) -> str:
+    def _twin_name(self, macro: Macro, versions: Versions, retyping: Retyping | None) -> str:
+        name = macro.name
         if versions[1] and "VERSIONED" in name:
             name += "_RANGE"
         elif versions[1]:
@@ -169,7 +170,7 @@ class Twins:
         else:
             name = re.sub(r"_VERSIONED|VERSIONED_", "", name, count=1)
         if retyping:
-            name += f"_{self.op.upper()}_{retyping.renamed_at}"
+            name += f"_{'SINCE' if self.op in macro.words else self.op.upper()}_{retyping.renamed_at}"
         while name in self.macros:
             name += "_ONLY"
         return name

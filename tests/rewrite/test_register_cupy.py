@@ -1,0 +1,49 @@
+"""The CuPy provider's own table, extended by the same plan."""
+
+import runpy
+from importlib.resources import files
+
+import pytest
+
+from opgap import api
+from opgap.kernels.registrations import registrations
+from opgap.rewrite import cupy_table
+from opgap.tree import Tree
+
+SHIPPED = (files("opgap.kernels") / "registrations.py").read_text()
+
+
+def source_tree(root, text):
+    (root / "kernels").mkdir()
+    (root / "kernels/registrations.py").write_text(text)
+    return root / "kernels/registrations.py"
+
+
+def with_table(*entries):
+    return f"{SHIPPED}\n_TABLE = (\n" + "".join(f"    {entry},\n" for entry in entries) + ")\n"
+
+
+def test_parsing_the_table_gives_what_running_it_gives(tmp_path):
+    source_tree(tmp_path, SHIPPED)
+    assert cupy_table.read(Tree(tmp_path)).kernels == registrations()
+
+
+def test_versioned_and_unversioned_entries_are_written(tmp_path):
+    file = source_tree(tmp_path, with_table('_unversioned("Squeeze", 23, T=FLOATS)'))
+    api.register(tmp_path, provider="cupy", opset=25).write()
+    entries = '_versioned("Squeeze", 23, 23, T=FLOATS)', '_versioned("Squeeze", 24, 24, T=FLOATS)'
+    assert file.read_text() == with_table(*entries, '_unversioned("Squeeze", 25, T=FLOATS)')
+
+
+def test_constraints_are_renamed_and_forbidden_types_dropped(tmp_path):
+    file = source_tree(tmp_path, with_table('_unversioned("QuantizeLinear", 21, T1=FLOATS, T2=_tensors("int8"))'))
+    api.register(tmp_path, provider="cupy", opset=23, accept_review=True).write()
+    floats = {"tensor(float)", "tensor(float16)"}
+    assert runpy.run_path(file)["registrations"]()[-1].types == {"T1": floats, "T2": floats, "T3": {"tensor(int8)"}}
+
+
+@pytest.mark.parametrize("text", ["_TABLE = (", with_table("make()"), with_table('_unversioned("Round", 11, T=f())')])
+def test_a_table_that_cannot_be_read_is_an_error(tmp_path, text):
+    source_tree(tmp_path, text)
+    with pytest.raises(api.OpgapError, match=r"registrations\.py"):
+        api.register(tmp_path, provider="cupy")
