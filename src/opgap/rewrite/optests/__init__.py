@@ -1,0 +1,98 @@
+"""The C++ OpTester cases that go into a registration patch."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+
+from opgap.edits import Edit
+from opgap.errors import OpgapError
+from opgap.registry.checkout.reader import Checkout
+from opgap.rewrite.optests import places, values
+from opgap.rewrite.optests.choice import choose
+from opgap.rewrite.optests.examples import Example
+from opgap.rewrite.optests.harness import Harness, harness
+from opgap.rewrite.optests.places import Place
+from opgap.rewrite.plan import Plan
+from opgap.templates import Templates
+
+
+@dataclass(frozen=True)
+class OpTests:
+    edits: list[Edit] = field(default_factory=list)
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Each operator's tests, as gtest's `Suite.Name`."""
+    notes: list[str] = field(default_factory=list)
+    """What has no test, and why."""
+
+
+def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templates: Templates) -> OpTests:
+    """Tests for every version that `plans` register, which fail if the node leaves the provider."""
+    if not plans:
+        return OpTests()
+    try:
+        support, texts = harness(checkout, provider), places.read_tests(checkout.tree)
+    except OpgapError as error:
+        return OpTests(notes=[f"No tests were written: {error}."])
+    result = OpTests()
+    for plan in plans:
+        try:
+            place = places.place(checkout.tree, texts, plan.op)
+        except OpgapError as error:
+            result.notes.append(f"{plan.op} has no test, as its test file cannot be read: {error}.")
+            continue
+        tests = {}
+        for schema, label, example in choose(plan, provider, partial(values.writable, support)):
+            if example:
+                name, text = _test(example, label, support, place, texts, templates)
+                tests[f"{place.suite}.{name}"] = text
+            else:
+                what = f" of `{label}`" if label else ""
+                result.notes.append(
+                    f"{plan.op}-{schema.version} has no test{what}: opgap has no small case that {provider} is known"
+                    " to serve."
+                )
+        if tests:
+            result.names[plan.op] = tuple(tests)
+        if new := list(filter(None, tests.values())):
+            result.edits.extend(_edits(place, new, checkout.tree.read(place.file), templates))
+    return result
+
+
+def _test(
+    example: Example, label: str, support: Harness, place: Place, texts: Mapping[str, str], templates: Templates
+) -> tuple[str, str | None]:
+    """A name that no other test has, and the test's text; None if the file has this very test."""
+    schema = example.schema
+    words = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", label))
+    stem = "_".join(filter(None, (schema.op, f"Opset{schema.version}", words, support.provider)))
+    render = partial(
+        templates.render,
+        "tests/case.j2",
+        suite=place.suite,
+        schema=schema,
+        harness=support,
+        attributes=values.attributes(example),
+        inputs=values.inputs(example),
+        outputs=values.outputs(example),
+        bounds=example.sample.bounds,
+    )
+    names = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
+    while True:
+        text = render(name=(name := next(names))).strip()
+        if not places.is_taken(texts, place.suite, name):
+            return name, text
+        if "".join(text.split()) in "".join(texts.get(place.file, "").split()):
+            return name, None
+
+
+def _edits(place: Place, tests: Sequence[str], before: str | None, templates: Templates) -> list[Edit]:
+    lines = templates.render("tests/includes.j2", code="\n".join(tests)).splitlines()
+    includes = [line for line in lines if line and re.split(r'[/"<]', line[:-1])[-1] not in place.included]
+    body = templates.render("tests/block.j2", tests=tests, in_namespace=place.in_namespace)
+    if not before:
+        return [Edit(place.file, 0, 0, templates.render("tests/file.j2", includes=includes, body=body))]
+    # One edit for each line, so that operators which share a file add it once.
+    added = [Edit(place.file, place.includes_end, place.includes_end, f"{line}\n") for line in includes]
+    return [*added, Edit(place.file, place.offset, place.offset, body)]

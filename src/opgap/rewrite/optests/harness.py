@@ -1,0 +1,53 @@
+"""What a checkout's test support offers: its age decides how a test can insist on one provider."""
+
+import re
+from dataclasses import dataclass
+
+from opgap.cpp.source import blank_comments
+from opgap.errors import OpgapError
+from opgap.registry.checkout.reader import Checkout
+from opgap.registry.model import ONNX
+
+TESTS_FOLDER = "onnxruntime/test/providers"
+_TESTER_FILE = f"{TESTS_FOLDER}/provider_test_utils.h"
+_FACTORIES_FILE = "onnxruntime/test/util/include/default_providers.h"
+_OPTIONS_FILE = "include/onnxruntime/core/session/onnxruntime_session_options_config_keys.h"
+_REGISTRY_FILE = "include/onnxruntime/core/framework/kernel_registry.h"
+_USUAL_FACTORIES = ("Cpu", "Cuda", "WebGpu", "Cann")
+"""For a partial checkout that lacks the file which declares them."""
+_FIRST_OPSET_WITH_PARSER = 15
+
+
+@dataclass(frozen=True)
+class Harness:
+    provider: str
+    """As it is spelled in Default...ExecutionProvider()."""
+    forbids_fallback: bool
+    """The session has an option that forbids the CPU fallback."""
+    lists_kernels: bool
+    """Any build can list a registry's kernels. Older ones can only look a node up."""
+    has_edges: bool
+    """An omitted input is an AddOptionalInputEdge, no longer an AddMissingOptionalInput."""
+    parses_graphs: bool
+    """The pinned onnx reads its text format."""
+
+
+def harness(checkout: Checkout, provider: str) -> Harness:
+    """Raises OpgapError if OpTester cannot run this provider here."""
+    tester, factories, options, registry = (
+        blank_comments(checkout.tree.read(path) or "")
+        for path in (_TESTER_FILE, _FACTORIES_FILE, _OPTIONS_FILE, _REGISTRY_FILE)
+    )
+    if not checkout.tree.has(_TESTER_FILE):
+        raise OpgapError(f"the checkout has no {_TESTER_FILE}")
+    names = re.findall(r"\bDefault(\w+)ExecutionProvider\s*\(", factories, re.ASCII) or _USUAL_FACTORIES
+    name = next((name for name in names if name.lower() == provider.replace("_", "")), None)
+    if name is None:
+        raise OpgapError(f"OpTester cannot run {provider}, which has no Default...ExecutionProvider()")
+    return Harness(
+        provider=name,
+        forbids_fallback="kOrtSessionOptionsDisableCPUEPFallback" in options,
+        lists_kernels=not re.search(r"#\s*if.*PYBIND.*\n[^#;]*GetKernelCreateMap", registry),
+        has_edges="AddMissingOptionalInput" not in tester,
+        parses_graphs=checkout.ceiling[0][ONNX] >= _FIRST_OPSET_WITH_PARSER,
+    )

@@ -1,0 +1,120 @@
+"""An example as the plain values that templates/tests spell in C++."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+import onnx.printer
+
+from opgap.registry.schemas import Parameter
+from opgap.rewrite.optests.examples import Example, parameter
+from opgap.rewrite.optests.harness import Harness
+from opgap.rewrite.optests.samples import Array, attribute_value, element
+
+_WRITABLE = re.compile(r"bool|string|double|b?float(16)?|u?int(2|4|8|16|32|64)|float8e(4m3fn|5m2)(uz|fnuz)?|float4e2m1")
+_PLAIN_TEXT = re.compile(r"[\w .,:+-]*", re.ASCII)
+_EXACT_DECIMALS = 4
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    """Empty for an omitted input or output."""
+    type: str
+    dims: tuple[int, ...] = ()
+    values: tuple[str, ...] = ()
+    """The shortest decimals that give the same numbers back, or `nan`, `inf` and `-inf`."""
+    inexact: bool = False
+    """It holds results of floating-point arithmetic, which hardware may round differently."""
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    kind: str
+    """`int`, `float`, `string`, their plurals, `tensor` or `graph`."""
+    value: Tensor | list[str]
+    """A graph is the lines of its text format."""
+
+
+def writable(harness: Harness, example: Example) -> bool:
+    """Whether every value has a literal."""
+    arrays = list(example.arrays.values())
+    for attribute in example.sample.node.attribute:
+        if attribute.type == attribute.GRAPH:
+            if not harness.parses_graphs:
+                return False
+        elif (array := _array(attribute)) is None or element(array) not in ("float", "int32", "int64", "string"):
+            return False
+        else:
+            arrays.append(array)
+    return all(map(_has_literals, arrays))
+
+
+def inputs(example: Example) -> list[Tensor]:
+    return _arguments(example, list(example.sample.node.input), example.schema.inputs)
+
+
+def outputs(example: Example) -> list[Tensor]:
+    return _arguments(example, list(example.sample.node.output), example.schema.outputs)
+
+
+def attributes(example: Example) -> list[Attribute]:
+    return [
+        Attribute(
+            attribute.name,
+            attribute.AttributeType.Name(attribute.type).lower(),
+            _lines(attribute.g) if (array := _array(attribute)) is None else _tensor(attribute.name, array),
+        )
+        for attribute in example.sample.node.attribute
+    ]
+
+
+def _arguments(example: Example, names: list[str], parameters: tuple[Parameter, ...]) -> list[Tensor]:
+    while names and not names[-1]:
+        names.pop()
+    return [
+        _tensor(name, example.arrays[name]) if name else Tensor("", _any_type(example, parameter(parameters, i)))
+        for i, name in enumerate(names)
+    ]
+
+
+def _any_type(example: Example, omitted: Parameter) -> str:
+    allowed = example.schema.allowed(omitted.name) or ()
+    return next((name for name in ("float", "int64", "int32", "bool") if f"tensor({name})" in allowed), "float")
+
+
+def _array(attribute: onnx.AttributeProto) -> Array | None:
+    if attribute.type == attribute.TENSOR:
+        return onnx.numpy_helper.to_array(attribute.t)
+    kind = attribute.AttributeType.Name(attribute.type).removesuffix("S")
+    dtypes = {"INT": "int64", "FLOAT": "float32", "STRING": "object"}
+    return np.array(attribute_value(attribute), dtypes[kind]) if kind in dtypes else None
+
+
+def _lines(graph: onnx.GraphProto) -> list[str]:
+    return [re.sub(r"^ +", "  ", line) for line in onnx.printer.to_text(graph).splitlines()]
+
+
+def _has_literals(array: Array) -> bool:
+    name = element(array)
+    if name == "string":
+        return all(isinstance(text, str) and _PLAIN_TEXT.fullmatch(text) for text in array.flat)
+    if not _WRITABLE.fullmatch(name):
+        return False
+    # OpTester compares the narrowest floats by their bits, and the extremes of 64 bits are no plain literals.
+    limited = name.startswith(("float8", "float4")) or name.endswith("int64")
+    return not limited or bool((np.abs(array.astype(np.float64)) < 2.0**63).all())
+
+
+def _tensor(name: str, array: Array) -> Tensor:
+    kind = element(array)
+    if kind == "string":
+        return Tensor(name, kind, array.shape, tuple(map(str, array.flat)))
+    if kind == "bool" or "int" in kind:
+        return Tensor(name, kind, array.shape, tuple(str(int(value)) for value in array.flat))
+    # The narrow types are built from a float.
+    wide = array if kind == "double" else array.astype(np.float32)
+    inexact = not np.allclose(wide, wide.round(_EXACT_DECIMALS), rtol=1e-7, atol=0, equal_nan=True)
+    return Tensor(name, kind, array.shape, tuple(map(str, wide.flat)), inexact)
