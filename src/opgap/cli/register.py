@@ -10,6 +10,8 @@ from opgap.cli.output import say
 from opgap.errors import OpgapError
 from opgap.page import count
 
+_DONE = {"preview": "Would change", "write": "Changed", "commit": "Committed", "pr": "Pushed"}
+
 
 def register(
     checkout: options.CheckoutPath,
@@ -19,6 +21,21 @@ def register(
     every: Annotated[bool, typer.Option("--all", help="Take every safe version gap.")] = False,
     accept_review: Annotated[bool, typer.Option("--accept-review", help="Take gaps that need review too.")] = False,
     write: Annotated[bool, typer.Option("--write", help="Change the files.")] = False,
+    commit: Annotated[bool, typer.Option("--commit", help="Make a branch with one commit.")] = False,
+    pr: Annotated[bool, typer.Option("--pr", help="Commit, push, and open a draft pull request with gh.")] = False,
+    split: Annotated[
+        bool, typer.Option("--split", help="One branch for each group of related operators. Alone, list the groups.")
+    ] = False,
+    branch: Annotated[str | None, typer.Option(help="The branch's name; with --split, how each name starts.")] = None,
+    remote: Annotated[str | None, typer.Option(help="Where --pr pushes. The default is git's, or origin.")] = None,
+    base: Annotated[str | None, typer.Option(help="The branch that the pull request is to be merged into.")] = None,
+    description: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the pull request's description here.")
+    ] = None,
+    compile_commands: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Syntax-check the patch with this compile_commands.json.")
+    ] = None,
+    no_tests: Annotated[bool, typer.Option("--no-tests", help="Add no C++ tests.")] = False,
     templates: Annotated[
         Path | None, typer.Option(help="A folder of templates that override the shipped ones.")
     ] = None,
@@ -27,9 +44,13 @@ def register(
 ) -> None:
     """Close version gaps. With no option that writes, print the change as a unified diff."""
     from opgap import api
+    from opgap.rewrite.handover import Action, CompileError, hand_over
 
     if every == bool(ops):
         raise OpgapError("name the operators to register, or give --all, but not both")
+    if write + commit + pr > 1:
+        raise OpgapError("--write, --commit and --pr exclude each other")
+    action: Action = "write" if write else "commit" if commit else "pr" if pr else "preview"
     flags = options.build_flags(define, undefine)
     patch = api.register(
         checkout,
@@ -37,13 +58,33 @@ def register(
         provider=provider,
         opset=opset,
         accept_review=accept_review,
+        tests=not no_tests,
         templates=templates,
         flags=flags,
     )
-    if write:
-        patch.write()
-    else:
+    try:
+        proposals = hand_over(
+            patch,
+            action,
+            split=split,
+            branch=branch,
+            remote=remote,
+            base=base,
+            description=description,
+            compile_commands=compile_commands,
+            templates=templates,
+            progress=say,
+        )
+    except CompileError as error:
+        say(f"opgap: {error}")
+        raise typer.Exit(1) from error
+    if action == "preview" and not split:
         typer.echo(patch.diff(), nl=False)
+    for proposal in proposals:
+        if pr or commit:
+            typer.echo(proposal.url if pr else proposal.branch)
+        elif split:
+            typer.echo(f"{proposal.branch}: {', '.join(plan.op for plan in proposal.patch.plans)}")
     for plan in patch.plans:
         say(plan.summary())
     for note in patch.notes:
@@ -52,7 +93,8 @@ def register(
         say(f"Declined {declined.op}{f' ({declined.span})' if declined.span else ''}:")
         say("\n".join(f"  - {reason}" for reason in declined.reasons))
     if patch.files:
-        say(f"{'Changed' if write else 'Would change'} {count(len(patch.files), 'file')}.")
+        where = f" on {', '.join(proposal.branch for proposal in proposals)}" * (commit or pr)
+        say(f"{_DONE[action]} {count(len(patch.files), 'file')}{where}.")
     else:
         say("Nothing was changed." if patch.declined else "Nothing to change.")
     if patch.declined:

@@ -1,0 +1,61 @@
+"""Pushes branches and opens their draft pull requests. Nothing else in opgap reaches a remote."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from opgap.errors import OpgapError, choose
+from opgap.rewrite.handover import programs
+from opgap.rewrite.handover.proposal import Proposal
+from opgap.rewrite.handover.repository import Repository
+
+_HOSTED = re.compile(r"(?:(?:https?|ssh|git)://[^/]+/|[^/:]{2,}:)(?P<owner>[\w-]+)/[^/]+/?")
+
+
+def choose_remote(repository: Repository, wanted: str | None) -> str:
+    """The remote that a branch merely tracks is not a default: in a fork, that is the upstream project."""
+    configured = repository.setting(f"branch.{repository.branch}.pushRemote") or repository.setting(
+        "remote.pushDefault"
+    )
+    try:
+        return choose("remote", wanted or configured or "origin", repository.git("remote").splitlines())
+    except OpgapError as error:
+        raise OpgapError(f"{error} (--remote names where to push)") from error
+
+
+def unpublished(repository: Repository) -> int:
+    """How many commits under the new branches no remote is known to have."""
+    return int(repository.git("rev-list", "--count", repository.start, "--not", "--remotes"))
+
+
+def publish(repository: Repository, proposals: Sequence[Proposal], remote: str, base: str | None) -> list[str]:
+    """The address of each pull request. After a failure the branches stay, with what is needed to finish."""
+    folder = Path(tempfile.mkdtemp(prefix="opgap-", dir=repository.git_folder))
+    url = repository.setting(f"remote.{remote}.pushurl") or repository.setting(f"remote.{remote}.url")
+    # Without the owner, gh looks for a fork's branch in the upstream repository.
+    owner = f"{hosted['owner']}:" if (hosted := _HOSTED.fullmatch(url)) else ""
+    refs = [f"refs/heads/{proposal.branch}:refs/heads/{proposal.branch}" for proposal in proposals]
+    commands = [["git", "push", "--set-upstream", "--no-follow-tags", "--", remote, *refs]]
+    for number, proposal in enumerate(proposals, 1):
+        body = folder / f"{number}.md"
+        body.write_bytes(proposal.description.encode())
+        options = {"title": proposal.title, "body-file": body, "head": owner + proposal.branch, "base": base}
+        commands.append(["gh", "pr", "create", "--draft", *(f"--{k}={v}" for k, v in options.items() if v)])
+    outputs: list[str] = []
+    try:
+        for command in commands:
+            outputs.append(programs.run(repository.top, command).rpartition("\n")[2])
+    except (OpgapError, OSError, KeyboardInterrupt) as error:
+        branches = ", ".join(proposal.branch for proposal in proposals)
+        lines = [
+            str(error) or "interrupted",
+            f"Committed{f' and pushed to {remote}' * bool(outputs)}, and kept: {branches}",
+            *(f"Opened {address}" for address in outputs[1:]),
+            f"To finish, run in {repository.top}:",
+            *(f"  {programs.spelled(command)}" for command in commands[len(outputs) :]),
+        ]
+        raise OpgapError("\n".join(lines)) from error
+    shutil.rmtree(folder)
+    return outputs[1:]

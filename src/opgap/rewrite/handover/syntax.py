@@ -1,0 +1,90 @@
+"""Puts the patched C++ through the user's compiler, from a scratch folder: the checkout is only read."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from opgap.errors import OpgapError
+from opgap.registry.checkout.conventions import INCLUDE_DIRS
+from opgap.rewrite.handover import compile_commands
+from opgap.rewrite.handover.compile_commands import Entry
+from opgap.rewrite.patch import Patch
+from opgap.tree import ENCODING
+
+TIMEOUT_SECONDS = 600
+_SOURCES = (".cc", ".cpp", ".cxx", ".cu", ".mm")
+_HEADERS = (".h", ".hpp", ".cuh", ".inc")
+_MOST_WORKERS = 8  # A provider's table takes the compiler about a gigabyte.
+_FILES_SHOWN, _LINES_SHOWN = 3, 12
+
+
+class CompileError(OpgapError):
+    """The patched text fails the syntax check. This is a failed check, not unusable input: the command exits 1."""
+
+
+@dataclass(frozen=True)
+class SyntaxCheck:
+    passed: tuple[str, ...]
+    unchecked: tuple[str, ...]
+    """The touched C++ files that have no usable entry."""
+
+
+def check(patch: Patch, database: Path) -> SyntaxCheck:
+    touched = [path for path in patch.files if path.endswith((*_SOURCES, *_HEADERS))]
+    found = compile_commands.read(database, [patch.root / path for path in touched])
+    entries = {path: entry for path in touched if (entry := found.get(patch.root / path))}
+    if touched and not entries:
+        raise OpgapError(f"{database} has no usable entry for any touched file, such as {patch.root / touched[0]}")
+    with tempfile.TemporaryDirectory(prefix="opgap-") as folder:
+        scratch = Path(folder)
+        for path in touched:
+            _copy(patch, path, scratch)
+        includes = [scratch / name for name in INCLUDE_DIRS if (scratch / name).is_dir()]
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS)) as pool:
+            results = pool.map(lambda path: _errors(entries[path], scratch / path, includes), entries)
+            failed = {path: errors for path, errors in zip(entries, results, strict=True) if errors}
+    if failed:
+        lines = [f"the syntax check failed for {len(failed)} of {len(entries)} patched files; nothing was changed"]
+        for path in list(failed)[:_FILES_SHOWN]:
+            before = _errors(entries[path], entries[path].file, [])
+            lines.append(
+                f"{path} ({'which fails without the patch too' if before else 'which passes without the patch'}):"
+            )
+            lines += [f"  {line}".replace(folder, str(patch.root)) for line in failed[path]]
+        raise CompileError("\n".join(lines))
+    return SyntaxCheck(tuple(entries), tuple(path for path in touched if path not in entries))
+
+
+def _copy(patch: Patch, path: str, scratch: Path) -> None:
+    target = scratch / path
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(patch.files[path].after.encode(ENCODING))
+    if path.endswith(_HEADERS):
+        # A neighbour that includes this header by its bare name would otherwise find the unpatched one.
+        for neighbour in (patch.root / path).parent.iterdir():
+            if neighbour.suffix in _HEADERS and not (target.parent / neighbour.name).exists():
+                shutil.copy2(neighbour, target.parent)
+
+
+def _errors(entry: Entry, source: Path, includes: list[Path]) -> list[str]:
+    """The compiler's messages from its first error on; none if the file passes."""
+    command = entry.syntax_check(source, includes)
+    # A file, as the compiler's own children would hold a pipe open past the timeout.
+    with tempfile.TemporaryFile() as log:
+        try:
+            status = subprocess.run(
+                command, cwd=entry.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=TIMEOUT_SECONDS
+            ).returncode
+        except subprocess.TimeoutExpired:
+            return [f"{entry.compiler} did not finish in {TIMEOUT_SECONDS} s"]
+        except OSError as error:
+            raise OpgapError(f"cannot run {command[0]} in {entry.folder}: {error}") from error
+        log.seek(0)
+        lines = log.read().decode(errors="replace").splitlines() or [f"{entry.compiler} ended with status {status}"]
+    first = next((i for i, line in enumerate(lines) if re.search(r"\berror( \w+)?:", line)), 0)
+    return lines[first : first + _LINES_SHOWN] if status else []
