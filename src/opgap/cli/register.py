@@ -93,8 +93,8 @@ def register(
         say(f"Declined {declined.op}{f' ({declined.span})' if declined.span else ''}:")
         say("\n".join(f"  - {reason}" for reason in declined.reasons))
     if patch.files:
-        where = f" on {', '.join(proposal.branch for proposal in proposals)}" * (commit or pr)
-        say(f"{_DONE[action]} {count(len(patch.files), 'file')}{where}.")
+        where = f" on {proposals[0].branch}" if len(proposals) == 1 else f" on {len(proposals)} branches"
+        say(f"{_DONE[action]} {count(len(patch.files), 'file')}{where * (commit or pr)}.")
     else:
         say("Nothing was changed." if patch.declined else "Nothing to change.")
     if patch.declined:

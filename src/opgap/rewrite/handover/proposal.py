@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from opgap import page
-from opgap.audit import changes, coverage
+from opgap.audit import changes, coverage, labels
 from opgap.audit.report.audit import effect_text
 from opgap.audit.report.common import short_types
 from opgap.errors import OpgapError
@@ -45,7 +45,7 @@ def branch_name(patch: Patch, group: str | None, chosen: str | None) -> str:
     if chosen is not None:
         return f"{chosen}-{slug(group)}" if group else chosen
     ops = [plan.op for plan in patch.plans]
-    subject = group or ("-".join(ops) if len(ops) <= _NAMED_IN_BRANCH else f"{ops[0]}-and-{len(ops) - 1}-more")
+    subject = group or ("-".join(ops) if len(ops) <= _NAMED_IN_BRANCH else f"{len(ops)}-operators")
     return f"opgap/{slug(f'{patch.provider}-{subject}-{_versions(patch)[-1]}')}"
 
 
@@ -116,7 +116,9 @@ def _schema_changes(plan: Plan) -> Iterable[str]:
             # The checklist quotes the texts that matter.
             prose = [change for change in found if change.kind in changes.PROSE]
             if subjects := ["the operator" if one.kind == "description" else f"`{one.subject}`" for one in prose]:
-                texts.append(f"Changes the description of {changes.listing(subjects)}.")
+                label = labels.wording(old, new)
+                gist = f" (model-labelled: {label.why.rstrip('.')})" if label else ""
+                texts.append(f"Changes the description of {changes.listing(subjects)}{gist}.")
             yield f"Version {new.version}: {' '.join(texts) or 'The schema shows no change.'}"
 
 
