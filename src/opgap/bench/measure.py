@@ -43,27 +43,36 @@ def bench(
         with precompile.in_processes(wanted, [workload for _, workload in selected]):
             present, absent = runners.start(wanted, stack, required=peers is not None)
             precompile.in_threads(present.values(), [workload for _, workload in selected])
-        bandwidth, empty = timing.copy_bandwidth(), timing.empty_kernel_microseconds()
+        launch = timing.empty_kernel_microseconds()
+        bandwidth = timing.copy_bandwidth(launch)
         rows = []
         for number, (set_name, workload) in enumerate(selected, 1):
             progress(f"{number}/{len(selected)} {workload.name}")
-            moved, timings = traffic(workload), _timings(workload, present, card["l2CacheSize"])
+            moved, timings = traffic(workload), _timings(workload, present, card["l2CacheSize"], launch)
             rows.append(Row(workload.name, workload.op, set_name, moved, 1e6 * moved / bandwidth, timings))
         host = _host_times({row.op for row in rows if row.timings[OPGAP].status is Status.TIMED})
     cuda = cupy.cuda.runtime.runtimeGetVersion()
     versions = {OPGAP: version("opgap"), "CUDA": f"{cuda // 1000}.{cuda % 1000 // 10}"}
     versions |= {runner.library: runner.version for runner in present.values()}
-    return Report(card["name"].decode(), versions, bandwidth, empty, tuple(present), absent, tuple(rows), host)
+    return Report(card["name"].decode(), versions, bandwidth, launch, tuple(present), absent, tuple(rows), host)
 
 
-def _timings(workload: Workload, present: Mapping[str, Runner], cache_bytes: int) -> dict[str, Timing]:
+def _timings(workload: Workload, present: Mapping[str, Runner], cache_bytes: int, launch: float) -> dict[str, Timing]:
     device.cupy().get_default_memory_pool().free_all_blocks()  # The peers have allocators of their own.
     copies, sample = buffers.allocate(workload, cache_bytes), reference.sample(workload)
-    return {name: _timing(workload, runner, copies, sample, peer=name != OPGAP) for name, runner in present.items()}
+    return {
+        name: _timing(workload, runner, copies, sample, launch, peer=name != OPGAP) for name, runner in present.items()
+    }
 
 
 def _timing(
-    workload: Workload, runner: Runner, copies: Sequence[Buffers], sample: reference.Sample, *, peer: bool
+    workload: Workload,
+    runner: Runner,
+    copies: Sequence[Buffers],
+    sample: reference.Sample,
+    launch: float,
+    *,
+    peer: bool,
 ) -> Timing:
     try:
         calls = runner.calls(workload, copies)
@@ -74,7 +83,7 @@ def _timing(
         actual = buffers.read(output, workload.output, sample.positions)
         if wrong := reference.difference(workload, sample, actual, peer=peer):
             return Timing(Status.DIFFERS, reason=wrong)
-        batch = timing.gpu_time(calls)
+        batch = timing.gpu_time(calls, launch)
     except UnavailableError:
         raise
     except UnsupportedError as error:

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
@@ -19,8 +19,8 @@ _WORKLOADS_PER_PROCESS = 2
 _WORKER = f"import sys; from {__name__} import work; work(int(sys.argv[1]), sys.argv[2:])"
 
 
-def in_threads(present: Iterable[Runner], selected: Sequence[Workload]) -> None:
-    """For the runners that use NVRTC, which releases the GIL."""
+def in_threads(present: Collection[Runner], selected: Sequence[Workload]) -> None:
+    """Compile for the runners that use NVRTC, which releases the GIL. Meanwhile the others make a slow first call."""
     cuda, compiling = device.cupy().cuda, [runner for runner in present if runner.uses_nvrtc]
     gpu = cuda.runtime.getDevice()
 
@@ -30,7 +30,10 @@ def in_threads(present: Iterable[Runner], selected: Sequence[Workload]) -> None:
                 _run_once(runner, workload)
 
     with ThreadPoolExecutor(max(_workers(), 1)) as pool:
-        list(pool.map(compile_one, selected))
+        pool.map(compile_one, selected)
+        for runner in present:
+            if not runner.uses_nvrtc:
+                _run_once(runner, workloads.SMALL[0])
     cuda.runtime.deviceSynchronize()
     device.cupy().get_default_memory_pool().free_all_blocks()
 
@@ -58,7 +61,7 @@ def work(gpu: int, names: Collection[str]) -> None:
     """The body of one process."""
     with device.on_gpu(gpu), device.cupy().cuda.Stream(), ExitStack() as stack:
         present, _ = runners.start(["compile"], stack, required=True)
-        for _, workload in workloads.select((), (), ()):
+        for _, workload in workloads.select():
             if workload.name in names:
                 _run_once(present["compile"], workload)
 

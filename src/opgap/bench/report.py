@@ -7,8 +7,8 @@ from opgap.page import Cell, Heading, Items, Page, Table, Text
 
 def page(report: Report) -> Page:
     blocks: list[Heading | Items | Table | Cell] = [
-        f"Microseconds of GPU time per call, with the ratio to the floor in brackets. {setting(report)} "
-        f"An empty kernel measures {report.empty_kernel_microseconds:.1f}."
+        f"Microseconds of GPU time per call, less the {report.empty_kernel_microseconds:.1f} of an empty kernel, "
+        f"with the ratio to the memory floor in brackets. {setting(report)}"
     ]
     for name in report.sets:
         rows: list[list[Cell]] = [

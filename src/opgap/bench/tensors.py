@@ -51,10 +51,10 @@ class Tensor:
 
 @lru_cache(maxsize=8)
 def _period(tensor: Tensor) -> NDArray[Any]:
-    random = np.random.default_rng(tensor.seed)
+    random, length = np.random.default_rng(tensor.seed), min(PERIOD, tensor.size + tensor.size % 2)
     if tensor.floating and not tensor.whole:
-        return random.uniform(tensor.low, tensor.high, PERIOD).astype(tensor.dtype)
-    return random.integers(int(tensor.low), int(tensor.high), PERIOD, endpoint=True).astype(tensor.dtype)
+        return random.uniform(tensor.low, tensor.high, length).astype(tensor.dtype)
+    return random.integers(int(tensor.low), int(tensor.high), length, endpoint=True).astype(tensor.dtype)
 
 
 def values(tensor: Tensor, positions: Positions) -> NDArray[Any]:

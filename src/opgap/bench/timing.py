@@ -4,7 +4,7 @@ import statistics
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import cycle
 from pathlib import Path
@@ -35,8 +35,8 @@ class Batch:
     """Whether the host had queued every call before the GPU began."""
 
 
-def gpu_time(calls: Sequence[Call]) -> Batch:
-    """The median batch. `calls` do the same work on different memory, and take turns."""
+def gpu_time(calls: Sequence[Call], launch: float) -> Batch:
+    """The median batch, less `launch` microseconds a call. `calls` do the same work on different memory, in turn."""
     # A runner that allocates its output would get the same memory again and again, were the results dropped.
     turns, results = cycle(calls), deque[object](maxlen=len(calls))
 
@@ -50,20 +50,21 @@ def gpu_time(calls: Sequence[Call]) -> Batch:
     head_start = 2 * trial.host_seconds * (count + 1) + 1e-3
     batches = [_batch(call, count, head_start) for _ in range(_BATCHES)]
     sound = [batch for batch in batches if batch.queued] or batches
-    return sorted(sound, key=lambda batch: batch.microseconds)[len(sound) // 2]
+    median = sorted(sound, key=lambda batch: batch.microseconds)[len(sound) // 2]
+    return replace(median, microseconds=median.microseconds - launch)
 
 
-def copy_bandwidth() -> float:
+def copy_bandwidth(launch: float) -> float:
     """Bytes read and written per second by a large copy."""
     cupy = device.cupy()
     size = min(_COPY_BYTES, cupy.cuda.Device().mem_info[0] // 2**22 * 2**20)
     source = buffers.filled(Tensor("uint8", (size,), 0, 255))
-    return 2e6 * size / gpu_time([partial(cupy.copyto, cupy.empty_like(source), source)]).microseconds
+    return 2e6 * size / gpu_time([partial(cupy.copyto, cupy.empty_like(source), source)], launch).microseconds
 
 
 def empty_kernel_microseconds() -> float:
-    """What the method charges for a launch that does nothing."""
-    return gpu_time([partial(_kernel("idle"), (1,), (1,), ())]).microseconds
+    """The GPU's pause between two queued kernels. A profiler leaves it out of a kernel's time, and so do we."""
+    return gpu_time([partial(_kernel("idle"), (1,), (1,), ())], 0).microseconds
 
 
 def host_microseconds(call: Call) -> float:

@@ -1,6 +1,6 @@
 """What the benchmark times."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from opgap.bench.nodes import Workload, dequantize, equal, quantize, resize, rounding
 from opgap.errors import OpgapError, choose
@@ -65,19 +65,22 @@ SMALL = (
 )
 
 
-def select(ops: Iterable[str], sets: Iterable[str], names: Iterable[str]) -> list[tuple[str, Workload]]:
-    """The workloads that pass all three filters, each with its set. An empty filter passes everything."""
+def matcher(ops: Iterable[str], sets: Iterable[str], names: Iterable[str]) -> Callable[[str, str, str], bool]:
+    """Whether a workload's set, operator and name pass all three filters. An empty filter passes everything."""
     operators = {choose("workload operator", op, (small.op for small in SMALL)) for op in ops}
     chosen = {choose("set", name, SETS) for name in sets}
-    phrases = [name.lower().split() for name in names] or [[]]
-    selected = [
-        (name, workload)
-        for name, workloads in SETS.items()
-        for workload in workloads
-        if (not chosen or name in chosen)
-        and (not operators or workload.op in operators)
-        and any(set(words) <= set(workload.name.lower().split()) for words in phrases)
-    ]
+    phrases = [set(name.lower().split()) for name in names] or [set()]
+    return lambda set_name, op, name: (
+        (not chosen or set_name in chosen)
+        and (not operators or op in operators)
+        and any(words.issubset(name.lower().split()) for words in phrases)
+    )
+
+
+def select(ops: Iterable[str] = (), sets: Iterable[str] = (), names: Iterable[str] = ()) -> list[tuple[str, Workload]]:
+    """The workloads that pass the filters, each with its set."""
+    passes = matcher(ops, sets, names)
+    selected = [(name, each) for name, table in SETS.items() for each in table if passes(name, each.op, each.name)]
     if not selected:
         raise OpgapError("no workload matches; `opgap bench --list` prints their names")
     return selected

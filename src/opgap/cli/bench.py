@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from opgap.cli.output import Format, FormatOption, OutputOption, say, show, write
+from opgap.errors import OpgapError
 
 
 def bench(
@@ -25,23 +26,38 @@ def bench(
         ),
     ] = None,
     listing: Annotated[bool, typer.Option("--list", help="Print the workloads' names and run nothing.")] = False,
+    saved: Annotated[
+        Path | None, typer.Option("--from", help="Show a saved JSON report instead of measuring. Needs no GPU.")
+    ] = None,
+    chart: Annotated[Path | None, typer.Option(help="Also draw the report as an SVG file.")] = None,
     form: FormatOption = Format.TABLE,
     output: OutputOption = None,
 ) -> None:
     """Time the kernels beside the memory floor and their peers. Exits 1 if one of opgap's results is wrong."""
     from opgap import bench as benchmark
-    from opgap.bench import report, results, workloads
+    from opgap.bench import report, workloads
+    from opgap.bench.chart import svg
+    from opgap.bench.saved import document
 
+    ops, sets, names = ops or [], sets or [], names or []
     if listing:
-        selected = workloads.select(ops or (), sets or (), names or ())
+        selected = workloads.select(ops, sets, names)
         write("".join(f"{name}\t{workload.name}\n" for name, workload in selected), output)
         return
+    for path in (output, chart):  # Found out later, it would cost the whole run.
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            raise OpgapError(f"cannot write {path}: it must be a file in a folder that exists")
     start = time.monotonic()
 
     def progress(message: str) -> None:
         say(f"{time.monotonic() - start:3.0f} s  {message}")
 
-    measured = benchmark.bench(ops or (), sets=sets or (), names=names or (), peers=peers or None, progress=progress)
-    show(form, output, results.document(measured), report.page(measured))
+    if saved:
+        measured = benchmark.load(saved, ops, sets=sets, names=names, peers=peers or None)
+    else:
+        measured = benchmark.bench(ops, sets=sets, names=names, peers=peers or None, progress=progress)
+    show(form, output, document(measured), report.page(measured))
+    if chart:
+        write(svg(measured), chart)
     if measured.failed:
         raise typer.Exit(1)

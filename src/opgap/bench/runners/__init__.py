@@ -21,7 +21,7 @@ _PEERS = [name for name in _RUNNERS if name != OPGAP]
 
 
 def label(name: str) -> str:
-    return _RUNNERS[name][0] if name in _RUNNERS else name
+    return _RUNNERS[name][0]
 
 
 def named(peers: Iterable[str] | None) -> list[str]:

@@ -15,13 +15,14 @@ Cast = Callable[[Any, str], Any]
 
 def formula(workload: Workload, xp: Any, cast: Cast) -> Formula:
     """`xp` is the library, and `cast` converts one of its arrays to a named type."""
+    target = workload.output.type
     if workload.op == "Round":
-        return lambda x: xp.round(x)
+        return lambda x: cast(xp.round(x), target)  # CuPy widens bfloat16.
     if workload.op == "Equal":
         return lambda a, b: a == b
     grouped, spread = _broadcast_shapes(workload)
     real, narrow = workload.inputs[1].type, workload.inputs[2]
-    packed, floating, target, (low, high) = narrow.packed, narrow.floating, narrow.type, limits(narrow)
+    packed, floating, (low, high) = narrow.packed, narrow.floating, limits(narrow)
 
     def widen(levels: Any, shape: Shape) -> Any:
         return cast(xp.stack([levels & 15, levels >> 4], -1) if packed else levels, real).reshape(shape)
@@ -31,8 +32,8 @@ def formula(workload: Workload, xp: Any, cast: Cast) -> Formula:
         levels = xp.clip(quotient if floating else xp.round(quotient) + widen(zero, spread), low, high)
         if not packed:
             return cast(levels, target)
-        pairs = cast(levels, "uint8").reshape(-1, 2)
-        return pairs[:, 0] | pairs[:, 1] << 4
+        pairs = cast(levels, "uint8").reshape(*grouped[:-1], -1, 2)
+        return pairs[..., 0] | pairs[..., 1] << 4
 
     def dequantize(x: Any, scale: Any, zero: Any) -> Any:
         levels = widen(x, grouped)

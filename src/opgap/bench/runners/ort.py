@@ -19,7 +19,8 @@ from opgap.kernels import UnsupportedError, device
 from opgap.kernels.device import DeviceArray
 
 _PROVIDER = "CUDAExecutionProvider"
-_ONLY_FATAL = 4
+_ERRORS, _ONLY_FATAL = 3, 4
+_NO_KERNEL = ("fallback to CPU EP", "NOT_IMPLEMENTED", "IsNodeCompatibleWithProvider")
 
 
 def start(_stack: ExitStack) -> Runner:
@@ -27,6 +28,7 @@ def start(_stack: ExitStack) -> Runner:
 
     if _PROVIDER not in onnxruntime.get_available_providers():
         raise OpgapError("the installed onnxruntime has no CUDA provider; install onnxruntime-gpu")
+    onnxruntime.set_default_logger_severity(_ERRORS)
     with redirect_stdout(sys.stderr):
         onnxruntime.preload_dlls()
     return Runner("ONNX Runtime", onnxruntime.__version__, _calls)
@@ -61,7 +63,7 @@ def _session(workload: Workload) -> Any:
     try:
         session = onnxruntime.InferenceSession(model, options, [(_PROVIDER, settings)], enable_fallback=False)
     except Exception as error:  # Its errors share no base class.
-        if "fallback to CPU EP" in str(error) or "NOT_IMPLEMENTED" in str(error):
+        if any(words in str(error) for words in _NO_KERNEL):
             raise UnsupportedError("the CUDA provider does not take this node") from error
         raise
     if session.get_providers()[0] != _PROVIDER:

@@ -55,7 +55,7 @@ def _resize(workload: Workload) -> Formula:
 
 
 def _cast(array: DeviceArray, type: str) -> DeviceArray:
-    return array.astype(type)
+    return array.astype(np.dtype(type), copy=False)
 
 
 def _typed(tensor: Tensor, buffer: DeviceArray) -> DeviceArray:
