@@ -9,21 +9,21 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opgap.audit import compare, run
 from opgap.audit import explain as explaining
 from opgap.audit import lint as linting
 from opgap.audit.gaps import CPU, SCHEMAS
 from opgap.errors import OpgapError
-from opgap.kernels.registrations import registrations
 from opgap.registry import ceiling, sources
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import MissingProviderError, Registry, provider_name, select_providers
 from opgap.registry.sources import SourceName
-from opgap.rewrite import fix as fixing
-from opgap.rewrite import register as registering
-from opgap.rewrite.patch import Patch
-from opgap.templates import Templates
+
+# The layers that write, and the kernels, are imported on use: they would add a tenth to the time of an audit.
+if TYPE_CHECKING:
+    from opgap.rewrite.patch import Patch
 
 __all__ = ["OpgapError", "audit", "diff", "explain", "fix", "lint", "register", "registry"]
 
@@ -35,6 +35,8 @@ def registry(source: SourceName = None, *, providers: Sequence[str] = (), flags:
     names = list(dict.fromkeys(map(provider_name, providers)))
     found = sources.read(source, [name for name in names if name != _CUPY] if names else None, flags)
     if _CUPY in names:
+        from opgap.kernels.registrations import registrations
+
         return replace(found, providers=(*found.providers, _CUPY), kernels=(*found.kernels, *registrations()))
     return found
 
@@ -98,6 +100,9 @@ def fix(
     flags: Flags | None = None,
 ) -> tuple[list[linting.Finding], linting.Lint]:
     """Repair on disk the mechanical findings of `lint`. Returns those repaired, and the lint of what remains."""
+    from opgap.rewrite import fix as fixing
+    from opgap.templates import Templates
+
     found = lint(checkout, providers=providers, opset=opset, flags=flags)
     return fixing.fix(found, ceiling.choose(found.checkout.ceiling[0], opset), Templates(templates))
 
@@ -131,8 +136,11 @@ def register(
     tests: bool = True,
     templates: str | os.PathLike[str] | None = None,
     flags: Flags | None = None,
-) -> Patch:
+) -> "Patch":
     """The change that closes the version gaps of `ops`, or of every operator. `Patch.write` puts it on disk."""
+    from opgap.rewrite import register as registering
+    from opgap.templates import Templates
+
     request = registering.Request(
         provider_name(provider), ops, opset, accept_review, tests, Templates(templates), flags
     )

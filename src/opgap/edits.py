@@ -31,6 +31,13 @@ class FileChange:
     after: str
 
 
+def by_file(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
+    grouped: dict[str, list[Edit]] = {}
+    for edit in edits:
+        grouped.setdefault(edit.file, []).append(edit)
+    return grouped
+
+
 def apply(text: str, edits: Iterable[Edit], offset: int = 0) -> str:
     """Equal edits count once; insertions at one place keep their order. `text` starts at `offset` in its file."""
     newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"

@@ -1,6 +1,5 @@
 """Turns plans into the changed files of a checkout, and keeps only what reads back as planned."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from opgap.registry.checkout.conventions import KERNEL_TABLE_FILE
 from opgap.registry.checkout.mentions import Role
 from opgap.registry.checkout.reader import Checkout
 from opgap.rewrite import definitions, doc, tables, verify
+from opgap.rewrite.optests import OpTests, optest_edits
 from opgap.rewrite.plan import Declined, Plan, ShapeError
 from opgap.templates import Templates
 from opgap.tree import Tree
@@ -59,8 +59,10 @@ def make_patch(
             refused = _misread(checkout, patched, provider, plans, ceiling)
         if not refused:
             rows, notes = _doc_edits(patched, provider, plans, ceiling, templates)
-            files = changes(checkout.tree, texts | edited(checkout.tree, rows))
-            return Patch(checkout.root, provider, tuple(plans), files, tuple(declined), tuple(notes))
+            added = optest_edits(plans, checkout, provider, templates) if tests else OpTests()
+            files = changes(checkout.tree, texts | edited(checkout.tree, [*rows, *added.edits]))
+            notes += added.notes
+            return Patch(checkout.root, provider, tuple(plans), files, tuple(declined), tuple(notes), added.names)
         declined += refused
         plans = [plan for plan in plans if all(plan.op != one.op for one in refused)]
     return Patch(checkout.root, provider, (), {}, tuple(declined))
@@ -68,15 +70,7 @@ def make_patch(
 
 def edited(tree: Tree, all_edits: Iterable[Edit]) -> dict[str, str]:
     """The new text of each file that has edits."""
-    by_file = defaultdict(list)
-    for edit in all_edits:
-        by_file[edit.file].append(edit)
-    texts = {}
-    for path, own in by_file.items():
-        text = tree.read(path) or ""
-        is_cpp = path != KERNEL_TABLE_FILE
-        texts[path] = edits.apply(text, definitions.continue_macros(Source(path, text), own) if is_cpp else own)
-    return texts
+    return {path: edits.apply(tree.read(path) or "", own) for path, own in edits.by_file(all_edits).items()}
 
 
 def changes(tree: Tree, texts: Mapping[str, str]) -> dict[str, FileChange]:
@@ -104,8 +98,12 @@ def _source_texts(
         items += added
     if refused:
         return {}, refused
-    found += tables.placement_edits(items, provider, templates)
-    return edited(checkout.tree, found), []
+    found = [
+        edit
+        for path, own in edits.by_file(found).items()
+        for edit in definitions.continue_macros(Source(path, checkout.tree.read(path) or ""), own)
+    ]
+    return edited(checkout.tree, [*found, *tables.placement_edits(items, provider, templates)]), []
 
 
 def _misread(
