@@ -12,7 +12,7 @@ from opgap.registry.checkout.reader import Checkout
 from opgap.rewrite.optests import places, values
 from opgap.rewrite.optests.choice import choose
 from opgap.rewrite.optests.examples import Example
-from opgap.rewrite.optests.harness import Harness, harness
+from opgap.rewrite.optests.harness import Harness, read_harness
 from opgap.rewrite.optests.places import Place
 from opgap.rewrite.plan import Plan
 from opgap.templates import Templates
@@ -32,7 +32,7 @@ def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templ
     if not plans:
         return OpTests()
     try:
-        support, texts = harness(checkout, provider), places.read_tests(checkout.tree)
+        support, texts = read_harness(checkout, provider), places.read_tests(checkout.tree)
     except OpgapError as error:
         return OpTests(notes=[f"No tests were written: {error}."])
     result = OpTests()

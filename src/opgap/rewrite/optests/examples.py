@@ -93,8 +93,8 @@ def evaluate(sample: Sample, schema: Schema) -> Example | None:
     """None if the node is not valid at this version, the reference cannot run it, or it is large or empty."""
     if sum(array.size for array in sample.inputs.values()) > MAX_VALUES:
         return None
-    # The reference lacks some old versions. `carry` has checked that the node means the same in its own.
-    for opset in dict.fromkeys((schema.version, sample.opset or schema.version)):
+    # The reference lacks some old versions. `carry` has checked that a node case means the same in its own.
+    for opset in dict.fromkeys((schema.version, sample.opset or history(schema.domain, schema.op)[-1].version)):
         try:
             found = Example(schema, sample, _reference(sample, opset))
             onnx.checker.check_model(found.model(), full_check=True)
@@ -125,7 +125,7 @@ def _sizes(sample: Sample) -> Iterator[Sample]:
     """A node case's random numbers are rounded for the reader, and its one large tensor is cut down if possible."""
     inputs = dict(sample.inputs)
     if sample.opset:
-        inputs |= {name: x.round(2) for name, x in inputs.items() if x.dtype in (np.float32, np.float64)}
+        inputs |= {name: np.asarray(x.round(2)) for name, x in inputs.items() if x.dtype in (np.float32, np.float64)}
         large = [name for name, x in inputs.items() if x.ndim > 1]
         if len(large) == 1 and (x := inputs[large[0]]).size > _FEW_VALUES:
             # Three along the last axis, as two would not tell a reflection from a wrap.

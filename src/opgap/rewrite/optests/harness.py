@@ -32,7 +32,7 @@ class Harness:
     """The pinned onnx reads its text format."""
 
 
-def harness(checkout: Checkout, provider: str) -> Harness:
+def read_harness(checkout: Checkout, provider: str) -> Harness:
     """Raises OpgapError if OpTester cannot run this provider here."""
     tester, factories, options, registry = (
         blank_comments(checkout.tree.read(path) or "")

@@ -1,0 +1,3 @@
+#pragma once
+
+static const char* const kOrtSessionOptionsDisableCPUEPFallback = "session.disable_cpu_ep_fallback";
