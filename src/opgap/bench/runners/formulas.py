@@ -23,6 +23,8 @@ def formula(workload: Workload, xp: Any, cast: Cast) -> Formula:
     grouped, spread = _broadcast_shapes(workload)
     real, narrow = workload.inputs[1].type, workload.inputs[2]
     packed, floating, (low, high) = narrow.packed, narrow.floating, limits(narrow)
+    # Equivalent shapes; torch.compile is faster with the first when blocks lie along the last axis.
+    paired = (-1, 2) if spread[-1:] == (1,) else (*grouped[:-1], -1, 2)
 
     def widen(levels: Any, shape: Shape) -> Any:
         return cast(xp.stack([levels & 15, levels >> 4], -1) if packed else levels, real).reshape(shape)
@@ -32,7 +34,7 @@ def formula(workload: Workload, xp: Any, cast: Cast) -> Formula:
         levels = xp.clip(quotient if floating else xp.round(quotient) + widen(zero, spread), low, high)
         if not packed:
             return cast(levels, target)
-        pairs = cast(levels, "uint8").reshape(*grouped[:-1], -1, 2)
+        pairs = cast(levels, "uint8").reshape(paired)
         return pairs[..., 0] | pairs[..., 1] << 4
 
     def dequantize(x: Any, scale: Any, zero: Any) -> Any:
