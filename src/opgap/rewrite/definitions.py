@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from opgap.cpp.macros import Macro
 from opgap.cpp.source import Source
@@ -15,6 +16,8 @@ from opgap.rewrite.constraints import Retyping
 from opgap.rewrite.plan import Plan, Range, ShapeError
 from opgap.rewrite.twins import Twins
 from opgap.templates import Templates
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -53,7 +56,7 @@ def ranges_of(plan: Plan, provider: Provider, mention: Mention) -> list[Range]:
 def definition_edits(plan: Plan, provider: Provider, templates: Templates, together: Sequence[Plan]) -> list[Edit]:
     """Edits inside a `#define` still need `continue_macros`, once those of all plans are known."""
     edits = []
-    for run in _runs(_anchors(plan, provider)):
+    for run in runs(_anchors(plan, provider), _on_next_line):
         added: dict[Range, list[str]] = defaultdict(list)
         for one in run:
             _require_unshared(one, plan, provider, together)
@@ -81,20 +84,21 @@ def _anchors(plan: Plan, provider: Provider) -> list[_Anchor]:
     return sorted(listed, key=lambda one: one.call.span)
 
 
-def _runs(anchors: Iterable[_Anchor]) -> list[list[_Anchor]]:
-    """Calls on consecutive lines, one for each type, are extended as a block."""
-    runs: list[list[_Anchor]] = []
-    for one in anchors:
-        last = runs[-1][-1] if runs else None
-        if (
-            last
-            and last.source is one.source
-            and re.fullmatch(r"[ \t\\\r]*\n[ \t]*", one.source.code[last.end : one.call.span.start])
-        ):
-            runs[-1].append(one)
+def runs(items: Iterable[T], joined: Callable[[T, T], object]) -> list[list[T]]:
+    """Cut a sequence wherever two neighbours are not `joined`."""
+    found: list[list[T]] = []
+    for item in items:
+        if found and joined(found[-1][-1], item):
+            found[-1].append(item)
         else:
-            runs.append([one])
-    return runs
+            found.append([item])
+    return found
+
+
+def _on_next_line(last: _Anchor, one: _Anchor) -> object:
+    """Calls on consecutive lines, one for each type, are extended as a block."""
+    between = one.source.code[last.end : one.call.span.start]
+    return last.source is one.source and re.fullmatch(r"[ \t\\\r]*\n[ \t]*", between)
 
 
 def _require_unshared(one: _Anchor, plan: Plan, provider: Provider, together: Sequence[Plan]) -> None:

@@ -1,20 +1,19 @@
 """Edits the forward declarations and the kernel table: caps entries in place, and files new ones by opset."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import groupby, pairwise
+from functools import lru_cache
+from itertools import groupby
 
 from opgap.cpp.conditions import negate
-from opgap.cpp.outline import Conditional, Node, outline
+from opgap.cpp.outline import Conditional, outline
 from opgap.cpp.source import Source
 from opgap.edits import Edit, indentation, line_end, line_start
 from opgap.registry.checkout.mentions import Mention, Role
 from opgap.registry.checkout.provider import Provider
 from opgap.rewrite.calls import anchor, logical
-from opgap.rewrite.definitions import extended, ranges_of
+from opgap.rewrite.definitions import extended, ranges_of, runs
 from opgap.rewrite.plan import Plan, ShapeError
 from opgap.rewrite.twins import Twins
 from opgap.templates import Templates
@@ -25,6 +24,8 @@ _BETWEEN_ITEMS = re.compile(r"(?:\s|#.*|BuildKernelCreateInfo<void>,)*+")
 _HEADING = re.compile(
     r"^([ \t]*//\s*op ?set\s*)(\d+)(?: ?(?:-|to) ?\d+)?([.:]?)[ \t]*\r?$", re.IGNORECASE | re.MULTILINE
 )
+
+_outline = lru_cache(maxsize=4)(outline)
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Item:
     def is_alone(self) -> bool:
         """Its macro names no other kernel."""
         return sum(bool(token.call) for token in self.mention.site.output) == 1
+
+    @property
+    def mark(self) -> str:
+        """What separates it from the next."""
+        return ";" if self.mention.role is Role.DECLARATION else ","
 
     @property
     def stop(self) -> int:
@@ -99,11 +105,11 @@ def item_edits(plan: Plan, provider: Provider, templates: Templates) -> tuple[li
 
 def placement_edits(added: Sequence[NewItem], provider: Provider, templates: Templates) -> Iterator[Edit]:
     """Under the `// Opset N` heading where the list has such headings; otherwise right after the old items."""
-    lists = _lists(provider, {new.like.source for new in added})
-    by_list = defaultdict(list)
-    for new in added:
-        by_list[lists[new.like.mention]].append(new)
-    for members, items in by_list.items():
+    sources = {new.like.source for new in added}
+    mentions = (one for one in provider.mentions if one.role is not Role.DEFINITION and one.site.source in sources)
+    for members in _runs(map(item_of, mentions), _in_one_list):
+        listed = {item.mention for item in members}
+        items = [new for new in added if new.like.mention in listed]
         beside = list(items)
         for version in sorted({new.version for new in items}):
             if place := _section_end(members, version):
@@ -116,23 +122,16 @@ def placement_edits(added: Sequence[NewItem], provider: Provider, templates: Tem
         yield from _beside(beside)
 
 
-def _lists(provider: Provider, sources: set[Source]) -> dict[Mention, tuple[Item, ...]]:
-    """For each mention in these files, the unbroken list that it is in."""
-    items = [
-        item_of(one) for one in provider.mentions if one.role is not Role.DEFINITION and one.site.source in sources
-    ]
-    items.sort(key=lambda item: (item.source.path, item.start))
-    lists = [items[:1]]
-    for last, item in pairwise(items):
-        joined = last.source is item.source and _BETWEEN_ITEMS.fullmatch(item.source.code, last.stop, item.start)
-        lists[-1].append(item) if joined else lists.append([item])
-    return {item.mention: members for members in map(_List, lists) for item in members}
+def _runs(items: Iterable[Item], joined: Callable[[Item, Item], object]) -> list[list[Item]]:
+    return runs(sorted(items, key=lambda item: item.mention.span), joined)
 
 
-class _List(tuple[Item, ...]):
-    """Hashed by identity, as a table has a thousand items."""
+def _in_one_list(last: Item, item: Item) -> object:
+    return last.source is item.source and _BETWEEN_ITEMS.fullmatch(item.source.code, last.stop, item.start)
 
-    __hash__ = object.__hash__
+
+def _are_neighbours(last: Item, item: Item) -> bool:
+    return last.mention.op == item.mention.op and not item.source.code[last.stop : item.start].strip()
 
 
 def _section_end(members: Sequence[Item], version: int) -> tuple[int, str, dict[str, str]] | None:
@@ -183,34 +182,21 @@ def _guards_at(source: Source, position: int) -> dict[str, str]:
     return guards
 
 
-@cache
-def _outline(source: Source) -> list[Node]:
-    return outline(source)
-
-
 def _groups(items: Sequence[NewItem], around: dict[str, str]) -> Iterator[dict[str, list[str]]]:
     def own_guards(new: NewItem) -> list[str]:
         return [line for condition, line in _guards(new.like).items() if condition not in around]
 
+    indent = indentation(items[0].like.source.text, items[0].like.start)
     ordered = sorted(items, key=lambda new: (new.like.mention.op, bool(own_guards(new)), new.like.start))
     for guards, group in groupby(ordered, key=own_guards):
-        terminated = (new.text + (";" if new.like.mention.role is Role.DECLARATION else ",") for new in group)
-        yield {
-            "guards": guards,
-            "lines": [indentation(items[0].like.source.text, items[0].like.start) + text for text in terminated],
-        }
+        yield {"guards": guards, "lines": [indent + new.text + new.like.mark for new in group]}
 
 
 def _beside(items: Sequence[NewItem]) -> Iterator[Edit]:
     """After the run of neighbouring old items of the operator, and so under the same `#if`s."""
-    olds = sorted({new.like for new in items}, key=lambda item: item.start)
-    runs = [olds[:1]] if olds else []
-    for last, item in pairwise(olds):
-        joined = last.mention.op == item.mention.op and not item.source.code[last.stop : item.start].strip()
-        runs[-1].append(item) if joined else runs.append([item])
-    for run in runs:
+    for run in _runs({new.like for new in items}, _are_neighbours):
         last, text = run[-1], run[-1].source.text
-        mark = ";" if last.mention.role is Role.DECLARATION else ","
+        mark = last.mark
         ordered = sorted((new for new in items if new.like in run), key=lambda new: (new.version, new.like.start))
         lines = [f"\n{indentation(text, last.start)}{new.text}" for new in ordered]
         end = line_end(text, last.stop)
