@@ -8,6 +8,7 @@ from opgap.audit.coverage import Box
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.matching import serves_version
 from opgap.registry.model import Registration, Registry
+from opgap.registry.table import MERGED_NOTE
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Difference:
     versions: tuple[int, ...]
     types: Box
     """The types concerned; empty when the versions were won or lost whole."""
+    together: bool = False
+    """Both sources serve each of these types, and only one serves them in one node."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,9 @@ def compare(old: Registry, new: Registry, ceiling: Ceiling) -> Comparison:
     providers = tuple(name for name in new.providers if name in old.providers)
     keys = {(k.provider, k.domain, k.op) for k in (*old.kernels, *new.kernels) if k.provider in providers}
     differences = [found for key in sorted(keys) for found in _operator(key, old.of(*key), new.of(*key), ceiling)]
-    differences.sort(key=lambda difference: difference.change)
+    if MERGED_NOTE not in (*old.notes, *new.notes):
+        differences += [found for key in sorted(keys) for found in _pairings(key, old.of(*key), new.of(*key), ceiling)]
+    differences.sort(key=lambda one: (one.change, one.provider, one.domain, one.op))
     notes = [*old.notes, *new.notes, *ceiling.notes]
     if apart := sorted({*old.providers, *new.providers} - set(providers)):
         notes.append(f"Not compared, as only one source has them: {', '.join(apart)}.")
@@ -57,6 +62,20 @@ def _operator(
             elif not unsure and (types := coverage.beyond(box, {**box, **other[version]})):
                 grouped.setdefault(tuple(sorted(types.items())), []).append(version)
         yield from (Difference(*key, change, tuple(versions), dict(types)) for types, versions in grouped.items())
+
+
+def _pairings(
+    key: tuple[str, str, str], old: Sequence[Registration], new: Sequence[Registration], ceiling: Ceiling
+) -> Iterator[Difference]:
+    if old == new or any(kernel.unresolved for kernel in (*old, *new)):
+        return
+    for change, one, other in (("lost", old, new), ("won", new, old)):
+        grouped: dict[tuple[tuple[str, frozenset[str]], ...], list[int]] = {}
+        for schema in ceiling.history(*key[1:]):
+            kept = coverage.served(other, schema)
+            for box in coverage.within(coverage.subtract(coverage.served(one, schema), kept), coverage.union(kept)):
+                grouped.setdefault(tuple(sorted(box.items())), []).append(schema.version)
+        yield from (Difference(*key, change, tuple(sorted(set(at))), dict(box), True) for box, at in grouped.items())
 
 
 def _coverage(

@@ -43,6 +43,12 @@ def union(boxes: Iterable[Box]) -> dict[str, frozenset[str]]:
     return merged
 
 
+def within(boxes: Iterable[Box], bound: Box) -> list[Box]:
+    """The parts of these boxes that lie in `bound`."""
+    parts = ({name: types & bound.get(name, frozenset()) for name, types in box.items()} for box in boxes)
+    return [part for part in parts if part and all(part.values())]
+
+
 def beyond(box: Box, other: Box) -> dict[str, frozenset[str]]:
     """For each name, the types that `box` has and `other` lacks."""
     return {name: extra for name, types in box.items() if (extra := types - other.get(name, frozenset()))}

@@ -133,8 +133,7 @@ def _missing_types(
     if not lacking:
         return None
     admitted = coverage.union(own)
-    inside = ({name: types & admitted.get(name, frozenset()) for name, types in box.items()} for box in lacking)
-    combinations = tuple(box for box in inside if box and all(box.values()))
+    combinations = tuple(coverage.within(lacking, admitted))
     types = coverage.beyond(coverage.union(lacking), admitted)
     return Missing(schema.version, _effect(schema, cpu, lacking), types, combinations)
 

@@ -9,6 +9,7 @@ from opgap.audit.lint import Finding
 from opgap.audit.report import audit as audit_report
 from opgap.errors import OpgapError, choose
 from opgap.stored import parse_document
+from opgap.tree import read_file
 
 GAP_CONDITIONS = ("any", *Kind, "P1", "P2", "P3")
 
@@ -49,7 +50,7 @@ def new_findings(findings: Sequence[Finding], baseline: Path) -> list[Finding]:
 
 
 def _stored(baseline: Path, report: str, key: str) -> Any:
-    return parse_document(str(baseline), baseline.read_bytes(), f"the JSON of {report}", key)[key]
+    return parse_document(str(baseline), read_file(baseline), f"the JSON of {report}", key)[key]
 
 
 def failing_gaps(gaps: Iterable[Gap], conditions: Iterable[str]) -> list[Gap]:

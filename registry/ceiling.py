@@ -10,7 +10,7 @@ from opgap.errors import OpgapError
 from opgap.registry import schemas
 from opgap.registry.model import NHWC, ONNX, ONNX_ML, Registration
 
-_PIN = re.compile(r"^onnx;[^;\n]*/(?:v|rel-)(\d+\.\d+)[^/;\n]*;", re.MULTILINE)
+_PIN = re.compile(r"^onnx;[^;\n]*/(?:v|rel-)(\d++\.\d++)[^/;\n]*+;", re.MULTILINE)
 
 _ADDED_LATE = {(ONNX, "Attention", 25): 28}
 """Schemas that ONNX added to an opset after releasing it, and the newest opset of the release that did so."""

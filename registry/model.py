@@ -17,8 +17,12 @@ NHWC = "com.ms.internal.nhwc"
 
 INT_MAX = 2**31 - 1
 """The end of an open range inside ONNX Runtime."""
+MAX_KERNELS_PER_OPERATOR = 1000
+"""An operator's kernels are compared in pairs. Cast, which has the most, has under 200."""
 ANY_CONSTRAINT = "*"
 """Among a kernel's unresolved constraints when not even their names could be read."""
+_USUAL_PROVIDERS = ("cpu", "cuda", "webgpu", "js", "cann", "dml")
+"""Names that are no misspelling, even where a source lacks them."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,9 @@ class Registry:
         grouped = defaultdict(list)
         for kernel in self.kernels:
             grouped[kernel.provider, kernel.domain, kernel.op].append(kernel)
+        for (_, _, op), kernels in grouped.items():
+            if len(kernels) > MAX_KERNELS_PER_OPERATOR:
+                raise OpgapError(f"{self.source}: {op} has more than the limit of {MAX_KERNELS_PER_OPERATOR} kernels")
         return {key: tuple(kernels) for key, kernels in grouped.items()}
 
 
@@ -98,6 +105,9 @@ class MissingProviderError(OpgapError):
 
 
 def select_providers(known: Sequence[str], wanted: Sequence[str] | None, source: str) -> tuple[str, ...]:
+    for name in wanted or ():
+        if name in _USUAL_PROVIDERS and name not in known:
+            raise MissingProviderError(f"{source} has no {name} provider; it has {', '.join(known) or 'none'}")
     try:
         return tuple(dict.fromkeys(known if wanted is None else (choose("provider", name, known) for name in wanted)))
     except OpgapError as error:

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any, TypeVar
 
 from opgap.errors import OpgapError
 from opgap.registry import ceiling
-from opgap.registry.model import ONNX, ONNX_ML, Registration, Registry, Unresolved, provider_name, type_name
+from opgap.registry.model import INT_MAX, ONNX, ONNX_ML, Registration, Registry, Unresolved, provider_name, type_name
 from opgap.spans import Span
 from opgap.stored import FORMAT_VERSION, parse_document
 
@@ -29,8 +30,12 @@ def location(span: Span | None) -> dict[str, object]:
     return {"file": span.file, "line": span.line} if span else {}
 
 
+def _place(span: Span | None) -> dict[str, object]:
+    return location(span) | {"bytes": [span.start, span.end]} if span else {}
+
+
 def unresolved_document(item: Unresolved) -> dict[str, object]:
-    return {"provider": item.provider, "op": item.op, "message": item.message, **location(item.span)}
+    return {"provider": item.provider, "op": item.op, "message": item.message, **_place(item.span)}
 
 
 def kernel_document(kernel: Registration) -> dict[str, object]:
@@ -42,8 +47,7 @@ def kernel_document(kernel: Registration) -> dict[str, object]:
         "until": kernel.until,
         "types": {name: sorted(types) for name, types in sorted(kernel.types.items())},
         **({"unresolved": sorted(kernel.unresolved)} if kernel.unresolved else {}),
-        **location(kernel.span),
-        **({"bytes": [kernel.span.start, kernel.span.end]} if kernel.span else {}),
+        **_place(kernel.span),
     }
 
 
@@ -95,13 +99,15 @@ def _strings(item: Any, name: str, default: list[str] | None = None) -> list[str
 def _span(item: Any) -> Span | None:
     if item.get("file") is None:
         return None
-    start, end = (_field({"bytes": value}, "bytes", int) for value in _field(item, "bytes", list, [0, 0]))
-    return Span(_field(item, "file", str), _field(item, "line", int), start, end)
+    match _field(item, "bytes", list, [0, 0]):
+        case [int(start), int(end)]:
+            return Span(_field(item, "file", str), _field(item, "line", int), start, end)
+    raise ValueError('"bytes" is not a pair of offsets')
 
 
 def _kernel(item: Any) -> Registration:
     types = _field(item, "types", dict)
-    return Registration(
+    kernel = Registration(
         provider=provider_name(_field(item, "provider", str)),
         domain=_field(item, "domain", str) or ONNX,
         op=_field(item, "op", str),
@@ -111,8 +117,9 @@ def _kernel(item: Any) -> Registration:
         unresolved=frozenset(_strings(item, "unresolved", [])),
         span=_span(item),
     )
+    return replace(kernel, until=None) if kernel.until == INT_MAX else kernel
 
 
 def _unresolved(item: Any) -> Unresolved:
     provider, message = _field(item, "provider", str), _field(item, "message", str)
-    return Unresolved(provider, message, _span(item), item.get("op") and _field(item, "op", str))
+    return Unresolved(provider, message, _span(item), None if item.get("op") is None else _field(item, "op", str))

@@ -10,7 +10,7 @@ from opgap.errors import OpgapError
 from opgap.registry import installed, snapshot, table
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import Registry, select_providers
-from opgap.tree import ENCODING, MAX_FILE_BYTES
+from opgap.tree import ENCODING, read_file
 
 SourceName = str | os.PathLike[str] | None
 
@@ -21,6 +21,8 @@ def read(source: SourceName, providers: Sequence[str] | None = None, flags: Flag
     name = releases[-1] if source is None else os.fspath(source)
     path = Path(name)
     by_name = name in releases or name.lower() == "installed"
+    if not name:
+        raise OpgapError("the name of the source is empty")
     if path.is_dir() and not by_name:
         return Checkout(path, flags).registry(providers)
     if not by_name and not path.is_file():
@@ -41,8 +43,6 @@ def read(source: SourceName, providers: Sequence[str] | None = None, flags: Flag
 def _read_file(path: Path) -> Registry:
     if path.suffix.lower() not in (".json", ".md"):
         raise OpgapError(f"{path} is not a source: expected a checkout, an OperatorKernels.md or a .json snapshot")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise OpgapError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
     if path.suffix.lower() == ".json":
-        return snapshot.read(str(path), path.read_bytes())
-    return table.read(str(path), path.read_bytes().decode(ENCODING))
+        return snapshot.read(str(path), read_file(path))
+    return table.read(str(path), read_file(path).decode(ENCODING))

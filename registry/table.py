@@ -9,11 +9,10 @@ from opgap.errors import OpgapError
 from opgap.registry import ceiling
 from opgap.registry.model import Registration, Registry, provider_name, type_name
 
-_PROVIDER = re.compile(r"#+\s*Operators implemented by (\w+)")
-_DOMAIN = re.compile(r"\*\*Operator Domain:\*\*\s*\*(.+?)\*")
+_PROVIDER = re.compile(r"#\s*Operators implemented by (\w+)")
+_DOMAIN = re.compile(r"\*\*Operator Domain:\*\*\s*[*_]([\w.-]+?)[*_](?!\w)")
 _VERSIONS = re.compile(r"(\d{1,10})(\+)?|\[(\d{1,10}),\s*(\d{1,10})\]")
-_CONSTRAINT = re.compile(r"\*\*([^*]+)\*\*\s*=\s*([^<]*)")
-_TYPE = re.compile(r"\w+\((?:[^,]|,(?=tensor)(?<!\),))*\)")
+_CONSTRAINT = re.compile(r"\*\*([^*]+)\*\*\s*=\s*(.*)")
 
 MERGED_NOTE = "The table merges the types of kernels that share a range, and omits kernels without constraints."
 
@@ -30,13 +29,22 @@ def rows(path: str, text: str) -> Iterator[Registration]:
         elif provider and domain and line[0].lstrip().startswith("|") and line[0].strip("| \t"):
             cells = [cell.strip() for cell in line[0].strip().split("|")[1:-1]]
             versions = _VERSIONS.fullmatch(cells[2]) if len(cells) == 4 else None
-            if not versions or not (op := cells[0] or op):
+            if not versions or not (op := cells[0] or op) or (types := _types(cells[3])) is None:
                 raise source.error(line.start(), "this is not a row of the kernel table")
             since = int(versions[1] or versions[3])
             until = None if versions[2] else int(versions[4] or since)
-            constraints = _CONSTRAINT.findall(cells[3])
-            types = {name: frozenset(map(type_name, _TYPE.findall(listed))) for name, listed in constraints}
             yield Registration(provider, domain, op, since, until, types, span=source.span(*line.span()))
+
+
+def _types(cell: str) -> dict[str, frozenset[str]] | None:
+    """None for a cell that is not understood: read as no constraints, it would admit every type."""
+    types = {}
+    for part in filter(str.strip, re.split(r"<br ?/?>", cell)):
+        if not (constraint := _CONSTRAINT.fullmatch(part.strip())):
+            return None
+        listed = re.split(r"(?<=\)),|, (?=\w+\()", constraint[2])
+        types[constraint[1]] = frozenset(type_name(name.strip()) for name in listed if name.strip())
+    return types
 
 
 def read(path: str, text: str) -> Registry:

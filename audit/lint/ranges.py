@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 
 from opgap.audit import coverage
 from opgap.audit.changes import listing, names, type_names
@@ -41,16 +40,20 @@ def _versions(history: Sequence[Schema]) -> str:
     return listing(str(schema.version) for schema in history)
 
 
+def _overlap(earlier: Registration, later: Registration) -> bool:
+    shared = earlier.types.keys() & later.types.keys()
+    return serves_version(earlier, later.since) and all(earlier.types[name] & later.types[name] for name in shared)
+
+
 @rule(Severity.ERROR)
 def overlapping_ranges(subject: Subject) -> Iterator[Defect]:
     """Two kernels serve the same node. The runtime refuses to start, or takes whichever it meets first."""
     provider = subject.provider
     for _, ranges in _operators(subject):
-        for one, other in combinations([kernel for kernels in ranges for kernel in kernels], 2):
-            shared = one.types.keys() & other.types.keys()
-            unsure = one.unresolved or other.unresolved
-            if serves_version(one, other.since) and not unsure and all(one.types[n] & other.types[n] for n in shared):
-                yield _defect(other, f"serves nodes that {one.versions} at {one.span} serves too")
+        kernels = [kernel for kernels in ranges for kernel in kernels if not kernel.unresolved]
+        for index, kernel in enumerate(kernels):
+            if earlier := next((one for one in kernels[:index] if _overlap(one, kernel)), None):
+                yield _defect(kernel, f"serves nodes that {earlier.versions} at {earlier.span} serves too")
     for entry in provider.active(Role.ENTRY):
         first = next(other for other in provider.named(entry.class_name, Role.ENTRY) if other.site.enabled)
         if first is not entry and first.unit is entry.unit:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from opgap.audit.coverage import Box
 from opgap.errors import OpgapError
@@ -23,13 +24,17 @@ class Links:
     base: str | None = None
 
     def url(self, span: Span | None) -> str | None:
-        return f"{self.base.rstrip('/')}/{span.file}#L{span.line}" if self.base and span else None
+        return f"{self.base.rstrip('/')}/{file_uri(span)}#L{span.line}" if self.base and span else None
 
     def to(self, text: str, span: Span | None) -> Cell:
         return Text(text, url=self.url(span))
 
     def place(self, span: Span | None) -> Cell:
         return self.to(f"{posixpath.basename(span.file)}:{span.line}", span) if span else ""
+
+
+def file_uri(span: Span) -> str:
+    return quote(span.file, errors="replace")
 
 
 def links_for(tree: Tree | None, base: str | None = None) -> Links:

@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from importlib.metadata import version
-from urllib.parse import quote
 
 from opgap.audit.lint import RULES, Finding, Lint
 from opgap.audit.lint.rule import Severity
-from opgap.audit.report.common import Links
+from opgap.audit.report.common import Links, file_uri
 from opgap.page import Cell, Heading, Items, Page, Text, count
 from opgap.registry import snapshot
 from opgap.stored import FORMAT_VERSION
@@ -52,7 +51,7 @@ def sarif(lint: Lint, new: Collection[Finding] | None = None) -> dict[str, objec
             "locations": [
                 {
                     "physicalLocation": {
-                        "artifactLocation": {"uri": quote(span.file)},
+                        "artifactLocation": {"uri": file_uri(span)},
                         "region": {"startLine": span.line},
                     }
                 }

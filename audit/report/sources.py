@@ -49,7 +49,13 @@ def comparison_page(comparison: Comparison) -> Page:
     for change in ("lost", "won"):
         found = [one for one in comparison.differences if one.change == change]
         rows = [
-            [d.provider, operator_name(d.domain, d.op), numbers(d.versions), box_text(d.types) or "all"] for d in found
+            [
+                d.provider,
+                operator_name(d.domain, d.op),
+                numbers(d.versions),
+                "together, " * d.together + (box_text(d.types) or "all"),
+            ]
+            for d in found
         ]
         if rows:
             heading = f"{change.title()}, in {count(len({(d.provider, d.domain, d.op) for d in found}), 'operator')}"

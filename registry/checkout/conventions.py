@@ -10,6 +10,8 @@ from opgap.registry.model import NHWC, ONNX, ONNX_ML
 PROVIDERS_FOLDER = "onnxruntime/core/providers"
 CONTRIB_FOLDER = "onnxruntime/contrib_ops"
 TRAINING_FOLDER = "orttraining/orttraining/training_ops"
+PLUGIN_FOLDER = "/cuda/plugin/"
+"""A class that is defined here takes the place of its namesake, whose file the plugin build leaves out."""
 INCLUDE_DIRS = ("onnxruntime", "include/onnxruntime", "orttraining")
 CONSTANTS_FILE = "include/onnxruntime/core/graph/constants.h"
 DATA_TYPES_FILE = "onnxruntime/core/framework/data_types.cc"
@@ -31,7 +33,7 @@ _FOLDER_CONDITIONS = {
     "/cpu/ml/": "!defined(DISABLE_ML_OPS)",
     "/aten_ops/": "defined(ENABLE_ATEN)",
     "/cuda/collective/": "defined(ORT_USE_NCCL)",
-    "/cuda/plugin/": "defined(BUILD_CUDA_EP_AS_PLUGIN)",
+    PLUGIN_FOLDER: "defined(BUILD_CUDA_EP_AS_PLUGIN)",
 }
 """Folders that CMake compiles in some builds only."""
 

@@ -1,7 +1,9 @@
 """Interprets the few C++ idioms that build kernel definitions. Anything else is unresolved, never guessed."""
 
 import operator
-from collections.abc import Callable
+import re
+from collections import ChainMap
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,10 +29,12 @@ _TYPE_FUNCTIONS = {
 _OPTIONAL_OF = {"Tensor": "optional(tensor({}))", "TensorSeq": "optional(seq(tensor({})))"}
 _PASS_THROUGH = ("vector", "KernelCreateInfo", "move")
 _COMPARISONS: dict[str, Callable[[Any, Any], object]] = {
-    "||": operator.or_,
-    "&&": operator.and_,
+    "||": lambda a, b: bool(a or b),
+    "&&": lambda a, b: bool(a and b),
     **{"==": operator.eq, "!=": operator.ne, "<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt},
 }
+_WRITTEN = re.compile(r"\b(\w+) (?:(?:[-+*/%|&^] )?=(?!=)|\+ \+|- -)|(?:\+ \+|- -|(?<!&)&) (\w+)")
+_VOID = object()
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,8 @@ class Scope:
 
     symbols: Symbols
     unit: Unit
-    local: dict[str, object] = field(default_factory=dict)
+    local: ChainMap[str, object] = field(default_factory=ChainMap)
+    """The variables of each block, innermost first."""
     on_register: Callable[[str, object], None] = lambda word, value: None
     """Told of each `Register(...)` call that runs."""
 
@@ -63,67 +68,89 @@ class Scope:
         try:
             return self._value(items)
         except UnresolvedError as error:
-            return error
+            problem = error
         except RecursionError:
-            return UnresolvedError("the definition refers to itself")
+            problem = UnresolvedError("the definition refers to itself, or nests too deep")
+        self._forget(items, problem)
+        return problem
 
     def run(self, items: Items) -> object:
-        """Run statements, and give what they return; None if they run to the end."""
+        """Run a block, and give what it returns; None if it runs to the end."""
+        block = replace(self, local=self.local.new_child())
         while items:
+            self.symbols.spend(len(items))
             statement, items = first_statement(items)
-            result = None
-            match statement:
-                case ("if", *_, Group("(", condition), Group("{", chosen)):
-                    other, items = _else_branch(items)
-                    if isinstance(test := self.attempt(condition), int):
-                        result = self.run(chosen if test else other)
-                    else:
-                        self._skip((*statement, *other))
-                case (Group("{", block),):
-                    result = self.run(block)
-                case ("return", *value):
-                    result = self.attempt(tuple(value))
-                case ("for" | "while" | "switch", *_):
-                    self._skip(statement, loop=True)
-                case _:
-                    self._execute(statement)
+            result = block._execute(statement)
+            if isinstance(result, UnresolvedError):
+                block._forget(items, result)  # The block may go on.
             if result is not None:
                 return result
         return None
 
-    def _execute(self, statement: Items) -> None:
+    def _execute(self, statement: Items) -> object:
         match statement:
+            case ("if", *_, Group("(", condition), Group("{", chosen), "else", Group("{", other)):
+                test = self.attempt(condition)
+                return self.run(chosen if test else other) if isinstance(test, int) else self._skip(statement[-3:])
+            case (Group("{", block),):
+                return self.run(block)
+            case ("for" | "while" | "switch" | "do" | "try", *_):
+                return self._skip(statement)
+            case _ if calls := list(_register_calls(statement)):
+                for word, argument in calls:
+                    self.on_register(word, self.attempt(argument))
+                return _VOID if statement[0] == "return" else None
+            case ("return", *value):
+                return self.attempt(tuple(value)) if value else _VOID
             case ("using", str(name), "=", *aliased):
                 self.local[name] = self.attempt((*aliased, Group("{", ())))
-            case _ if "=" in statement and (equals := statement.index("=")):
-                self.local[str(statement[equals - 1])] = self.attempt(statement[equals + 1 :])
-            case (*_, "KernelDefBuilder", str(name)):
+            case (str(name), "=", *value) if name in self.local:
+                self._assign(name, self.attempt(tuple(value)))
+            case _ if "=" in statement and _is_declarator(declarator := statement[: statement.index("=")]):
+                self._declare(declarator, statement[len(declarator) + 1 :])
+            case (*_, "KernelDefBuilder", str(name)) | (*_, "KernelDefBuilder", str(name), Group("{", ())):
                 self.local[name] = Builder()
             case (*_, Group("<"), str(name), Group("{" | "(") as value):
                 self.local[name] = self.attempt((value,))
             case (*_, Group("<"), str(name)):
                 self.local[name] = frozenset()
-            case (str(name), ".", *_) if isinstance(self.local.get(name), Builder | frozenset):
-                self.local[name] = self.attempt(statement)
-            case (*_, "." | "->", "Register" as word, Group("(", argument)):
-                self.on_register(word, self.attempt(argument))
-            case (str(), Group("(", inner)) if "Register" in inner:
-                self._execute(inner)  # ORT_RETURN_IF_ERROR and its kin
+            case (str(name), "." | "->" | Group("("), *_) if name in self.local:
+                self.attempt(statement)
             case _:
-                self._skip(statement)
+                return self._skip(statement)
+        return None
 
-    def _skip(self, statement: Items, loop: bool = False) -> None:
-        """Whatever a statement that is not understood touches is unknown from here on."""
-        error = unresolved(statement)
-        for word in words_in(statement):
-            if isinstance(self.local.get(word), Builder | frozenset):
-                self.local[word] = error
-            if word == "Register" and not loop:
+    def _declare(self, declarator: Items, value: Items) -> None:
+        # A reference and the variable behind it change together, which values cannot follow.
+        if _is_reference(declarator) and any(
+            isinstance(self.local.get(w), Builder | frozenset) for w in words_in(value)
+        ):
+            self._forget(value, unresolved(value))
+        self.local[str(declarator[-1])] = self.attempt(value)
+
+    def _assign(self, name: str, value: object) -> None:
+        next(block for block in self.local.maps if name in block)[name] = value
+
+    def _skip(self, statement: Items) -> UnresolvedError | None:
+        """Pass over a statement that is not understood. If it may return, what the function returns is unknown."""
+        self._forget(statement, error := unresolved(statement))
+        return error if "return" in words_in(statement) else None
+
+    def _forget(self, items: Items, error: UnresolvedError) -> None:
+        """Whatever `items` may change is unknown from here on, and so is what it may register."""
+        words = list(words_in(items))
+        written = {before or after for before, after in _WRITTEN.findall(" ".join(words))}
+        for word in words:
+            value = self.local.get(word)
+            if isinstance(value, Builder | frozenset | _Function) or (value is not None and word in written):
+                self._assign(word, error)
+            if isinstance(value, _Function):
+                value.scope._forget(value.body, error)
+            if word == "Register":
                 self.on_register(word, error)
-            if word == "return":
-                self.local.update({name: error for name, value in self.local.items() if isinstance(value, frozenset)})
 
     def _value(self, items: Items) -> object:
+        self.symbols.spend(len(items))
         if "?" in items and ":" in items:
             question, colon = items.index("?"), items.index(":")
             return self._value(
@@ -133,10 +160,16 @@ class Scope:
             index = items.index(symbol)
             return _COMPARISONS[symbol](self._typed(items[:index], int), self._typed(items[index + 1 :], int))
         value, rest = self._primary(items)
+        # The methods that are understood change their object, and a builder's return it.
+        receiver = [word for word in words_in(items[: len(items) - len(rest)]) if word != "*"] if rest else []
+        variable = receiver[0] if len(receiver) == 1 and isinstance(value, Builder | frozenset) else None
         while rest:
+            self.symbols.spend(len(rest))
             match rest:
                 case ("." | "->", str(method), Group("(", arguments), *_):
                     value, rest = self._method(value, method, split(arguments)), rest[3:]
+                    if variable is not None and variable in self.local:
+                        self._assign(variable, value)
                 case (Group("(", arguments), *_) if isinstance(value, _Function):
                     value, rest = self._call(value, split(arguments)), rest[1:]
                 case _:
@@ -152,7 +185,7 @@ class Scope:
 
     def _primary(self, items: Items) -> tuple[object, Items]:
         match items:
-            case ("*" | "&", *_):
+            case ("*" | "&" | "new", *_):
                 return self._primary(items[1:])
             case ("!", *_):
                 return not self._typed(items[1:], int), ()
@@ -160,12 +193,13 @@ class Scope:
                 return self._value(inner), items[1:]
             case (Group("{", inner), *_):
                 return self._list(split(inner)), items[1:]
-            case (Group("["), second, *_):
+            case (Group("[", captures), second, *_):
+                scope = replace(self, local=ChainMap(dict(self.local))) if captures and "&" not in captures else self
                 parameters = split(second.items) if isinstance(second, Group) and second.bracket == "(" else []
                 for index, item in enumerate(items):
                     if isinstance(item, Group) and item.bracket == "{":
-                        return _Function(parameters, item.items, self), items[index + 1 :]
-            case (str(word), *_) if word.isdecimal() or word in ("true", "false"):
+                        return _Function(parameters, item.items, scope), items[index + 1 :]
+            case (str(word), *_) if (word.isdecimal() and len(word) < 20) or word in ("true", "false"):
                 return int(word) if word.isdecimal() else word == "true", items[1:]
             case (str(word), *_) if word.startswith('"'):
                 return word[1:-1], items[1:]
@@ -210,7 +244,7 @@ class Scope:
 
     def _bind(self, callee: "Scope", parameters: list[Items], arguments: list[Items]) -> None:
         for index, parameter in enumerate(parameters):
-            declared, *default = split(parameter, "=")
+            declared, *default = split(parameter, "=") or [parameter]
             scope, given = (self, arguments[index:]) if index < len(arguments) else (callee, default)
             value = given[0] if given else ()
             if "..." in declared:
@@ -218,11 +252,14 @@ class Scope:
             elif declared[0] in ("typename", "class"):
                 value = (*value, Group("{", ()))
             callee.local[str(declared[-1])] = scope.attempt(value)
+            if _is_reference(declared) and "const" not in declared:
+                scope._forget(value, UnresolvedError(f"a function may change it through `{declared[-1]}`"))
 
     def _call(self, function: _Function, arguments: list[Items]) -> object:
-        callee = replace(function.scope, local=dict(function.scope.local))
+        callee = replace(function.scope, local=function.scope.local.new_child())
         self._bind(callee, function.parameters, arguments)
-        return callee.run(function.body)
+        result = callee.run(function.body)
+        return _VOID if result is None else result
 
     def _method(self, value: object, method: str, arguments: list[Items]) -> object:
         match value, method, arguments:
@@ -240,17 +277,31 @@ class Scope:
                 return value
             case frozenset(), "push_back" | "emplace_back", [added]:
                 return value | self._typed(added, frozenset)
-            case frozenset(), "insert", [_, (*source, ".", "begin" | "cbegin", _), (*_, ".", "end" | "cend", _)]:
-                return value | self._typed(tuple(source), frozenset)
+            case frozenset(), "insert", [_, (*source, ".", "begin" | "cbegin", _), (*same, ".", "end" | "cend", _)]:
+                if source == same:
+                    return value | self._typed(tuple(source), frozenset)
         raise UnresolvedError(f"cannot evaluate a call of {method}")
 
 
-def _else_branch(items: Items) -> tuple[Items, Items]:
-    """The statements of the `else` that `items` may start with, an `else if` chain included, and the rest."""
-    if items[:1] != ("else",):
-        return (), items
-    statement, rest = first_statement(items[1:])
-    if statement[:1] != ("if",):
-        return (*statement, ";"), rest
-    other, rest = _else_branch(rest)
-    return (*statement, "else", Group("{", other)), rest
+def _is_declarator(items: Items) -> bool:
+    """True for `const auto& name`; False for `a.name`, `*name` and `name[0]`."""
+    match items:
+        case (first, *_, str(name)) if name.isidentifier():
+            return first != "*" and items[-2] not in (".", "->", "::", ",")
+    return False
+
+
+def _is_reference(declarator: Items) -> bool:
+    return any(mark in declarator for mark in ("&", "&&", "*"))
+
+
+def _register_calls(items: Items) -> Iterator[tuple[str, Items]]:
+    """The calls of `Register` that a statement is sure to make, also inside ORT_RETURN_IF_ERROR and its kin."""
+    if any(mark in items for mark in ("?", "&&", "||")):
+        return
+    for index, item in enumerate(items):
+        match items[max(0, index - 2) : index], item:
+            case ("." | "->", "Register" as word), Group("(", argument):
+                yield word, argument
+            case _, Group("(", inner):
+                yield from _register_calls(inner)

@@ -1,8 +1,10 @@
-"""Kernels that a provider registers by calling a function, outside its table."""
+"""The functions that fill a provider's registry: which ones a build calls, and what they add outside the table."""
 
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
 
+from opgap.cpp.bodies import Function
 from opgap.cpp.macros import Expander
 from opgap.cpp.preprocessor import Unit
 from opgap.cpp.syntax import Group, nest, split, statement_at
@@ -10,9 +12,9 @@ from opgap.registry.checkout.evaluator import Builder, Scope
 from opgap.registry.checkout.symbols import Symbols, UnresolvedError
 from opgap.spans import Span
 
-_REGISTER = re.compile(r"[rR]egistry\w*(?:\.|->)(Register)\s*\(")
-_TABLE_LOOP = re.compile(r"\bfor\s*\([^{}]*\{[^}]*$")
-_FUNCTION_HEAD = re.compile(r"^\w[^\n;{}()]*(?=\([^;{}]*\)\s*(?:const\s*)?\{)", re.MULTILINE)
+_REGISTER = re.compile(r"Register(?:(?<=\.Register)|(?<=->Register))\s*\(")
+_RECEIVER = re.compile(r"\b(\w+)\W*$")
+_LOOP = re.compile(r"\bfor\s*\((?:[^:;{}]*?\b(\w+)\s*:(?!:))?[^}]*$")
 
 
 class _Word(str):
@@ -21,22 +23,54 @@ class _Word(str):
     start: int
 
 
+def is_switched_off(function: str, units: Sequence[Unit]) -> bool:
+    """Whether `function` is called only under an `#if` that this build skips, as USE_CUDA_MINIMAL skips tables."""
+    call = re.compile(rf"{function}(?<!\w{function})\s*\((?!\s*(?:\w*::)*KernelRegistry\b)")
+    callers = [unit for unit in units if function in unit.source.text]
+    if any(call.search(unit.code) for unit in callers):
+        return False
+    in_macro = any(call.search(unit.source.code, *line) for unit in callers for line in unit.source.directives())
+    return not in_macro and any(call.search(unit.source.code) for unit in callers)
+
+
 def registered_by_functions(unit: Unit, symbols: Symbols) -> Iterator[tuple[Span, Builder | UnresolvedError]]:
     """Run each function that calls `Register`, with its switches off as in a default session."""
-    if "Register(" not in unit.source.text:
+    if not _REGISTER.search(unit.source.text):
         return
     code = unit.code
-    starts: dict[int | None, int] = {}
+    in_tables = set()
+    first_calls: dict[Function | None, int] = {}
     for call in _REGISTER.finditer(code):
-        if not _TABLE_LOOP.search(code, max(0, call.start() - 400), call.start()):
-            heads = [head.end() for head in _FUNCTION_HEAD.finditer(code) if head.end() < call.start()]
-            starts.setdefault(heads[-1] if heads else None, call.start(1))
-    for start, first_call in starts.items():
-        results = _run(unit, symbols, start) if start else []
+        function = unit.function_at(call.start())
+        if _is_in_table_loop(code, call.start()):
+            in_tables.add(call.start())
+        elif _is_on_registry(code, call.start(), function):
+            first_calls.setdefault(function, call.start())
+    for function, first_call in first_calls.items():
+        results = (
+            [found for found in _run(unit, symbols, function.start) if found[0] not in in_tables] if function else []
+        )
         for offset, value in results or [(first_call, None)]:
             if not isinstance(value, Builder | UnresolvedError):
                 value = UnresolvedError("cannot tell which kernel this registers")
             yield unit.source.span(offset, offset + len("Register")), value
+
+
+def _is_in_table_loop(code: str, call: int) -> bool:
+    """A table's loop calls each of its elements: `entry()` or `table[i]()`."""
+    loop = _LOOP.search(code, max(0, call - 400), call)
+    if not loop:
+        return False
+    element = rf"\b{loop[1]}\)?" if loop[1] else r"\]"
+    return bool(re.search(rf"{element}\s*\(\s*\)", code[loop.start() : call + 80]))
+
+
+def _is_on_registry(code: str, call: int, function: Function | None) -> bool:
+    receiver = _RECEIVER.search(code[max(0, call - 100) : call])
+    if not receiver or "registry" in receiver[1].lower():
+        return True
+    head = code[function.start : min(call, function.start + 400)] if function else ""
+    return bool(re.search(rf"\bKernelRegistry\W+{receiver[1]}\b", head))
 
 
 def _run(unit: Unit, symbols: Symbols, start: int) -> list[tuple[int, object]]:
@@ -49,8 +83,19 @@ def _run(unit: Unit, symbols: Symbols, start: int) -> list[tuple[int, object]]:
     results: list[tuple[int, object]] = []
     match nest(words):
         case (Group("(", parameters), *_, Group("{", body)):
-            switches: dict[str, object] = {str(p[1]): False for p in split(parameters) if p[0] == "bool" and p[1:]}
-            Scope(
-                symbols, unit, switches, lambda word, value: results.append((getattr(word, "start", start), value))
-            ).run(body)
+            given: dict[str, object] = {
+                str(declared[-1]): False if "bool" in declared else UnresolvedError(f"{declared[-1]} is a parameter")
+                for parameter in split(parameters)
+                for declared in split(parameter, "=")[:1]
+            }
+            scope = Scope(
+                symbols,
+                unit,
+                ChainMap(given),
+                lambda word, value: results.append((getattr(word, "start", start), value)),
+            )
+            try:
+                scope.run(body)
+            except (UnresolvedError, RecursionError):
+                results.append((start, UnresolvedError("the function is too long or too deep to follow")))
     return results

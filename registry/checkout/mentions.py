@@ -72,7 +72,7 @@ def mentions_in(site: Site, unit: Unit, symbols: Symbols) -> Iterator[Mention | 
             role, declares = (Role.DEFINITION, False) if form.defines else _role(site, index)
             yield _mention(role, declares, form, token.call, site, unit, symbols)
         except ValueError as error:
-            yield site.source.error(site.start, f"{form.name}: {error}")
+            yield SourceError(site.source.span(site.start, site.end), f"{form.name}: {error}")
 
 
 def _role(site: Site, index: int) -> tuple[Role, bool]:

@@ -1,25 +1,26 @@
 """Reads one provider: finds the mentions in its files, and joins the definitions to the table."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
-from opgap.cpp.macros import flatten
+from opgap.cpp.macros import LimitError, flatten
 from opgap.cpp.preprocessor import Preprocessor, Site, Unit
 from opgap.cpp.source import SourceError
 from opgap.cpp.syntax import nest
 from opgap.registry.checkout import conventions
 from opgap.registry.checkout.evaluator import Builder, Scope
-from opgap.registry.checkout.functions import registered_by_functions
+from opgap.registry.checkout.functions import is_switched_off, registered_by_functions
 from opgap.registry.checkout.mentions import Mention, Role, mentions_in
 from opgap.registry.checkout.symbols import Symbols, UnresolvedError
-from opgap.registry.model import ANY_CONSTRAINT, INT_MAX, ONNX, Registration, Unresolved
+from opgap.registry.model import ANY_CONSTRAINT, INT_MAX, MAX_KERNELS_PER_OPERATOR, ONNX, Registration, Unresolved
 from opgap.spans import Span
 from opgap.tree import Tree
 
 _MANY = 50
+_LIKELY_TABLE = re.compile(rf"(?:^{conventions.PROVIDERS_FOLDER}/[^/]+/|provider|kernel|regist)[^/]*\.(?:cc|cpp)$")
 _COMPARED_NAME = re.compile(r"\b[A-Za-z_]\w*(?=\s*[<>]|\s*[=!]=)")
 
 Contents = tuple[list[Registration], list[Unresolved]]
@@ -55,7 +56,8 @@ class Provider:
         defined both there and in the core names two classes.
         """
         entries = self.named(definition.class_name, Role.ENTRY)
-        if len({one.in_contrib for one in self.named(definition.class_name, Role.DEFINITION)}) == 1:
+        definitions = self.named(definition.class_name, Role.DEFINITION)
+        if len(definitions) == 1 or len({one.in_contrib for one in definitions}) == 1:
             return entries
         return [entry for entry in entries if entry.in_contrib == definition.in_contrib]
 
@@ -105,7 +107,7 @@ def provider_folders(tree: Tree) -> dict[str, str]:
     found = {}
     for name in tree.folders(conventions.PROVIDERS_FOLDER):
         paths = tree.walk(f"{conventions.PROVIDERS_FOLDER}/{name}")
-        likely = [path for path in paths if re.search(r"(provider|kernel|regist)[^/]*\.cc$", path)]
+        likely = [path for path in paths if _LIKELY_TABLE.search(path)]
         if any("BuildKernelCreateInfo<" in (tree.read(path) or "") for path in likely):
             found[name.lower()] = name
     return found
@@ -131,7 +133,8 @@ def read_provider(preprocessor: Preprocessor, folder: str) -> Provider:
             provider.unresolved += [Unresolved(provider.name, error.message, error.span) for error in errors]
         if found and site.guard:
             _check_guard(provider, site)
-    _join(provider)
+    _check_size(provider)
+    _join(provider, [unit for unit in units if "KernelRegistry" in unit.source.text])
     for unit in units:
         for span, builder in registered_by_functions(unit, provider.symbols):
             _add_from_function(provider, span, builder)
@@ -163,9 +166,29 @@ def _check_guard(provider: Provider, site: Site) -> None:
         provider.unresolved.append(Unresolved(provider.name, message, site.source.span(site.start, site.end)))
 
 
-def _join(provider: Provider) -> None:
-    for definition in provider.active(Role.DEFINITION):
-        if any(entry.site.enabled for entry in provider.entries(definition)):
+def _check_size(provider: Provider) -> None:
+    counts: Counter[tuple[str, str, Role]] = Counter()
+    for mention in provider.mentions:
+        counts[key := (mention.domain, mention.op, mention.role)] += 1
+        if counts[key] > MAX_KERNELS_PER_OPERATOR:
+            raise LimitError(
+                mention.span, f"{mention.op} has more than the limit of {MAX_KERNELS_PER_OPERATOR} kernels"
+            )
+
+
+def _join(provider: Provider, callers: Sequence[Unit]) -> None:
+    switched_off = cache(lambda name: is_switched_off(name, callers))
+
+    def runs(entry: Mention) -> bool:
+        function = entry.unit.function_at(entry.site.start) if entry.site.source is entry.unit.source else None
+        return entry.site.enabled and not (function and function.name and switched_off(function.name))
+
+    definitions = provider.active(Role.DEFINITION)
+    replaced = {one.class_name: one for one in definitions if conventions.PLUGIN_FOLDER in one.site.source.path}
+    for definition in definitions:
+        if replaced.get(definition.class_name, definition) is definition and any(
+            map(runs, provider.entries(definition))
+        ):
             _add(provider, provider.registration(definition), provider.builder(definition))
     if provider.is_generated:
         message = f"{len(provider.undefined)} table entries have no definition; the build may generate their sources"

@@ -10,6 +10,9 @@ from opgap.cpp.syntax import Declaration, Group, Items, declarations, nest, spli
 from opgap.registry.checkout import conventions
 from opgap.registry.model import ONNX
 
+MAX_STEPS = 200_000
+"""For evaluating all the builders of a provider. The CPU provider takes less than a tenth of it."""
+
 
 class UnresolvedError(Exception):
     """C++ whose value cannot be told without a compiler."""
@@ -22,6 +25,14 @@ class Symbols:
         self._preprocessor = preprocessor
         self._units = units
         self._declared: dict[tuple[Unit, str], list[Declaration]] = {}
+        self._found: dict[tuple[Unit, str, str], Declaration] = {}
+        self._steps = 0
+
+    def spend(self, size: int = 0) -> None:
+        """Count one step over `size` items, so that definitions which double each other come to an end."""
+        self._steps += 1 + size // 100
+        if self._steps > MAX_STEPS:
+            raise UnresolvedError(f"the provider's builders take more than the limit of {MAX_STEPS:,} steps")
 
     def domain(self, unit: Unit, name: str) -> str | None:
         """The domain that a constant such as kMSDomain stands for."""
@@ -34,24 +45,36 @@ class Symbols:
 
     def find(self, unit: Unit, qualifier: str, name: str) -> Declaration:
         """The definition of `qualifier::name` as `unit` sees it, with the defaults that its prototype gives."""
-        prototype = None
-        for scope in self._scopes(unit, qualifier):
-            if (scope, name) not in self._declared:
-                self._declared[scope, name] = list(declarations(scope, name, conventions.is_kept))
-            found = self._declared[scope, name]
-            prototype = prototype or next((one for one in found if one.body is None), None)
+        if (unit, qualifier, name) not in self._found:
+            self._found[unit, qualifier, name] = self._find(unit, qualifier, name)
+        return self._found[unit, qualifier, name]
+
+    def _find(self, unit: Unit, qualifier: str, name: str) -> Declaration:
+        prototypes: list[Declaration] = []
+        for scopes in self._scopes(unit, qualifier):
+            found = [one for scope in scopes if name in scope.source.text for one in self._declarations(scope, name)]
+            prototypes += [one for one in found if one.body is None]
             definitions = [one for one in found if one.body is not None]
             if len({one.body for one in definitions}) > 1:
-                raise UnresolvedError(f"{name} has several definitions in {scope.source.path}")
+                paths = dict.fromkeys(one.unit.source.path for one in definitions)
+                raise UnresolvedError(f"{name} has several definitions, in {' and '.join(list(paths)[:2])}")
             if definitions:
-                return _with_defaults(definitions[0], prototype) if prototype else definitions[0]
+                _require_fixed(definitions[0], name)
+                return _with_defaults(definitions[0], prototypes[0]) if prototypes else definitions[0]
         raise UnresolvedError(f"no definition of {name} was found")
 
-    def _scopes(self, unit: Unit, qualifier: str) -> Iterable[Unit]:
+    def _declarations(self, scope: Unit, name: str) -> list[Declaration]:
+        if (scope, name) not in self._declared:
+            self._declared[scope, name] = list(declarations(scope, name, conventions.is_kept))
+        return self._declared[scope, name]
+
+    def _scopes(self, unit: Unit, qualifier: str) -> Iterable[Iterable[Unit]]:
+        """The file itself, its headers, then the provider's other files."""
         if qualifier == "DataTypeImpl":
             # A shared provider's own DataTypeImpl only forwards to this one.
-            return [self._preprocessor.unit(conventions.DATA_TYPES_FILE)]
-        return (scope for scope in (unit, *unit.includes.values(), *self._units) if qualifier in scope.source.text)
+            return [[self._preprocessor.unit(conventions.DATA_TYPES_FILE)]]
+        groups = [unit], unit.includes.values(), self._units
+        return ((scope for scope in group if qualifier in scope.source.text) for group in groups)
 
     def default_types(self, unit: Unit, use: re.Match[str], arguments: Items) -> tuple[Unit, Items]:
         """The type list that the type-control macros specify for one argument of one operator."""
@@ -68,6 +91,17 @@ class Symbols:
                         types = given[sum(len(part) + 1 for part in key) :]
                         return scope, types if macro["list"] == "_LIST" else ("TypeList", Group("<", types))
         raise UnresolvedError(f"no default types are specified for {use[0]}")
+
+
+def _require_fixed(definition: Declaration, name: str) -> None:
+    """Refuse a template that is specialized, and a variable that its file may change."""
+    code, word = definition.unit.code, re.escape(name)
+    if definition.template and re.search(rf"template\s*<\s*>[^;{{}}(]{{0,200}}\b{word}\s*<", code):
+        raise UnresolvedError(f"the template {name} has specializations")
+    if not definition.constant:
+        reads = re.findall(rf'TypeConstraint\s*\(\s*"\w+"\s*,\s*{word}\s*\)|\breturn\s+{word}\s*;', code)
+        if len(re.findall(rf"\b{word}\b", code)) > len(reads) + 1:
+            raise UnresolvedError(f"{name} is not const, and code may change it")
 
 
 def _with_defaults(definition: Declaration, prototype: Declaration) -> Declaration:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 
 from opgap.cpp.preprocessor import Unit
 from opgap.cpp.syntax import Group, Items, split, words_in
@@ -47,10 +48,11 @@ def qualified_name(items: Items) -> tuple[str, str, Items]:
 
 
 def unresolved(items: Items) -> UnresolvedError:
-    return UnresolvedError(f"cannot evaluate `{' '.join(words_in(items))[:80]}`")
+    return UnresolvedError(f"cannot evaluate `{' '.join(islice(words_in(items), 40))[:80]}`")
 
 
 def evaluate_type(items: Items, symbols: Symbols, unit: Unit, local: Mapping[str, object]) -> TypeList:
+    symbols.spend()
     qualifier, name, rest = qualified_name(items[items[:1] == ("typename",) :])
     match rest:
         case () if isinstance(bound := local.get(name), TypeValue):
@@ -60,7 +62,9 @@ def evaluate_type(items: Items, symbols: Symbols, unit: Unit, local: Mapping[str
         case () if name not in local and (alias := symbols.find(unit, qualifier, name)).body:
             return evaluate_type(alias.body, symbols, alias.unit, {})
         case (Group("<", arguments),) if name in _TEMPLATES:
-            return _TEMPLATES[name]([evaluate_type(part, symbols, unit, local) for part in split(arguments)])
+            lists = [evaluate_type(part, symbols, unit, local) for part in split(arguments)]
+            symbols.spend(sum(map(len, _concatenate(lists))))
+            return _TEMPLATES[name](lists or [()])
         case (Group("(", arguments),) if name == "decltype":
             return evaluate_type(arguments, symbols, unit, local)
         case (Group("(", arguments),) if use := conventions.TYPE_CONTROL.fullmatch(name):

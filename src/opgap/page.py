@@ -46,8 +46,8 @@ def count(number: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """`text` on one line, without the control characters that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+    """`text` on one line, without the control characters that a terminal would obey or cannot encode."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]", " ", text)
 
 
 def markdown(page: Page) -> str:
@@ -71,5 +71,7 @@ def markdown(page: Page) -> str:
 
 def _inline(cell: Cell) -> str:
     if isinstance(cell, Text):
-        return f"[{_inline(cell.text)}]({quote(cell.url, safe=':/#%')})" if cell.url else _inline(cell.text)
+        return (
+            f"[{_inline(cell.text)}]({quote(cell.url, ':/#%', errors='replace')})" if cell.url else _inline(cell.text)
+        )
     return re.sub(r"(`[^`]+`)|[\\`*_\[\]<>&~#@$]", lambda match: match[1] or "\\" + match[0], printable(cell))

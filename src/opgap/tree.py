@@ -8,8 +8,17 @@ from pathlib import Path
 from opgap.errors import OpgapError
 
 MAX_FILE_BYTES = 64 * 2**20
+MAX_FOLDER_DEPTH = 100
 ENCODING = "latin-1"
 """One character per byte: offsets are byte offsets, and any file is written back unchanged."""
+
+
+def read_file(file: Path) -> bytes:
+    if not file.is_file():
+        raise OpgapError(f"{file} is not a file" if file.exists() else f"{file}: no such file")
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise OpgapError(f"{file} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    return file.read_bytes()
 
 
 class Tree:
@@ -30,10 +39,7 @@ class Tree:
             return self.overlay[path]
         if not self.has(path):
             return None
-        file = self.root / path
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise OpgapError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
-        return file.read_bytes().decode(ENCODING)
+        return read_file(self.root / path).decode(ENCODING)
 
     def head(self, path: str, size: int) -> str:
         """The start of a file on disk."""
@@ -55,6 +61,8 @@ class Tree:
     def _listing(self, folder: str) -> dict[str, bool]:
         """Name to whether it is a folder. Paths are found only through listings, so `..` and `/` lead nowhere."""
         if folder not in self._listings:
+            if folder.count("/") >= MAX_FOLDER_DEPTH:
+                raise OpgapError(f"{folder[:100]}... nests deeper than {MAX_FOLDER_DEPTH} folders")
             self._listings[folder] = {}
             parent, name = posixpath.split(folder)
             if not folder or self._listing(parent).get(name):
@@ -65,5 +73,5 @@ class Tree:
     def _admits(self, entry: os.DirEntry[str]) -> bool:
         # A linked folder could form a cycle, so only links to files are followed.
         if entry.is_symlink():
-            return entry.is_file() and Path(entry.path).resolve().is_relative_to(self.root)
+            return (link := Path(entry.path)).is_file() and link.resolve().is_relative_to(self.root)
         return entry.is_file() or entry.is_dir()

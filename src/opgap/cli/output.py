@@ -15,6 +15,7 @@ import rich.text
 import typer
 
 from opgap import page
+from opgap.errors import OpgapError
 from opgap.page import Cell, Heading, Items, Page, Table, Text
 
 
@@ -50,10 +51,14 @@ def show(form: str, output: Path | None, document: Mapping[str, object], content
 
 
 def write(text: str, output: Path | None) -> None:
+    data = text.encode(errors="replace")  # A file's name, or a JSON escape, can be half a surrogate pair.
     if output is None:
-        typer.echo(text.encode(), nl=False)
-    else:
-        output.write_bytes(text.encode())
+        typer.echo(data, nl=False)
+        return
+    try:
+        output.write_bytes(data)
+    except OSError as error:
+        raise OpgapError(f"cannot write {output}: {error.strerror}") from error
 
 
 def _print(console: rich.console.Console, content: Page) -> None:

@@ -4,11 +4,21 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 
-from opgap.cpp.macros import MAX_NESTING, Expander, Macro
+from opgap.cpp.macros import MAX_NESTING, Budget, Expander, Macro
 from opgap.cpp.source import Source, SourceError
 
 Guard = tuple[str, ...]
 """The conditions around a piece of code, outermost first. `#ifndef X` is `!defined(X)`."""
+
+
+def _divide(a: int, b: int) -> int:
+    """Toward zero, as in C. Dividing by zero gives 0, since `0 && 1 / 0` is valid."""
+    return b and (a // b if (a < 0) == (b < 0) else -(-a // b))
+
+
+def _wrap(value: int) -> int:
+    return (value + 2**63) % 2**64 - 2**63
+
 
 _LEVELS: list[dict[str, Callable[[int, int], int]]] = [
     {"||": lambda a, b: bool(a or b)},
@@ -20,7 +30,7 @@ _LEVELS: list[dict[str, Callable[[int, int], int]]] = [
     {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge},
     {"<<": lambda a, b: a << b % 64, ">>": lambda a, b: a >> b % 64},
     {"+": operator.add, "-": operator.sub},
-    {"*": operator.mul, "/": lambda a, b: b and a // b, "%": lambda a, b: b and a % b},
+    {"*": operator.mul, "/": _divide, "%": lambda a, b: a - _divide(a, b) * b},
 ]
 _BINARY = {symbol: (level, apply) for level, table in enumerate(_LEVELS) for symbol, apply in table.items()}
 _UNARY: dict[str, Callable[[int], int]] = {"!": operator.not_, "-": operator.neg, "+": operator.pos, "~": operator.inv}
@@ -32,7 +42,7 @@ def normalize(keyword: str, text: str) -> str:
     """One spelling for the condition of any `#if...` or `#elif...` directive."""
     text = " ".join(text.replace("\\", " ").split())
     if keyword.endswith("def"):
-        return f"{'!' * keyword.endswith('ndef')}defined({text})"
+        return f"{'!' * keyword.endswith('ndef')}defined({text.partition(' ')[0]})"
     text = re.sub(r"\b(or|and|not)\b", lambda match: {"or": "||", "and": "&&", "not": "!"}[match[0]], text)
     return _DEFINED.sub(lambda match: f"defined({match[1] or match[2]})", text)
 
@@ -53,17 +63,17 @@ def define(flags: Mapping[str, str]) -> dict[str, Macro]:
     return {name: Macro(name, source, 0, 0, len(source.text)) for name, source in sources.items()}
 
 
-def holds(condition: str, macros: Mapping[str, Macro]) -> bool:
+def holds(condition: str, macros: Mapping[str, Macro], budget: Budget | None = None) -> bool:
     """Evaluate a normalized condition. Raises ValueError if it is not an expression."""
     if single := _SINGLE_TEST.fullmatch(condition):
         return (single[2] in macros) != bool(single[1])
     text = _DEFINED.sub(lambda match: str(int(match[1] in macros)), condition)
     try:
-        tokens = Expander(macros).expand(Source("#if", text).tokens(text))
+        tokens = Expander(macros, budget=budget).expand(Source("#if", text).tokens(text))
     except SourceError as error:
         raise ValueError(error.message) from error
     words = re.findall(
-        r"\w+|<<|>>|&&|\|\||[=!<>]=|\S", " ".join(t.text for t in tokens).replace("< <", "<<").replace("> >", ">>")
+        r"\w[\w']*|<<|>>|&&|\|\||[=!<>]=|\S", " ".join(t.text for t in tokens).replace("< <", "<<").replace("> >", ">>")
     )
     words.reverse()
     value = _expression(words, 0, 0)
@@ -83,7 +93,7 @@ def _expression(words: list[str], level: int, depth: int) -> int:
     value = _operand(words, depth + 1)
     while words and words[-1] in _BINARY and _BINARY[words[-1]][0] >= level:
         strength, apply = _BINARY[words.pop()]
-        value = apply(value, _expression(words, strength + 1, depth + 1))
+        value = _wrap(apply(value, _expression(words, strength + 1, depth + 1)))
     if not level and words[-1:] == ["?"]:
         words.pop()
         chosen, _, other = _expression(words, 0, depth + 1), _take(words, ":"), _expression(words, 0, depth + 1)
@@ -96,13 +106,13 @@ def _operand(words: list[str], depth: int) -> int:
         raise ValueError(f"it nests deeper than {MAX_NESTING}")
     word = _take(words)
     if word in _UNARY:
-        return _UNARY[word](_operand(words, depth + 1))
+        return _wrap(_UNARY[word](_operand(words, depth + 1)))
     if word == "(":
         value = _expression(words, 0, depth)
         _take(words, ")")
         return value
     if word[0].isdigit():
-        digits = word.rstrip("uUlL")
+        digits = word.rstrip("uUlL").replace("'", "")
         return int(digits, 8 if re.fullmatch(r"0\d+", digits) else 0)
     if not word.isidentifier():
         raise ValueError(f"unexpected {word}")

@@ -10,11 +10,24 @@ from opgap.spans import Span
 
 MAX_NESTING = 100
 MAX_EXPANSION = 1_000_000
-"""Tokens that one expander may produce. The largest file of ONNX Runtime needs less than a tenth of it."""
+"""Tokens that one file may produce. The largest file of ONNX Runtime needs less than a tenth of it."""
 
 
 class LimitError(SourceError):
     """Input past a stated limit. Unlike other faults, it is not excused inside a disabled `#if`."""
+
+
+@dataclass
+class Budget:
+    """The work that is left for one file, in tokens."""
+
+    limit: int = MAX_EXPANSION
+    spent: int = 0
+
+    def spend(self, size: int, source: Source, offset: int) -> None:
+        self.spent += size
+        if self.spent > self.limit:
+            raise LimitError(source.span(offset, offset), f"preprocessing exceeds the limit of {self.limit:,} tokens")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +57,20 @@ class Macro:
         if not self._body_index:
             return None
         names = [token.text for token in self._tokens[1 : self._body_index - 1] if token.text != ","]
-        return ["__VA_ARGS__" if name == "..." else name for name in names]
+        return ["__VA_ARGS__" if name == "..." else name for name in names if name != self._variadic_name]
+
+    @cached_property
+    def _variadic_name(self) -> str | None:
+        """`rest` in the GNU form `F(first, rest...)`."""
+        match [token.text for token in self._tokens[: self._body_index]][-3:]:
+            case [name, "...", _] if name.isidentifier():
+                return name
+        return None
 
     @cached_property
     def body(self) -> list[Token]:
-        return self._tokens[self._body_index :]
+        tokens = self._tokens[self._body_index :]
+        return [token._replace(text="__VA_ARGS__") if token.text == self._variadic_name else token for token in tokens]
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -109,16 +131,22 @@ def flatten(tokens: Sequence[Token]) -> list[str]:
             for index, argument in enumerate(token.call.arguments):
                 words += ["," if index else "(", *flatten(argument)]
             words.append(")")
+            Budget().spend(len(words), token.source, token.start)
     return words
 
 
 class Expander:
     """Expands `macros`, except calls to names that `keep` accepts: each of those becomes one token."""
 
-    def __init__(self, macros: Mapping[str, Macro], keep: Callable[[str], object] = lambda name: False) -> None:
+    def __init__(
+        self,
+        macros: Mapping[str, Macro],
+        keep: Callable[[str], object] = lambda name: False,
+        budget: Budget | None = None,
+    ) -> None:
         self.macros = macros
         self.keep = keep
-        self._budget = MAX_EXPANSION
+        self._budget = budget or Budget()
 
     def expand(
         self, tokens: Sequence[Token], parent: Call | None = None, active: frozenset[str] = frozenset(), depth: int = 0
@@ -143,7 +171,7 @@ class Expander:
                     if index == len(tokens) or tokens[index].text != "(":
                         break
                     arguments, index = split_arguments(tokens, index)
-                self._spend(token, depth, len(macro.body) if macro else 0)
+                self._spend(token, depth, (len(macro.body) if macro else 0) + sum(map(len, arguments)) // 2)
                 if macro is None:
                     arguments = [self._argument(argument, parent, active, depth) for argument in arguments]
                     call = Call(token, arguments, tokens[index - 1], None, parent)
@@ -169,10 +197,10 @@ class Expander:
         return tokens
 
     def _spend(self, token: Token, depth: int, size: int) -> None:
-        self._budget -= size + 4
-        if depth > MAX_NESTING or self._budget < 0:
-            limit = f"nests deeper than {MAX_NESTING}" if self._budget >= 0 else f"exceeds {MAX_EXPANSION:,} tokens"
-            raise LimitError(token.source.span(token.start, token.end), f"the expansion of {token.text} {limit}")
+        self._budget.spend(size + 8, token.source, token.start)
+        if depth > MAX_NESTING:
+            span = token.source.span(token.start, token.end)
+            raise LimitError(span, f"the expansion of {token.text} nests deeper than {MAX_NESTING}")
 
     def _substitute(self, macro: Macro, call: Call, active: frozenset[str], depth: int) -> list[Token]:
         raw = _bind(macro, call)
@@ -194,13 +222,14 @@ class Expander:
             elif before == "#":
                 quoted = spell(raw[text]).replace("\\", "\\\\").replace('"', '\\"')
                 piece = [token._replace(text=f'"{quoted}"')]
+                self._spend(token, depth, len(quoted))
             elif before == "##" or (index + 1 < len(body) and body[index + 1].text == "##"):
                 piece = raw[text]
             else:
                 if text not in expanded:
                     expanded[text] = self._argument(raw[text], call.parent, active, depth)
                 piece = expanded[text]
-                self._spend(token, depth, len(piece))
+            self._budget.spend(len(piece), token.source, token.start)
             if before != "##" or left_is_empty or not output:
                 output += piece
                 left_is_empty = not piece

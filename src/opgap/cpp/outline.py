@@ -43,6 +43,7 @@ class Conditional:
 
 Node = Code | Macro | Include | Undefine | Conditional
 
+_CONDITIONALS = {"if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif"}
 _HEAD = re.compile(r"""\#(?:\s|\\|/\*.*?\*/)*(\w*)(?:\s|\\)*(?:(\w+)|["<]([^">\n]*))?""")
 
 
@@ -65,7 +66,7 @@ def outline(source: Source) -> list[Node]:
             nodes.append(Undefine(name))
         elif keyword == "include" and path:
             nodes.append(Include(path, start))
-        elif keyword.startswith(("if", "el", "endif")):
+        elif keyword in _CONDITIONALS:
             if keyword.startswith("if"):
                 open_groups.append(Conditional([]))
                 nodes.append(open_groups[-1])
@@ -75,6 +76,8 @@ def outline(source: Source) -> list[Node]:
                 raise LimitError(source.span(start, end), f"#if nests deeper than {MAX_NESTING}")
             if keyword == "endif":
                 open_groups.pop().end = end
+            elif any(branch.condition is None for branch in open_groups[-1].branches[-1:]):
+                raise source.error(start, f"#{keyword} after #else")
             else:
                 text = blank_comments(source.text[head.end(1) : end])
                 condition = None if keyword == "else" else conditions.normalize(keyword, text)

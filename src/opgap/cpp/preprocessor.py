@@ -7,22 +7,28 @@ provider readable in a second. Only a file that defines macros before an `#inclu
 import posixpath
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from opgap.cpp import conditions
+from opgap.cpp.bodies import Function, functions
 from opgap.cpp.conditions import Guard
-from opgap.cpp.macros import Expander, LimitError, Macro
+from opgap.cpp.macros import Budget, Expander, LimitError, Macro
 from opgap.cpp.outline import Branch, Code, Conditional, Include, Node, Undefine, outline
 from opgap.cpp.source import Source, SourceError, Token, punctuation
 from opgap.tree import Tree
 
 MAX_INCLUDE_DEPTH = 60
+_COPIES_PER_TOKEN = 20
+"""Copying a macro, or scanning a byte, costs this much less than expanding a token."""
 _HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
-# Only names that start with two capitals are tried as macros, which passes over most of the code.
+# Names that start with two capitals are tried as macros, which passes over most of the code.
 _WORD = re.compile(r"[A-Z](?<!\w.)[A-Z0-9_]\w*", re.ASCII)
+_ANY_WORD = re.compile(r"\w+", re.ASCII)
 _OPENING = re.compile(r"\s*\(")
+_ARGUMENT_END = re.compile(r"\s*[,)]")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -55,6 +61,14 @@ class Unit:
         """The code that this build compiles, at its offsets in the file."""
         return _join(self.source, self.pieces, 0)
 
+    @cached_property
+    def _functions(self) -> list[Function]:
+        return list(functions(self.code))
+
+    def function_at(self, offset: int) -> Function | None:
+        index = bisect_right(self._functions, offset, key=lambda function: function.start) - 1
+        return self._functions[index] if index >= 0 and offset < self._functions[index].end else None
+
 
 class Preprocessor:
     """`keep` names the calls of interest. A header is searched for them only if its text contains `hint`."""
@@ -72,6 +86,8 @@ class Preprocessor:
         self.flags = conditions.define(flags)
         self.keep = keep
         self.hint = hint
+        self.lower_case_macros: set[str] = set()
+        """Those, of any file so far, that lead to a kept call and that a search for capitals would miss."""
         self._outlines: dict[str, tuple[Source, list[Node]]] = {}
         self._units: dict[str, Unit] = {}
         self._resolved: dict[tuple[str, str], str | None] = {}
@@ -83,7 +99,10 @@ class Preprocessor:
             # Stored before it runs, so that headers which include each other stop as `#pragma once` stops them.
             unit = self._units[path] = Unit(source, dict(self.flags))
             enabled = all(conditions.holds(condition, self.flags) for condition in guard)
-            _Run(self, unit, unit.macros, enabled, depth, shared=depth > 0).finish(nodes, guard)
+            try:
+                _Run(self, unit, unit.macros, enabled, depth, Budget(), shared=depth > 0).finish(nodes, guard)
+            except RecursionError:
+                raise LimitError(source.span(0, 0), "#include, #if and macros together nest too deep") from None
         return self._units[path]
 
     def outline(self, path: str) -> tuple[Source, list[Node]]:
@@ -108,6 +127,7 @@ class _Run:
     macros: dict[str, Macro]
     enabled: bool
     depth: int
+    budget: Budget
     shared: bool
     """The result serves every file that includes this one."""
     skipped: bool = False
@@ -117,7 +137,7 @@ class _Run:
     pending: list[tuple[Code, Guard]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.expander = Expander(self.macros, self.preprocessor.keep)
+        self.expander = Expander(self.macros, self.preprocessor.keep, self.budget)
 
     def finish(self, nodes: Iterable[Node], guard: Guard) -> None:
         self._walk(nodes, guard)
@@ -139,10 +159,13 @@ class _Run:
                 else:
                     self.macros[node.name] = node
                     self.defines = True
+                    if not _WORD.match(node.name) and self._leading({node.name}, node.start):
+                        self.preprocessor.lower_case_macros.add(node.name)
 
     def _branch(self, group: Conditional, guard: Guard) -> None:
         taken = False
         for branch in group.branches:
+            self._spend(len(guard), branch.start)
             inner = guard if branch.condition is None else (*guard, branch.condition)
             if not taken and self._holds(branch):
                 taken = True
@@ -152,14 +175,19 @@ class _Run:
             if branch.condition is not None:
                 guard = (*guard, conditions.negate(branch.condition))
 
+    def _spend(self, size: int, offset: int) -> None:
+        self.budget.spend(size, self.unit.source, offset)
+
     def _holds(self, branch: Branch) -> bool:
         try:
-            return branch.condition is None or conditions.holds(branch.condition, self.macros)
+            return branch.condition is None or conditions.holds(branch.condition, self.macros, self.budget)
         except ValueError as error:
             raise self.unit.source.error(branch.start, f"cannot evaluate this condition: {error}") from error
 
     def _explore(self, branch: Branch, guard: Guard) -> None:
-        run = _Run(self.preprocessor, self.unit, self.dormant | self.macros, False, self.depth, False, skipped=True)
+        macros = self.dormant | self.macros
+        self._spend(len(macros) // _COPIES_PER_TOKEN, branch.start)
+        run = _Run(self.preprocessor, self.unit, macros, False, self.depth, self.budget, False, skipped=True)
         try:
             run.finish(branch.nodes, guard)
         except LimitError:
@@ -180,7 +208,9 @@ class _Run:
         if not path.endswith(_HEADER_SUFFIXES) or (self.defines and not self.depth and path not in unit.includes):
             source, nodes = preprocessor.outline(path)
             included = Unit(source, self.macros)
-            _Run(preprocessor, included, self.macros, self.enabled, self.depth + 1, self.shared).finish(nodes, guard)
+            self._spend(50 + len(source.text) // _COPIES_PER_TOKEN, node.start)
+            run = _Run(preprocessor, included, self.macros, self.enabled, self.depth + 1, self.budget, self.shared)
+            run.finish(nodes, guard)
             unit.sites += included.sites
             included.sites = []
         elif path in unit.includes and not self.skipped:
@@ -204,13 +234,16 @@ class _Run:
         if self.shared and source.text.find(self.preprocessor.hint, offset, pieces[-1].end) < 0:
             return
         code = _join(source, pieces, offset)
-        names = self._names_to_expand(code)
+        pattern = _WORD if self.macros.keys().isdisjoint(self.preprocessor.lower_case_macros) else _ANY_WORD
+        words = list(pattern.finditer(code))
+        names = self._names_to_expand(words, offset)
         if not names:
             return
         macros = dict(self.macros)
+        self._spend(len(macros) // _COPIES_PER_TOKEN, offset)
         starts = [piece.start for piece in pieces]
         end = 0
-        for word in _WORD.finditer(code):
+        for word in words:
             if word[0] in names and word.start() >= end:
                 tokens = _use(source, code, offset, word)
                 end = tokens[-1].end - offset
@@ -219,29 +252,39 @@ class _Run:
                 guard = pending[bisect_right(starts, start) - 1][1]
                 self.unit.sites.append(Site(source, start, tokens[-1].end, output, guard, self.enabled, macros))
 
-    def _names_to_expand(self, code: str) -> set[str]:
-        words = set(_WORD.findall(code))
-        used = words & self.macros.keys()
-        names = {name for name in used if leads_to(name, self.macros, self.preprocessor.keep)}
+    def _names_to_expand(self, words: Sequence[re.Match[str]], offset: int) -> set[str]:
+        present = {word[0] for word in words}
+        used = self.macros.keys() & present
+        names = self._leading(used, offset)
         # A macro that is named but not called is an argument of another, as in `FOR_EACH_TYPE(REGISTER)`.
-        if any(re.search(rf"{name}\s*[,)]", code) for name in names):
+        if names and any(word[0] in names and _ARGUMENT_END.match(word.string, word.end()) for word in words):
             names = used
-        return names | {word for word in words if self.preprocessor.hint in word and self.preprocessor.keep(word)}
+        return names | {name for name in present if self.preprocessor.hint in name and self.preprocessor.keep(name)}
+
+    def _leading(self, names: set[str], offset: int) -> set[str]:
+        leading, visited = _search(names, self.macros, self.preprocessor.keep)
+        self._spend(visited, offset)
+        return leading
 
 
 def leads_to(name: str, macros: Mapping[str, Macro], keep: Callable[[str], object]) -> bool:
     """Whether expanding `name` can produce a call that `keep` accepts."""
-    seen = {name}
-    stack = [name]
-    while stack:
-        word = stack.pop()
-        if keep(word):
-            return True
-        if word in macros:
-            fresh = macros[word].words - seen
-            seen |= fresh
-            stack += fresh
-    return False
+    return bool(_search({name}, macros, keep)[0])
+
+
+def _search(names: set[str], macros: Mapping[str, Macro], keep: Callable[[str], object]) -> tuple[set[str], int]:
+    """Those of `names` that lead to a kept call, and the number of macros visited. Each is visited once."""
+    users: dict[str, list[str]] = defaultdict(list, {name: [] for name in names})
+    reached = list(names)
+    for name in reached:
+        for word in macros[name].words if name in macros and not keep(name) else ():
+            if word in macros or keep(word):
+                reached += [word] * (word not in users)
+                users[word].append(name)
+    leading = list(filter(keep, reached))
+    for name in leading:
+        leading += users.pop(name, ())
+    return names.intersection(leading), len(reached)
 
 
 def _join(source: Source, pieces: Sequence[Code], offset: int) -> str:

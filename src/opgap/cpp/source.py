@@ -15,14 +15,15 @@ if TYPE_CHECKING:
 _BOM = "\xef\xbb\xbf"
 _UTF16_BOMS = ("\xff\xfe", "\xfe\xff")
 
-_COMMENT = r"//(?:[^\n\\]++|\\\r?\n|\\)*+|/\*(?s:.*?)(?:\*/|\Z)"
+_CONTINUATION = r"\\[ \t]*+\r?\n"
+_COMMENT = rf"//(?:[^\n\\]++|{_CONTINUATION}|\\)*+|/\*(?s:.*?)(?:\*/|\Z)"
 # Each alternative starts with a literal, which lets the regex engine skip ordinary code quickly.
-_STRING = r'"(?<=R")(?P<end>[^\s()\\"]{0,16})\((?s:.*?)(?:\)(?P=end)"|\Z)|"(?:[^"\\\n]++|\\(?s:\r?.))*+"'
+# A string that is never closed ends with its line, as it does for a compiler.
+_STRING = r'"(?<=R")(?P<end>[^\s()\\"]{0,16})\((?s:.*?)(?:\)(?P=end)"|\Z)|"(?:[^"\\\n]++|\\(?s:\r?.))*+"?'
 _CHARACTER = r"'(?:[^'\\\n]|\\.[0-9a-fA-F]*+)'"
 _LEXEME = re.compile(rf"{_COMMENT}|{_STRING}|{_CHARACTER}")
-_DIRECTIVE_OR_LEXEME = re.compile(
-    rf"""\#(?:[^\n\\/"']++|\\\r?\n|{_COMMENT}|"(?:[^"\\\n]++|\\(?s:\r?.))*+"|{_CHARACTER}|[^\n])*+|{_LEXEME.pattern}"""
-)
+_DIRECTIVE = rf"""\#(?:[^\n\\/"']++|{_CONTINUATION}|{_LEXEME.pattern}|[^\n])*+"""
+_DIRECTIVE_OR_LEXEME = re.compile(rf"{_DIRECTIVE.replace('end', 'inner')}|{_LEXEME.pattern}")
 _BRACKET = re.compile(rf"[(){{}};]|{_STRING}|{_CHARACTER}")
 _TOKEN = re.compile(
     rf"[(),]|\d(?:[\w.]|'\w)*|\w+|{_STRING}|{_CHARACTER}|::|\#\#|->|\.\.\.|&&|\|\||[=!<>]=|[^\s\\]", re.ASCII
@@ -55,7 +56,7 @@ class Source:
     @cached_property
     def code(self) -> str:
         """The text with its comments turned to spaces, so that offsets hold."""
-        return blank_comments(self.text.replace(_BOM, "   ", 1))
+        return blank_comments(self.text.replace(_BOM, "   ", self.text.startswith(_BOM)))
 
     @cached_property
     def _line_ends(self) -> list[int]:
@@ -73,8 +74,9 @@ class Source:
         for match in _DIRECTIVE_OR_LEXEME.finditer(text):
             start = match.start()
             if text[start] == "#":
-                before = text[text.rfind("\n", 0, start) + 1 : start]
-                if not before or not blank_comments(before.removeprefix(_BOM)).strip():
+                line = text.rfind("\n", 0, start) + 1
+                before = (self.code if "*/" in text[line:start] else text)[line:start]
+                if not before.removeprefix(_BOM).strip():
                     yield match.span()
 
     def tokens(self, code: str, offset: int = 0) -> list[Token]:

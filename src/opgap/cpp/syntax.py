@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opgap.cpp.macros import Expander, flatten
+from opgap.cpp.macros import MAX_NESTING, Expander, flatten
 from opgap.cpp.preprocessor import Unit
 from opgap.cpp.source import Token, punctuation
 
@@ -23,12 +23,15 @@ _CLOSERS = {")": "(", "]": "[", "}": "{"}
 
 
 def nest(words: Iterable[str]) -> Items:
-    """Group words by their brackets. A `<` that no `>` closes in time is an operator."""
+    """Group words by their brackets. A `<` that no `>` closes in time is an operator.
+
+    Brackets past the nesting limit stay words, which nothing that reads groups will accept.
+    """
     stack: list[tuple[str, list[str | Group]]] = [("", [])]
     for word in words:
         if word in _CLOSERS or word in (";", "&&", "||"):
             _unwind(stack)
-        if word in "([{<" and word:
+        if word in ("(", "[", "{", "<") and len(stack) <= MAX_NESTING:
             stack.append((word, []))
         elif len(stack) > 1 and (word in _CLOSERS or (word == ">" and stack[-1][0] == "<")):
             bracket, items = stack.pop()
@@ -65,14 +68,21 @@ def words_in(items: Items) -> Iterator[str]:
 
 
 def first_statement(items: Items) -> tuple[Items, Items]:
-    """The first statement, without its semicolon, and the rest. An `if` ends before its `else`."""
+    """The first statement, without its semicolon, and the rest.
+
+    The body of an `if` or a loop becomes a block, and an `if` always gets `else` and a second block.
+    """
     match items:
         case (Group("{"), *_):
             return items[:1], items[1:]
-        case ("if" | "for" | "while" | "switch", *_):
+        case ("if" | "for" | "while" | "switch" as keyword, *_):
             head = 3 if items[1:2] == ("constexpr",) else 2
             body, rest = first_statement(items[head:])
-            return (*items[:head], Group("{", (*body, ";"))), rest
+            statement = (*items[:head], Group("{", (*body, ";")))
+            if keyword != "if":
+                return statement, rest
+            other, rest = first_statement(rest[1:]) if rest[:1] == ("else",) else ((), rest)
+            return (*statement, "else", Group("{", (*other, ";"))), rest
     end = items.index(";") if ";" in items else len(items)
     return items[:end], items[end + 1 :]
 
@@ -87,29 +97,38 @@ class Declaration:
     """None unless it is a function."""
     body: Items | None
     """The aliased type, the initializer or the function's statements; None for a prototype."""
+    constant: bool = True
+    """False for a variable that code may change."""
 
 
 _BEFORE = re.compile(r"(?:\b(?!return\b|else\b)\w+\s+|[>&*]\s*)(?:\w+::)*$")
 _AFTER = re.compile(r"\s*(?:[({]|=(?!=))")
 _TEMPLATE = re.compile(r"template\s*<([^;{}]*?)>\s*[\w:][^;{}]*$")
+_CONSTANT = re.compile(r"\b(?:const|constexpr|using)\b[^;{}]*$")
 
 
 def declarations(unit: Unit, name: str, keep: Callable[[str], object]) -> Iterator[Declaration]:
-    """The places where `unit` declares `name`, with macros expanded."""
+    """The places outside functions where `unit` declares `name`, with macros expanded."""
     if name not in unit.source.text:
         return
     code = unit.code
+    expander = Expander(unit.macros, keep)
+    end = 0
     for match in re.finditer(rf"{re.escape(name)}\b", code):
         before = code[max(0, match.start() - 300) : match.start()]
-        if not _AFTER.match(code, match.end()) or not _BEFORE.search(before[-80:]) or before.rstrip().endswith("->"):
+        if match.start() < end or not _AFTER.match(code, match.end()) or not _BEFORE.search(before[-80:]):
+            continue
+        if before.rstrip().endswith("->") or unit.function_at(match.start()):
             continue
         head = _TEMPLATE.search(before)
         template = split(nest(token.text for token in unit.source.tokens(head[1]))) if head else []
-        match nest(flatten(Expander(unit.macros, keep).expand(statement_at(unit, match.end())))):
+        tokens = statement_at(unit, match.end())
+        end = tokens[-1].end if tokens else len(code)
+        match nest(flatten(expander.expand(tokens))):
             case ("=", *value, ";"):
-                yield Declaration(unit, template, None, tuple(value))
+                yield Declaration(unit, template, None, tuple(value), bool(_CONSTANT.search(before)))
             case (Group("{") as value,):
-                yield Declaration(unit, template, None, (value,))
+                yield Declaration(unit, template, None, (value,), bool(_CONSTANT.search(before)))
             case (Group("(", parameters), *_, Group("{", body)):
                 yield Declaration(unit, template, split(parameters), body)
             case (Group("(", parameters), ";"):
