@@ -165,9 +165,14 @@ class TestCompiled:
         for name, (model, inputs, outputs) in cases.items():
             onnx.checker.check_model(model, full_check=True)
             assert f"_Opset{model.opset_import[0].version}" in name
-            if not name.startswith("Random"):
+            if not name.startswith("Random") and not name.endswith("Precision"):
                 for got, written in zip(ReferenceEvaluator(model).run(None, inputs), outputs.values(), strict=True):
                     np.testing.assert_array_equal(got.astype(float), written.astype(float), name, strict=True)
+
+    def test_the_precision_case_tells_float_from_float16(self, cases):
+        _, inputs, outputs = cases["QuantizeLinear_Opset23_Precision"]
+        wide, narrow = (np.rint(inputs["x"].astype(t) / inputs["y_scale"].astype(t)).tolist() for t in ("f4", "f2"))
+        assert outputs["y"].tolist() == wide != narrow
 
     def test_a_random_operator_is_held_to_its_range(self, compiled):
         failed = [name for name, test in compiled[1]("kernel", random_value=3.5).items() if test["status"] == "fail"]

@@ -39,7 +39,7 @@ class Example:
 
     def model(self) -> onnx.ModelProto:
         """The model that OpTester builds."""
-        return _model(self.sample.node, self.sample.inputs, self.outputs, self.schema.version)
+        return _model([self.sample.node], self.sample.inputs, self.outputs, self.schema.version)
 
 
 def parameter(parameters: Sequence[Parameter], position: int) -> Parameter:
@@ -140,19 +140,18 @@ def _served(sample: Sample, arrays: Mapping[str, Array], schema: Schema, kernels
 
 
 def _reference(sample: Sample, opset: int) -> dict[str, Array]:
-    node = sample.like or sample.node
-    names = list(filter(None, node.output))
+    names = list(filter(None, sample.node.output))
     with warnings.catch_warnings(action="ignore"):
-        evaluator = ReferenceEvaluator(_model(node, sample.inputs, dict.fromkeys(names), opset))
+        evaluator = ReferenceEvaluator(_model(sample.like or [sample.node], sample.inputs, dict.fromkeys(names), opset))
         values = evaluator.run(None, dict(sample.inputs))
     return {name: np.zeros_like(x) if sample.bounds else np.asarray(x) for name, x in zip(names, values, strict=True)}
 
 
 def _model(
-    node: onnx.NodeProto, inputs: Mapping[str, Array], outputs: Mapping[str, Array | None], opset: int
+    nodes: Sequence[onnx.NodeProto], inputs: Mapping[str, Array], outputs: Mapping[str, Array | None], opset: int
 ) -> onnx.ModelProto:
-    graph = onnx.helper.make_graph([node], "test", _declared(inputs), _declared(outputs))
-    opsets = [onnx.helper.make_opsetid(node.domain, opset)]
+    graph = onnx.helper.make_graph(nodes, "test", _declared(inputs), _declared(outputs))
+    opsets = [onnx.helper.make_opsetid(nodes[0].domain, opset)]
     # Before IR version 4 every initializer is an input, which no test needs.
     version = max(onnx.helper.find_min_ir_version_for(opsets), onnx.IR_VERSION_2019_1_22)
     return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=version)

@@ -29,7 +29,7 @@ class Sample:
     opset: int | None = None
     """The opset that a node case was written for. None for opgap's own, which run as they are."""
     shows: tuple[int, ...] = ()
-    like: onnx.NodeProto | None = None
+    like: tuple[onnx.NodeProto, ...] = ()
     bounds: tuple[float, float] | None = None
 
     @property
@@ -70,7 +70,7 @@ def _own(name: str, entry: Mapping[str, Any]) -> Sample:
         for argument in filter(None, node.input)
         for kind, values in entry[argument].items()
     }
-    like = onnx.parser.parse_node(entry["like"]) if "like" in entry else None
+    like = tuple(map(onnx.parser.parse_node, entry.get("like", "").splitlines()))
     return Sample(name, node, inputs, None, tuple(entry.get("shows", ())), like, entry.get("bounds"))
 
 
