@@ -82,7 +82,7 @@ def _showing(change: Change, target: _Target, pool: Sequence[Sample], plain: Exa
     using = [sample for sample in pool if _uses(sample, change)]
     if change.kind == "values":
         for value in change.added:
-            own = [sample for sample in using if sample.attributes[name] == value and not sample.shows]
+            own = [s for s in using if s.attributes[name] == value and (s.name == value or not s.shows)]
             yield value, target.first([*own, _with_attribute(plain.sample, name, value)])
     elif change.kind == "attribute-added":
         default = schema.attributes[name].default
