@@ -287,7 +287,7 @@ def test_a_vendors_provider(root):
 
 def test_a_checkout_without_tests_is_noted(checkout):
     assert write(checkout, [ROUND]).notes == [
-        f"No tests were written: the checkout has no {TESTS}/provider_test_utils.h."
+        f"No tests were written: the checkout has no OpTester tests in {TESTS}/cpu."
     ]
 
 

@@ -38,7 +38,7 @@ def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templ
     result = OpTests()
     for plan in plans:
         try:
-            place = places.place(checkout.tree, texts, plan.op)
+            place = places.place(texts, plan.op)
         except OpgapError as error:
             result.notes.append(f"{plan.op} has no test, as its test file cannot be read: {error}.")
             continue
@@ -56,7 +56,7 @@ def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templ
         if tests:
             result.names[plan.op] = tuple(tests)
         if new := list(filter(None, tests.values())):
-            result.edits.extend(_edits(place, new, checkout.tree.read(place.file), templates))
+            result.edits.extend(_edits(place, new, texts.get(place.file), templates))
     return result
 
 

@@ -8,8 +8,9 @@ from opgap.errors import OpgapError
 from opgap.registry.checkout.reader import Checkout
 from opgap.registry.model import ONNX
 
-TESTS_FOLDER = "onnxruntime/test/providers"
-_TESTER_FILE = f"{TESTS_FOLDER}/provider_test_utils.h"
+TESTS_FOLDER = "onnxruntime/test/providers/cpu"
+"""Every build compiles these, and runs them on all its providers."""
+_TESTER_FILE = "onnxruntime/test/providers/provider_test_utils.h"
 _FACTORIES_FILE = "onnxruntime/test/util/include/default_providers.h"
 _OPTIONS_FILE = "include/onnxruntime/core/session/onnxruntime_session_options_config_keys.h"
 _REGISTRY_FILE = "include/onnxruntime/core/framework/kernel_registry.h"
@@ -38,8 +39,8 @@ def read_harness(checkout: Checkout, provider: str) -> Harness:
         blank_comments(checkout.tree.read(path) or "")
         for path in (_TESTER_FILE, _FACTORIES_FILE, _OPTIONS_FILE, _REGISTRY_FILE)
     )
-    if not checkout.tree.has(_TESTER_FILE):
-        raise OpgapError(f"the checkout has no {_TESTER_FILE}")
+    if not (checkout.tree.has(_TESTER_FILE) and checkout.tree.walk(TESTS_FOLDER)):
+        raise OpgapError(f"the checkout has no OpTester tests in {TESTS_FOLDER}")
     names = re.findall(r"\bDefault(\w+)ExecutionProvider\s*\(", factories, re.ASCII) or _USUAL_FACTORIES
     name = next((name for name in names if name.lower() == provider.replace("_", "")), None)
     if name is None:

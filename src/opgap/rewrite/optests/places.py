@@ -30,8 +30,7 @@ class Place:
 
 
 def read_tests(tree: Tree) -> dict[str, str]:
-    """The files that every build compiles. The CPU folder's tests run on all providers."""
-    return {path: tree.read(path) or "" for path in tree.walk(f"{TESTS_FOLDER}/cpu") if path.endswith(".cc")}
+    return {path: tree.read(path) or "" for path in tree.walk(TESTS_FOLDER) if path.endswith(".cc")}
 
 
 def is_taken(texts: Mapping[str, str], suite: str, name: str) -> bool:
@@ -39,10 +38,10 @@ def is_taken(texts: Mapping[str, str], suite: str, name: str) -> bool:
     return any(match.groups()[1:] == (suite, name) for match in found)
 
 
-def place(tree: Tree, texts: Mapping[str, str], op: str) -> Place:
+def place(texts: Mapping[str, str], op: str) -> Place:
     """After the operator's last test, in the same suite."""
-    path = _file(tree, texts, op)
-    source = Source(path, tree.read(path) or "")
+    path = _file(texts, op)
+    source = Source(path, texts.get(path, ""))
     nodes = outline(source)
     suite, last = _suite(source.code, op)
     gaps = list(_gaps(source, nodes))
@@ -56,7 +55,7 @@ def place(tree: Tree, texts: Mapping[str, str], op: str) -> Place:
     return Place(path, offset, bool(gaps), suite, end, frozenset(posixpath.basename(node.path) for node in includes))
 
 
-def _file(tree: Tree, texts: Mapping[str, str], op: str) -> str:
+def _file(texts: Mapping[str, str], op: str) -> str:
     """The one named after the operator, else the one that tests it most, else a new one."""
     ranks = {}
     for path, text in texts.items():
@@ -69,8 +68,7 @@ def _file(tree: Tree, texts: Mapping[str, str], op: str) -> str:
             ranks[path] = named, direct, indirect
     if ranks:
         return max(ranks, key=ranks.__getitem__)
-    folder = f"{TESTS_FOLDER}/cpu" if "cpu" in tree.folders(TESTS_FOLDER) else TESTS_FOLDER
-    return f"{folder}/{re.sub(r'(?<=[a-z0-9])(?=[A-Z])', '_', op).lower()}_op_test.cc"
+    return f"{TESTS_FOLDER}/{re.sub(r'(?<=[a-z0-9])(?=[A-Z])', '_', op).lower()}_op_test.cc"
 
 
 def _suite(code: str, op: str) -> tuple[str, int]:

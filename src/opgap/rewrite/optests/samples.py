@@ -5,6 +5,7 @@ import pkgutil
 import tomllib
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -85,7 +86,8 @@ def _modules() -> dict[str, str]:
 def _node_cases(op: str) -> list[Sample]:
     """Those of one node on tensors. Importing an operator's module adds its cases to one private list."""
     if op.lower() in _modules():
-        with warnings.catch_warnings(action="ignore"):
+        # A few modules need a package that onnx does not depend on.
+        with warnings.catch_warnings(action="ignore"), suppress(ImportError):
             importlib.import_module(_modules()[op.lower()])
     found = []
     for case in importlib.import_module(_NODE_CASES)._NodeTestCases:
