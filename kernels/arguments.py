@@ -56,19 +56,21 @@ def spelled(element: int) -> str:
     return f"tensor({onnx.TensorProto.DataType.Name(element).lower()})"
 
 
-def check_types(schema: Schema, types: Sequence[str | None]) -> None:
-    """`types` has an entry for each input of the schema, None for an omitted one."""
+def check_types(schema: Schema, types: Sequence[str | None], output: str | None) -> None:
+    """`types` has an entry for each input of the schema, None for an omitted one. None leaves the output open."""
     first: dict[str, str] = {}
-    for parameter, actual in zip(schema.inputs, types, strict=True):
+    for parameter, actual in (*zip(schema.inputs, types, strict=True), (schema.outputs[0], output)):
+        is_input = parameter in schema.inputs
+        name = f"{'input' if is_input else 'output'} {parameter.name}"
         if actual is None:
-            if parameter.option == "single":
-                raise OpgapError(f"input {parameter.name} is required")
+            if is_input and parameter.option == "single":
+                raise OpgapError(f"{name} is required")
             continue
         allowed = schema.allowed(parameter.type) or frozenset()
         if actual not in allowed:
-            raise OpgapError(f"input {parameter.name} is {actual}, but must be {' or '.join(sorted(allowed))}")
+            raise OpgapError(f"{name} is {actual}, but must be {' or '.join(sorted(allowed))}")
         if first.setdefault(parameter.type, actual) != actual:
-            raise OpgapError(f"input {parameter.name} is {actual}, but must match the earlier {first[parameter.type]}")
+            raise OpgapError(f"{name} is {actual}, but must match the earlier {first[parameter.type]}")
 
 
 def _integers(values: Any) -> tuple[int, ...]:

@@ -17,6 +17,8 @@ class Operand(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     byte_strides: tuple[int, ...]
+    is_aligned: bool = True
+    """Whether the first element lies on a multiple of `device.WIDEST_ACCESS`."""
     is_packed: bool = False
     """A `PackedArray`. Its strides are those that it would have with a byte for each element."""
 

@@ -20,6 +20,8 @@ DeviceArray = Any
 
 SOURCES = Path(__file__).with_name("cuda")
 
+WIDEST_ACCESS = 16
+
 _DLPACK_HOST_MEMORY = (1, 3)  # kDLCPU, and kDLCUDAHost for pinned memory
 
 

@@ -11,7 +11,7 @@ from opgap.kernels import arguments, device, output
 from opgap.kernels.arguments import HostValue
 from opgap.kernels.call import Call, Operand, Plan
 from opgap.kernels.copying import contiguous_copy
-from opgap.kernels.device import DeviceArray
+from opgap.kernels.device import WIDEST_ACCESS, DeviceArray
 from opgap.kernels.launch import PLANS_KEPT
 from opgap.kernels.layout import contiguous_strides
 from opgap.kernels.ops import Operator
@@ -20,7 +20,7 @@ from opgap.kernels.selection import require_kernel, resolve
 from opgap.registry.schemas import Schema
 
 _Described = HostValue | tuple[Any, ...] | None
-"""An array is its type, shape and strides, with None for the strides of a packed one. Plain tuples are quickest."""
+"""An array is the fields of its `Operand` in a plain tuple, which is quickest. A packed one has no strides."""
 
 _KEYS_AS_THEY_ARE = frozenset({int, str})
 
@@ -84,16 +84,17 @@ def _described(
         elif parameter.name in operator.host_inputs:
             described.append(arguments.host_value(value, parameter))
         elif isinstance(value, PackedArray):
-            arrays.append(device.borrow(value.data, gpu))
-            described.append((value.dtype, value.shape, None))
+            array = device.borrow(value.data, gpu)
+            arrays.append(array)
+            described.append((value.dtype, value.shape, None, array.data.ptr % WIDEST_ACCESS == 0))
         else:
             array = device.borrow(value, gpu)
-            dtype, strides = array.dtype, array.strides
-            if math.gcd(array.data.ptr, *strides) % dtype.itemsize and operator.reads_data:
+            dtype, strides, address = array.dtype, array.strides, array.data.ptr
+            if math.gcd(address, *strides) % dtype.itemsize and operator.reads_data:
                 misaligned.append(len(arrays))
-                strides = tuple(stride * dtype.itemsize for stride in contiguous_strides(array.shape))
+                strides, address = tuple(stride * dtype.itemsize for stride in contiguous_strides(array.shape)), 0
             arrays.append(array)
-            described.append((dtype, array.shape, strides))
+            described.append((dtype, array.shape, strides, address % WIDEST_ACCESS == 0))
     return arrays, tuple(described), misaligned
 
 
@@ -111,15 +112,20 @@ def _plan(
         parameter.name: each if each is None or isinstance(each, HostValue) else _operand(*each)
         for parameter, each in zip_longest(schema.inputs, inputs)
     }
-    require_kernel(schema, [None if each is None else arguments.tensor_type(each.dtype) for each in named.values()])
+    types = [None if each is None else arguments.tensor_type(each.dtype) for each in named.values()]
+    require_kernel(schema, types)
     call = Call(
         version=schema.version,
         operands=tuple(each for each in named.values() if isinstance(each, Operand)),
         values={name: each.array() for name, each in named.items() if isinstance(each, HostValue)},
         attributes=arguments.all_attributes(schema, dict(given)),
     )
-    return operator.plan(call)
+    plan = operator.plan(call)
+    # An attribute may have chosen the output's type.
+    require_kernel(schema, types, arguments.tensor_type(plan.dtype))
+    return plan
 
 
-def _operand(dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...] | None) -> Operand:
-    return Operand(dtype, shape, contiguous_strides(shape) if strides is None else strides, is_packed=strides is None)
+def _operand(dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...] | None, is_aligned: bool) -> Operand:
+    is_packed = strides is None
+    return Operand(dtype, shape, strides or contiguous_strides(shape), is_aligned, is_packed)

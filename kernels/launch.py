@@ -65,15 +65,20 @@ class Launch:
     parameters: NDArray[np.void]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    shared_bytes: int = 0
+    family: tuple[Kernel, ...] = ()
+    """All the kernels of the file that a shape chooses among, if there are several. They too compile together."""
 
     @cached_property
     def _function(self) -> Callable[..., None]:
-        return device.load(self.kernel.file, self.kernel.names)[INDEX_BITS.index(self.bits)]
+        names = tuple(name for kernel in self.family or [self.kernel] for name in kernel.names)
+        return device.load(self.kernel.file, names)[names.index(self.kernel.names[INDEX_BITS.index(self.bits)])]
 
     def __call__(self, *inputs: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
         if out is None:
             out = new_output(self.shape, self.dtype)
-        self._function((self.blocks,), (self.threads,), (packed.storage(out), *inputs, self.parameters))
+        arguments = (packed.storage(out), *inputs, self.parameters)
+        self._function((self.blocks,), (self.threads,), arguments, shared_mem=self.shared_bytes)
         return out
 
 

@@ -9,8 +9,6 @@ from opgap.kernels.copying import contiguous_copy, copy
 from opgap.kernels.device import DeviceArray
 from opgap.kernels.packed import PackedArray, storage
 
-_ALIGNMENT = 16  # the widest store
-
 
 def checked(out: object, plan: Plan, *, is_packed: bool) -> DeviceArray:
     """The CuPy array behind `out`, if it can hold the output."""
@@ -30,7 +28,8 @@ def checked(out: object, plan: Plan, *, is_packed: bool) -> DeviceArray:
 
 def write(plan: Plan, inputs: Sequence[DeviceArray], target: DeviceArray) -> None:
     """Kernels store wide words in order and take their inputs for constant; any other target gets a copy."""
-    if device.is_contiguous(target) and target.data.ptr % _ALIGNMENT == 0 and not _overlaps(target, inputs):
+    is_aligned = target.data.ptr % device.WIDEST_ACCESS == 0
+    if is_aligned and device.is_contiguous(target) and not _overlaps(target, inputs):
         plan(*inputs, out=target)
     else:
         copy(target, storage(plan(*inputs)))

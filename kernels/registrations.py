@@ -33,12 +33,41 @@ IR11 = IR10 | _tensors("float4e2m1")
 IR12 = IR11 | _tensors("float8e8m0")
 IR13 = IR12 | _tensors("int2 uint2")
 
+FLOAT = _tensors("float")
+INT32 = _tensors("int32")
+E8M0 = _tensors("float8e8m0")
+REALS = FLOAT | _tensors("float16 bfloat16")
+
+# The quantized types of a schema version.
+Q10 = _tensors("int8 uint8")
+Q19 = Q10 | _tensors("float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz")
+Q21 = Q19 | _tensors("int16 uint16 int4 uint4")
+Q23 = Q21 | _tensors("float4e2m1")
+Q25 = Q23 | _tensors("int2 uint2")
+Q28 = Q25 | _tensors("float6e2m3 float6e3m2")
+
 _TABLE = (
+    _versioned("DequantizeLinear", 10, 12, T=Q10 | INT32),
+    _versioned("DequantizeLinear", 13, 18, T=Q10 | INT32),
+    _versioned("DequantizeLinear", 19, 20, T1=Q19 | INT32, T2=REALS),
+    _versioned("DequantizeLinear", 21, 22, T1=Q21 | INT32, T2=REALS),
+    _versioned("DequantizeLinear", 23, 23, T1=Q23 | INT32, T2=REALS, T3=REALS),
+    _versioned("DequantizeLinear", 24, 24, T1=Q23 | INT32, T2=REALS | E8M0, T3=REALS),
+    _versioned("DequantizeLinear", 25, 27, T1=Q25 | INT32, T2=REALS | E8M0, T3=REALS),
+    _unversioned("DequantizeLinear", 28, T1=Q28 | INT32, T2=REALS | E8M0, T3=REALS),
     _versioned("Equal", 1, 6, T=BOOL | _tensors("int32 int64"), T1=BOOL),
     _versioned("Equal", 7, 10, T=BOOL | _tensors("int32 int64"), T1=BOOL),
     _versioned("Equal", 11, 12, T=BOOL | INTEGERS | FLOATS, T1=BOOL),
     _versioned("Equal", 13, 18, T=BOOL | INTEGERS | FLOATS | BFLOAT16, T1=BOOL),
     _unversioned("Equal", 19, T=BOOL | INTEGERS | FLOATS | BFLOAT16, T1=BOOL),
+    _versioned("QuantizeLinear", 10, 12, T1=FLOAT | INT32, T2=Q10),
+    _versioned("QuantizeLinear", 13, 18, T1=FLOAT | INT32, T2=Q10),
+    _versioned("QuantizeLinear", 19, 20, T1=REALS | INT32, T2=Q19),
+    _versioned("QuantizeLinear", 21, 22, T1=REALS | INT32, T2=Q21),
+    _versioned("QuantizeLinear", 23, 23, T1=REALS | INT32, T2=REALS | INT32, T3=Q23),
+    _versioned("QuantizeLinear", 24, 24, T1=REALS | INT32, T2=REALS | INT32 | E8M0, T3=Q23),
+    _versioned("QuantizeLinear", 25, 27, T1=REALS | INT32, T2=REALS | INT32 | E8M0, T3=Q25),
+    _unversioned("QuantizeLinear", 28, T1=REALS | INT32, T2=REALS | INT32 | E8M0, T3=Q28),
     _versioned("Resize", 10, 10, T=IR3),
     _versioned("Resize", 11, 12, T1=IR3, T2=FLOATS),
     _versioned("Resize", 13, 17, T1=IR4, T2=FLOATS),

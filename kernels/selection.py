@@ -29,9 +29,9 @@ def resolve(op: str, opset: int) -> tuple[Schema, Operator]:
     return schema, OPERATORS[op]
 
 
-def require_kernel(schema: Schema, types: Sequence[str | None]) -> None:
-    """Raise unless the schema allows inputs of these types and a registration serves them."""
-    check_types(schema, types)
-    node = matching.bind(schema, types)
+def require_kernel(schema: Schema, types: Sequence[str | None], output: str | None = None) -> None:
+    """Raise unless the schema allows inputs and an output of these types, and a registration serves them."""
+    check_types(schema, types, output)
+    node = matching.bind(schema, types, [output])
     if not any(matching.serves(registration, node) for registration in registrations()):
         raise UnsupportedError(f"{types[0]} is unsupported; the cupy provider registers no kernel for it")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from opgap.kernels.call import Call, Plan
-from opgap.kernels.ops import equal, resize, rounding, views
+from opgap.kernels.ops import equal, quantization, resize, rounding, views
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,9 @@ class Operator:
 
 
 OPERATORS = {
+    "DequantizeLinear": Operator(quantization.dequantize),
     "Equal": Operator(equal.plan),
+    "QuantizeLinear": Operator(quantization.quantize),
     "Resize": Operator(resize.plan, frozenset({"roi", "scales", "sizes"})),
     "Round": Operator(rounding.plan),
     "Squeeze": Operator(views.squeeze, frozenset({"axes"}), reads_data=False),

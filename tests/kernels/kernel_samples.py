@@ -26,8 +26,11 @@ def sample_calls(registration, x):
 
 
 def every_sample(upload):
-    """The registration, host data, inputs and attributes of each sample call."""
-    for registration in registrations():
+    """The registration, host data, inputs and attributes of each sample call.
+
+    Quantization has thousands of combinations of types, so its tests choose their own.
+    """
+    for registration in (each for each in registrations() if not each.op.endswith("uantizeLinear")):
         for dtype in data_types(registration):
             x = np.ones(SHAPE, dtype)
             for inputs, attributes in sample_calls(registration, upload(x)):

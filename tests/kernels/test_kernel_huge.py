@@ -44,3 +44,12 @@ def test_a_small_view_of_a_huge_array(op, others):
     for index in range(3):
         strided((1,), x.dtype, storage, index * 2**31, (2,)).set(x[index : index + 1])
     assert_same_bits(run(op, strided((3,), x.dtype, storage, 0, (2**31,)), *others, opset=22), x)
+
+
+def test_quantize():
+    row, scale = np.arange(COLUMNS, dtype=np.float16) % 99, (2.0 ** (np.arange(ROWS) % 3)).astype(np.float16)
+    x = strided((ROWS, COLUMNS), row.dtype, device.upload(row), 0, (0, 2))
+    result = run("QuantizeLinear", x, device.upload(scale), opset=21, axis=0, output_dtype=3)
+    ends = np.r_[:800, -800:0]  # This kernel's blocks are small.
+    expected = np.rint(row / scale[[0, -1], None]).astype(np.int8)
+    assert_same_bits(rows_at_the_ends(result).ravel()[ends], expected.ravel()[ends])

@@ -7,12 +7,20 @@ from importlib.metadata import PackageNotFoundError, files
 from types import SimpleNamespace
 
 import host_cupy
+import ml_dtypes
 import numpy as np
 import pytest
-from kernel_arrays import assert_same_bits
+from kernel_arrays import assert_same_bits, strided
 from kernel_samples import every_sample
 
 from opgap.kernels import copying, device, run
+
+# Between them these reach all the inline PTX.
+QUANTIZATIONS = [
+    (np.float16, np.float16, ml_dtypes.uint4),
+    (np.float32, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn),
+    (np.float32, np.int32, ml_dtypes.float8_e5m2),
+]
 
 
 @pytest.fixture(scope="module")
@@ -33,24 +41,28 @@ def modules(fresh_device, monkeypatch):
 
     def record(**request):
         requests.append(request)
-        return SimpleNamespace(get_function=lambda name: lambda *launch: None)
+        return SimpleNamespace(get_function=lambda name: lambda *launch, **options: None)
 
     monkeypatch.setitem(sys.modules, "cupy", host_cupy)
     monkeypatch.setattr(host_cupy, "RawModule", record)
     for registration, _, inputs, attributes in every_sample(device.upload):
         run(registration.op, *inputs, opset=registration.since, **attributes)
+    for x, scale, zero in QUANTIZATIONS:
+        x, scale, zero = (device.upload(np.ones((), dtype)) for dtype in (x, scale, zero))
+        y = run("QuantizeLinear", x, scale, zero, opset=23)
+        run("DequantizeLinear", y, scale if scale.dtype != np.int32 else x, opset=23)
     for word in "u1", "u2", "u4", "u8":
         copying.contiguous_copy(device.upload(np.ones(1, word)))
     return requests
 
 
-def compile_log(nvrtc, code, options, name_expressions):
-    """NVRTC's errors and warnings, for the oldest architecture that CUDA 13 has."""
+def compile_log(nvrtc, code, options, name_expressions, architecture="sm_75"):
+    """NVRTC's errors and warnings, by default for the oldest architecture that CUDA 13 has."""
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), code.encode(), b"kernel.cu", 0, None, None) == 0
     for name in name_expressions:
         assert nvrtc.nvrtcAddNameExpression(program, name.encode()) == 0
-    flags = [flag.encode() for flag in (*options, "-arch=sm_75", "-ftz=true")]
+    flags = [flag.encode() for flag in (*options, f"-arch={architecture}", "-ftz=true")]
     status = nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags))
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
     log = ctypes.create_string_buffer(size.value)
@@ -63,6 +75,11 @@ def test_every_variant_compiles_with_nvrtc(nvrtc, modules):
     assert modules
     for module in modules:
         assert compile_log(nvrtc, **module) == (0, ""), module["name_expressions"]
+
+
+def test_the_conversions_of_newer_gpus_compile(nvrtc, modules):
+    chosen = [module for module in modules if "Minifloat<4" in module["name_expressions"][0]]
+    assert [compile_log(nvrtc, **module, architecture="sm_90") for module in chosen] == [(0, "")] * 2
 
 
 def test_the_samples_reach_every_kernel_in_the_sources(modules):
@@ -87,13 +104,22 @@ def test_a_new_shape_compiles_nothing(xp):
     assert device.load.cache_info().misses == 3
 
 
+def test_a_new_granularity_compiles_nothing(xp):
+    x = device.upload(np.ones((4, 6), np.float16))
+    for shape, axis, block in [((), 0, 0), ((4,), 0, 0), ((6,), 1, 0), ((2, 6), 0, 2), ((4, 2), 1, 3)]:
+        scale = device.upload(np.ones(shape, np.float16))
+        for each in x, strided(x.shape, x.dtype, x, 0, (2, 8)):
+            run("QuantizeLinear", each, scale, opset=21, axis=axis, block_size=block, output_dtype=3)
+    assert device.load.cache_info().misses == 1
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
         ("__stwb(y + 4, __ldg(x));", "probe made an access out of bounds"),
         ("__stwb(y, __ldg(x - 1));", "probe made an access out of bounds"),
         ("__stwb(y, __ldg((const int*)((const char*)x + 1)));", "probe made a misaligned access"),
-        ("__syncthreads();", "the host harness cannot run probe"),
+        ("__syncwarp();", "the host harness cannot run probe"),
     ],
 )
 def test_the_harness_reports_a_faulty_kernel(host, body, message):
