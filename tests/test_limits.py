@@ -56,6 +56,7 @@ HANDLED = {
     "open raw strings": lambda: 'R"(' * MANY,
     "hashes": lambda: "x" + " # " * MANY,
     "open parentheses": lambda: "a(\n" * MANY + "registry.Register(x);",
+    "many registering functions": lambda: lines("void F{n}(KernelRegistry& r);", 20_000),
     "one long word": lambda: "registry" * MANY + ".Register(x);",
     "many calls of Register": lambda: "void F() {\n" + "registry.Register(x);\n" * 5000 + "}",
     "deep blocks": lambda: "void F() {" + "{" * MANY + "registry.Register(x);" + "}" * MANY + "}",

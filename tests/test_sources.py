@@ -53,6 +53,7 @@ def test_a_bare_snapshot_gets_its_providers_and_ceiling_from_its_kernels():
     ("fields", "message"),
     [
         ({"format_version": 2}, "has format version 2"),
+        ({"format_version": "1"}, 'the number "format_version"'),
         ({"kernels": {}}, 'the list "kernels"'),
         ({"kernels": [KERNEL, 3]}, "in kernel 2"),
         ({"kernels": [KERNEL | {"since": "6"}]}, '"since"'),

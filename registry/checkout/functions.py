@@ -13,7 +13,9 @@ from opgap.registry.checkout.symbols import Symbols, UnresolvedError
 from opgap.spans import Span
 
 _REGISTER = re.compile(r"Register(?:(?<=\.Register)|(?<=->Register))\s*\(")
-_RECEIVER = re.compile(r"\b(\w+)\W*$")
+_CALL = re.compile(r"\b(\w++)\s*+\((\s*+(?:\w*+::)*+KernelRegistry\b)?", re.ASCII)
+"""With the second group, it is no call but the head of a function that takes a registry."""
+_LAST_WORD = re.compile(r"\b(\w+)\W*$")
 _LOOP = re.compile(r"\bfor\s*\((?:[^:;{}]*?\b(\w+)\s*:(?!:))?[^}]*$")
 
 
@@ -23,14 +25,16 @@ class _Word(str):
     start: int
 
 
-def is_switched_off(function: str, units: Sequence[Unit]) -> bool:
-    """Whether `function` is called only under an `#if` that this build skips, as USE_CUDA_MINIMAL skips tables."""
-    call = re.compile(rf"{function}(?<!\w{function})\s*\((?!\s*(?:\w*::)*KernelRegistry\b)")
-    callers = [unit for unit in units if function in unit.source.text]
-    if any(call.search(unit.code) for unit in callers):
-        return False
-    in_macro = any(call.search(unit.source.code, *line) for unit in callers for line in unit.source.directives())
-    return not in_macro and any(call.search(unit.source.code) for unit in callers)
+def switched_off(units: Sequence[Unit]) -> set[str]:
+    """The functions that fill a registry and are called only under an `#if` that this build skips."""
+    users = [unit for unit in units if "KernelRegistry" in unit.source.text]
+    written = {found for unit in users for found in _CALL.findall(unit.source.code)}
+    live = {found for unit in users for found in _CALL.findall(unit.code)}
+    skipped = {name for name, head in written - live if not head} & {name for name, head in live if head}
+    if not skipped:
+        return skipped
+    directives = (unit.source.code[start:end] for unit in users for start, end in unit.source.directives())
+    return skipped - {name for text in directives for name, _ in _CALL.findall(text)}
 
 
 def registered_by_functions(unit: Unit, symbols: Symbols) -> Iterator[tuple[Span, Builder | UnresolvedError]]:
@@ -41,10 +45,9 @@ def registered_by_functions(unit: Unit, symbols: Symbols) -> Iterator[tuple[Span
     in_tables = set()
     first_calls: dict[Function | None, int] = {}
     for call in _REGISTER.finditer(code):
-        function = unit.function_at(call.start())
         if _is_in_table_loop(code, call.start()):
             in_tables.add(call.start())
-        elif _is_on_registry(code, call.start(), function):
+        elif _is_on_registry(code, call.start(), function := unit.function_at(call.start())):
             first_calls.setdefault(function, call.start())
     for function, first_call in first_calls.items():
         results = (
@@ -66,7 +69,7 @@ def _is_in_table_loop(code: str, call: int) -> bool:
 
 
 def _is_on_registry(code: str, call: int, function: Function | None) -> bool:
-    receiver = _RECEIVER.search(code[max(0, call - 100) : call])
+    receiver = _LAST_WORD.search(code[max(0, call - 100) : call])
     if not receiver or "registry" in receiver[1].lower():
         return True
     head = code[function.start : min(call, function.start + 400)] if function else ""

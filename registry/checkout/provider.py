@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 
 from opgap.cpp.macros import LimitError, flatten
 from opgap.cpp.preprocessor import Preprocessor, Site, Unit
@@ -12,7 +12,7 @@ from opgap.cpp.source import SourceError
 from opgap.cpp.syntax import nest
 from opgap.registry.checkout import conventions
 from opgap.registry.checkout.evaluator import Builder, Scope
-from opgap.registry.checkout.functions import is_switched_off, registered_by_functions
+from opgap.registry.checkout.functions import registered_by_functions, switched_off
 from opgap.registry.checkout.mentions import Mention, Role, mentions_in
 from opgap.registry.checkout.symbols import Symbols, UnresolvedError
 from opgap.registry.model import ANY_CONSTRAINT, INT_MAX, MAX_KERNELS_PER_OPERATOR, ONNX, Registration, Unresolved
@@ -134,7 +134,7 @@ def read_provider(preprocessor: Preprocessor, folder: str) -> Provider:
         if found and site.guard:
             _check_guard(provider, site)
     _check_size(provider)
-    _join(provider, [unit for unit in units if "KernelRegistry" in unit.source.text])
+    _join(provider, switched_off(units))
     for unit in units:
         for span, builder in registered_by_functions(unit, provider.symbols):
             _add_from_function(provider, span, builder)
@@ -176,12 +176,11 @@ def _check_size(provider: Provider) -> None:
             )
 
 
-def _join(provider: Provider, callers: Sequence[Unit]) -> None:
-    switched_off = cache(lambda name: is_switched_off(name, callers))
-
+def _join(provider: Provider, uncalled: set[str]) -> None:
     def runs(entry: Mention) -> bool:
-        function = entry.unit.function_at(entry.site.start) if entry.site.source is entry.unit.source else None
-        return entry.site.enabled and not (function and function.name and switched_off(function.name))
+        """USE_CUDA_MINIMAL, for one, compiles the contrib table and never calls it."""
+        function = uncalled and entry.site.source is entry.unit.source and entry.unit.function_at(entry.site.start)
+        return entry.site.enabled and not (function and function.name in uncalled)
 
     definitions = provider.active(Role.DEFINITION)
     replaced = {one.class_name: one for one in definitions if conventions.PLUGIN_FOLDER in one.site.source.path}

@@ -14,9 +14,9 @@ def parse_document(name: str, data: bytes, kind: str, key: str) -> dict[str, Any
         document = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise OpgapError(f"{name} is not {kind}: it is not valid JSON ({error})") from error
-    if not isinstance(document, dict) or "format_version" not in document or not isinstance(document.get(key), list):
-        raise OpgapError(f'{name} is not {kind}: it needs "format_version" and the list "{key}"')
-    if document["format_version"] != FORMAT_VERSION:
-        version = document["format_version"]
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if not isinstance(version, int | float) or not isinstance(document.get(key), list):
+        raise OpgapError(f'{name} is not {kind}: it needs the number "format_version" and the list "{key}"')
+    if version != FORMAT_VERSION:
         raise OpgapError(f"{name} has format version {version!r}, and this opgap reads {FORMAT_VERSION}; upgrade it")
-    return document
+    return dict(document)
