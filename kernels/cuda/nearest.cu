@@ -3,42 +3,41 @@
 // The last three axes, the ones that an image or a volume resizes, are unrolled.
 #include <ptx.cuh>
 
-#include "layout.cuh"
+#include "sampling.cuh"
 
-// index = floor(start + position * step), in fixed point with 64 fractional bits.
-template <bool Extrapolates> struct SampledAxis {
-  Extent extent;
-  i64 stride, last;
-  u64 start_whole, start_fraction, step_whole, step_fraction;
-  i64 inside_begin, inside_end;
-
+// The source of an output is the whole part of its point.
+template <bool Extrapolates> struct SampledAxis : Sampling {
   template <class Index> struct Cursor {
-    Index position, whole;
-    u64 fraction;
+    Index position;
+    Point<Index> point;
   };
 
   template <class Index> __device__ __forceinline__ Cursor<Index> seek(Index position) const {
-    const u64 x = sizeof(Index) == 4 ? u32(position) : u64(position);
-    const u64 fraction = start_fraction + x * step_fraction;
-    const u64 carry = __umul64hi(x, step_fraction) + (fraction < start_fraction);
-    return {position, Index(start_whole + x * step_whole + carry), fraction};
+    return {position, point(position)};
   }
 
   template <class Index> __device__ __forceinline__ Cursor<Index> advance(Cursor<Index> at) const {
-    const u64 fraction = at.fraction + step_fraction;
-    return {at.position + 1, Index(at.whole + step_whole + (fraction < step_fraction)), fraction};
+    return {at.position + 1, next(at.point)};
   }
 
   template <class Index> __device__ __forceinline__ Source<Index> source(Cursor<Index> at) const {
-    const bool inside = !Extrapolates || (at.position >= Index(inside_begin) && at.position < Index(inside_end));
-    return {max(Index(0), min(at.whole, Index(last))) * Index(stride), inside};
+    return {offset(at.point.whole), !Extrapolates || is_inside(at.position)};
   }
+};
+
+// How a thread reads a chunk. All but the first need rows that are made of whole chunks, and no extrapolation.
+enum Reader : u64 {
+  WALK,      // element by element, through the ends of rows
+  ELEMENTS,  // element by element
+  WINDOWS,   // narrow types when enlarging: every 8 bytes are picked out of two aligned words
+  WHOLE,     // the last axis is copied, as channels are: one wide load
 };
 
 template <bool Extrapolates> struct Nearest {
   u64 count;
   u64 parts, part_slices, part_size;
-  u64 prefetches;
+  u64 prefetches, slices_are_copied;
+  Reader reader;
   u64 fill[2];
   Extent slice;  // the outputs at one position of the outer axes
   u64 outer_rank;
@@ -65,7 +64,93 @@ __device__ __forceinline__ Elements<T, N> gather(const T* x, T fill, const Sourc
   return chunk;
 }
 
-template <class T, bool Extrapolates, int N, int Batch, class Index>
+// Copy one chunk in every part. `read` takes the offset of a slice. All loads are in flight together.
+template <int Parts, class T, class Index, class Read>
+__device__ __forceinline__ void copy_parts(T* y, const Nearest<false>& plan, Index first, Index slice, Read read) {
+  using Word = decltype(read(slice));
+  const Index step = Index(plan.part_slices);
+  Index offsets[Parts];
+  if (plan.slices_are_copied) {
+#pragma unroll
+    for (int p = 0; p < Parts; ++p) offsets[p] = plan.outer[0].offset(slice + p * step);
+  } else {
+#pragma unroll
+    for (int p = 0; p < Parts; ++p) offsets[p] = plan.slice_source(slice + p * step).offset;
+  }
+  Word chunks[Parts];
+#pragma unroll
+  for (int p = 0; p < Parts; ++p) chunks[p] = read(offsets[p]);
+  // The first part always exists. Were a store that may not happen the last, its loads would be put off until then.
+#pragma unroll
+  for (int p = Parts - 1; p >= 0; --p) {
+    const Index target = first + p * Index(plan.part_size);
+    if (p == 0 || target < Index(plan.count)) __stwb(reinterpret_cast<Word*>(y + target), chunks[p]);
+  }
+}
+
+// Eight bytes of output, whose sources lie in two aligned words of a row.
+struct Window {
+  i32 low, high;
+  u32 selectors[2];
+};
+
+// Moves `at` past the window's outputs.
+template <class T, class Index> __device__ __forceinline__ Window window_at(const Sampling& axis, Point<Index>& at) {
+  constexpr int SIZE = sizeof(T), PER_WORD = 4 / SIZE;
+  Window window = {i32(axis.clamped(at.whole)) & -PER_WORD};
+#pragma unroll
+  for (int j = 0; j < 2 * PER_WORD; ++j, at = axis.next(at)) {
+    window.high = i32(axis.clamped(at.whole));
+    const u32 index = window.high - window.low;
+    window.selectors[j / PER_WORD] += (SIZE == 1 ? index : index * 0x22 + 0x10) << j % PER_WORD * 4 * SIZE;
+  }
+  window.high &= -PER_WORD;
+  return window;
+}
+
+// For a chunk that lies within one row, at `column`. `row` is the offset of its sources within a slice.
+template <int N, int Parts, class T, class Index>
+__device__ __forceinline__ void copy_within_row(T* y, const T* x, const Nearest<false>& plan, Index first, Index slice,
+                                                Index row, Index column) {
+  using Word = Chunk<T, N>;
+  const Sampling& axis = plan.inner.axes[0];
+  if (plan.reader == WHOLE && reinterpret_cast<u64>(x) % sizeof(Word) == 0) {
+    return copy_parts<Parts>(y, plan, first, slice, [&](Index offset) {
+      return __ldg(reinterpret_cast<const Word*>(x + (offset + row + column)));
+    });
+  }
+  Point<Index> at = axis.point(column);
+  if constexpr (sizeof(T) < 4) {
+    if (plan.reader == WINDOWS && reinterpret_cast<u64>(x) % 4 == 0) {
+      constexpr int COUNT = sizeof(Word) / 8;
+      Window windows[COUNT];
+#pragma unroll
+      for (int w = 0; w < COUNT; ++w) windows[w] = window_at<T>(axis, at);
+      return copy_parts<Parts>(y, plan, first, slice, [&](Index offset) {
+        Elements<u32, 2 * COUNT> chunk;
+#pragma unroll
+        for (int w = 0; w < COUNT; ++w) {
+          const u32 low = __ldg(reinterpret_cast<const u32*>(x + (offset + row + windows[w].low)));
+          const u32 high = __ldg(reinterpret_cast<const u32*>(x + (offset + row + windows[w].high)));
+          chunk.at[2 * w] = __byte_perm(low, high, windows[w].selectors[0]);
+          chunk.at[2 * w + 1] = __byte_perm(low, high, windows[w].selectors[1]);
+        }
+        return bit_cast<Word>(chunk);
+      });
+    }
+  }
+  Index offsets[N];
+#pragma unroll
+  for (int j = 0; j < N; ++j, at = axis.next(at)) offsets[j] = row + axis.offset(at.whole);
+  copy_parts<Parts>(y, plan, first, slice, [&](Index offset) {
+    Elements<T, N> chunk;
+#pragma unroll
+    for (int j = 0; j < N; ++j) chunk.at[j] = __ldg(x + (offset + offsets[j]));
+    return bit_cast<Word>(chunk);
+  });
+}
+
+template <class T, bool Extrapolates, int N, int Batch, int RowParts, class Index>
 __global__ void resize_nearest(T* y, const T* x, const Nearest<Extrapolates> plan) {
   Index first = (Index(blockIdx.x) * Index(blockDim.x) + Index(threadIdx.x)) * N;
   const Index count = Index(plan.count), part_size = Index(plan.part_size), part_slices = Index(plan.part_slices);
@@ -75,8 +160,13 @@ __global__ void resize_nearest(T* y, const T* x, const Nearest<Extrapolates> pla
   Index row = plan.slice.take(slice);
   const Index left = Index(plan.slice.size) - row;
   const Index column = plan.inner.axes[0].extent.take(row);
+  const Source<Index> base = plan.inner.template row_source<2>(row);
+  if constexpr (!Extrapolates) {
+    if (plan.reader != WALK) return copy_within_row<N, RowParts>(y, x, plan, first, slice, base.offset, column);
+  }
+
   Source<Index> sources[N];
-  plan.inner.walk(row, column, plan.inner.template row_source<2>(row), sources);
+  plan.inner.walk(row, column, base, sources);
   const T fill = bit_cast<Elements<T, 16 / sizeof(T)>>(plan.fill).at[0];
 
   i32 parts = i32(plan.parts);

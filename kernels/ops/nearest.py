@@ -1,19 +1,18 @@
-"""The host half of cuda/nearest.cu: turn each axis into a fixed-point line, and cut the output into parts."""
+"""The host half of cuda/nearest.cu: choose how a chunk is read, and cut the output into parts."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 from fractions import Fraction
-from itertools import groupby
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from opgap.kernels.call import Call, Operand, Plan
 from opgap.kernels.launch import Kernel, Launch, element_count, index_bits, no_launch, structure
-from opgap.kernels.layout import Strided, ceil_div, extent_fields, layout_fields, merged, span
-from opgap.kernels.ops import coordinates
-from opgap.kernels.ops.coordinates import HALF, Axis, Line
+from opgap.kernels.layout import ceil_div, extent_fields, layout_fields, span
+from opgap.kernels.ops import coordinates, sampling
+from opgap.kernels.ops.coordinates import HALF, Axis
+from opgap.kernels.ops.sampling import ONE, Sampling, untouched
 
 
 class _Tuning(NamedTuple):
@@ -24,127 +23,83 @@ class _Tuning(NamedTuple):
     """More parts share more arithmetic, but long-lived threads leave the GPU idle at the end."""
     batch: int
     """The parts whose loads are in flight together."""
+    row_parts: int
+    """The parts, all in one batch, when no chunk crosses the end of a row."""
 
 
 _THREADS = 128
 _TUNINGS = {  # by element size
-    1: _Tuning("u8", 8, 12, 2),
-    2: _Tuning("u16", 8, 4, 1),
-    4: _Tuning("u32", 4, 3, 3),
-    8: _Tuning("u64", 2, 3, 3),
-    16: _Tuning("uint4", 1, 3, 3),
+    1: _Tuning("u8", 8, 12, 2, 6),
+    2: _Tuning("u16", 8, 4, 1, 3),
+    4: _Tuning("u32", 4, 3, 3, 2),
+    8: _Tuning("u64", 2, 3, 3, 2),
+    16: _Tuning("uint4", 1, 3, 3, 2),
 }
 
-_ONE = 2**64
-
-# Each mode is a floor or a ceiling of the shifted coordinate.
-_ROUNDINGS: dict[str, tuple[Callable[[Fraction], int], Fraction]] = {
-    "round_prefer_floor": (math.ceil, -HALF),
-    "round_prefer_ceil": (math.floor, HALF),
-    "floor": (math.floor, Fraction(0)),
-    "ceil": (math.ceil, Fraction(0)),
+# Each mode shifts the coordinate, and then rounds it up or down.
+_ROUNDINGS = {
+    "round_prefer_floor": (-HALF, True),
+    "round_prefer_ceil": (HALF, False),
+    "floor": (Fraction(0), False),
+    "ceil": (Fraction(0), True),
 }
 
 
-@dataclass(frozen=True)
-class _Sampled:
-    """Output x of `size` reads the element `(start + x * step) // _ONE`, clamped to the `length` of the input."""
-
-    size: int
-    length: int
-    stride: int
-    start: int
-    step: int
-    inside: range
-    """The outputs that are not extrapolated."""
-
-    @property
-    def is_untouched(self) -> bool:
-        ends_match = all((self.start + x * self.step) // _ONE == x for x in (0, self.size - 1))
-        return ends_match and self.size == self.length and self.inside == range(self.size)
-
-    def fields(self, bits: int) -> list[int]:
-        line = [*divmod(self.start, _ONE), *divmod(self.step, _ONE)]
-        return [
-            *extent_fields(self.size, bits),
-            self.stride,
-            self.length - 1,
-            *line,
-            self.inside.start,
-            self.inside.stop,
-        ]
+class _Reader(IntEnum):
+    WALK = 0
+    ELEMENTS = 1
+    WINDOWS = 2
+    WHOLE = 3
 
 
-def plan(call: Call, resized: Mapping[int, Axis]) -> Plan:
+def plan(call: Call, resized: Mapping[int, Axis], shape: tuple[int, ...]) -> Plan:
     (x,) = call.operands
     mode = coordinates.transform(call)
     rounding = coordinates.one_of(call, "nearest_mode", list(_ROUNDINGS))
-    shape = tuple(resized[number].resized if number in resized else size for number, size in enumerate(x.shape))
     if element_count(shape) == 0:
         return no_launch(shape, x.dtype)
-    axes = [
-        _sampled(resized[number], stride, mode, rounding) if number in resized else _untouched(size, stride)
-        for number, (size, stride) in enumerate(zip(x.shape, x.strides, strict=True))
-    ]
-    fill = _fill(call.attributes["extrapolation_value"], x.dtype) if mode == coordinates.CROP else None
-    return _launch(x, shape, _simplified(axes), fill)
+    axes = sampling.all_axes(x, resized, lambda axis, stride: _sampled(axis, stride, mode, rounding))
+    extrapolates = mode == coordinates.CROP
+    return _launch(x, shape, axes, call.attributes["extrapolation_value"] if extrapolates else None)
 
 
-def _untouched(size: int, stride: int) -> _Sampled:
-    return _Sampled(size, size, stride, 0, _ONE, range(size))
-
-
-def _sampled(axis: Axis, stride: int, mode: str, rounding: str | None) -> _Sampled:
-    line = coordinates.line(mode, axis)
+def _sampled(axis: Axis, stride: int, mode: str, rounding: str | None) -> Sampling:
     # Version 10 has no nearest_mode. Its node cases round up when they shrink, and down when they enlarge.
-    direction, shift = _ROUNDINGS[rounding or ("ceil" if axis.scale < 1 else "floor")]
-    start, step = (line.start + shift) * _ONE, line.step * _ONE
-    # The error of the fixed point is on the side where it cannot move a tie.
-    if direction is math.floor:
-        fixed = math.ceil(start), math.ceil(step)
-    else:
-        fixed = math.floor(start) + _ONE - 1, math.floor(step)
-    inside = _inside(axis, line) if mode == coordinates.CROP else range(axis.resized)
-    return _Sampled(axis.resized, axis.length, stride, *fixed, inside)
+    shift, rounds_up = _ROUNDINGS[rounding or ("ceil" if axis.scale < 1 else "floor")]
+    line = sampling.sampled(axis, stride, mode, shift, rounds_up=rounds_up)
+    ends_match = all((line.start + x * line.step) // ONE == x for x in (0, line.size - 1))
+    return untouched(line.size, stride) if ends_match and line.length == line.size == len(line.inside) else line
 
 
-def _inside(axis: Axis, line: Line) -> range:
-    """The outputs whose coordinate lies between the first and the last input element."""
-    if line.step == 0:
-        return range(axis.resized if 0 <= line.start <= axis.length - 1 else 0)
-    low, high = sorted((edge - line.start) / line.step for edge in (0, axis.length - 1))
-    return range(axis.resized)[max(math.ceil(low), 0) : max(math.floor(high) + 1, 0)]
+def _reader(axes: list[Sampling], itemsize: int, chunk: int) -> _Reader:
+    """The kernel still has to check the address of the input."""
+    *outer, row = axes
+    if row.size % chunk:
+        return _Reader.WALK
 
+    def rows_are_made_of(elements: int) -> bool:
+        return row.stride == 1 and math.gcd(row.length, *(axis.stride for axis in outer)) % elements == 0
 
-def _fill(value: float, dtype: np.dtype[Any]) -> bytes:
-    """The extrapolation value as an element. For an integer type it is rounded and saturated, and NaN is 0."""
-    if np.issubdtype(dtype, np.integer):
-        limits = np.iinfo(dtype)
-        value = 0 if math.isnan(value) else round(min(max(value, limits.min), limits.max))
-    with np.errstate(over="ignore"):
-        return np.array(value, dtype).tobytes()
-
-
-def _simplified(axes: list[_Sampled]) -> list[_Sampled]:
-    """Merge neighbouring axes that are only copied, such as batch and channel."""
-    result: list[_Sampled] = []
-    for untouched, run in groupby(axes, lambda axis: axis.is_untouched):
-        result += [_untouched(*a) for a in merged(Strided(a.size, a.stride) for a in run)] if untouched else run
-    return result or [_untouched(1, 0)]
+    if row.is_untouched and rows_are_made_of(chunk):
+        return _Reader.WHOLE
+    per_word = 4 // itemsize
+    # Wherever in a word the first source is, the last must be in the next word at the latest.
+    fits = 0 <= (2 * per_word - 1) * row.step <= per_word * ONE and row.length < 2**31
+    return _Reader.WINDOWS if per_word > 1 and fits and rows_are_made_of(per_word) else _Reader.ELEMENTS
 
 
 @dataclass(frozen=True)
 class _Cut:
     """The output as slices, one for each position of the outer axes, and the slices dealt into equal parts."""
 
-    outer: list[_Sampled]
-    inner: list[_Sampled]
+    outer: list[Sampling]
+    inner: list[Sampling]
     slice_size: int
     part_slices: int
     parts: int
 
 
-def _cut(outer: list[_Sampled], inner: list[_Sampled], chunk: int, most_parts: int) -> _Cut:
+def _cut(outer: list[Sampling], inner: list[Sampling], chunk: int, most_parts: int) -> _Cut:
     slices, slice_size = (math.prod(axis.size for axis in axes) for axes in (outer, inner))
     # Every part starts on a chunk boundary, so that all its stores are wide.
     period = chunk // math.gcd(chunk, slice_size)
@@ -152,32 +107,38 @@ def _cut(outer: list[_Sampled], inner: list[_Sampled], chunk: int, most_parts: i
     return _Cut(outer, inner, slice_size, part_slices, ceil_div(slices, part_slices))
 
 
-def _best_cut(axes: list[_Sampled], chunk: int, most_parts: int) -> _Cut:
+def _best_cut(axes: list[Sampling], chunk: int, most_parts: int) -> _Cut:
     """One outer axis is cheapest. A second is for when the first gives few parts, as three channels do."""
     cuts = [_cut(axes[:rank], axes[rank:], chunk, most_parts) for rank in (1, 2) if rank < len(axes)]
     # The kernel lets a chunk run into the next slice, but no further.
-    cuts = [cut for cut in cuts if cut.slice_size >= chunk] or [_cut([_untouched(1, 0)], axes, chunk, most_parts)]
+    cuts = [cut for cut in cuts if cut.slice_size >= chunk] or [_cut([untouched(1, 0)], axes, chunk, most_parts)]
     return next((cut for cut in cuts if 2 * cut.parts > most_parts), cuts[-1])
 
 
-def _launch(x: Operand, shape: tuple[int, ...], axes: list[_Sampled], fill: bytes | None) -> Launch:
-    word, chunk, most_parts, batch = _TUNINGS[x.dtype.itemsize]
+def _launch(x: Operand, shape: tuple[int, ...], axes: list[Sampling], fill: float | None) -> Launch:
+    word, chunk, walk_parts, batch, row_parts = _TUNINGS[x.dtype.itemsize]
+    reader = _reader(axes, x.dtype.itemsize, chunk) if fill is None else _Reader.WALK
+    most_parts = walk_parts if reader is _Reader.WALK else row_parts
     cut = _best_cut(axes, chunk, most_parts)
     part_size = cut.part_slices * cut.slice_size
     per_block = _THREADS * chunk
     longest = max(axis.length for axis in axes)
-    bits = index_bits(max((cut.parts + 1) * part_size + per_block, span(x.shape, x.strides), 2 * longest))
+    parts_reached = cut.parts if reader is _Reader.WALK else row_parts
+    bits = index_bits(max((parts_reached + 1) * part_size + per_block, span(x.shape, x.strides), 2 * longest))
     count = math.prod(shape)
     # Prefetching the later batches pays when enlarging; when shrinking it measures slower.
     prefetches = count > math.prod(x.shape)
+    slices_are_copied = len(cut.outer) == 1 and cut.outer[0].is_untouched
     fields = [
-        *(count, cut.parts, cut.part_slices, part_size, prefetches),
-        *np.frombuffer((fill or b"").ljust(16, b"\0"), np.uint64).tolist(),
+        *(count, cut.parts, cut.part_slices, part_size, prefetches, slices_are_copied, reader),
+        *sampling.fill_fields(0 if fill is None else fill, x.dtype),
         *extent_fields(cut.slice_size, bits),
         len(cut.outer),
         *cut.outer[-1].fields(bits),
         *cut.outer[0].fields(bits),
         *layout_fields([axis.fields(bits) for axis in cut.inner]),
     ]
-    kernel = Kernel("nearest.cu", "resize_nearest", (word, "false" if fill is None else "true", chunk, batch))
+    kernel = Kernel(
+        "nearest.cu", "resize_nearest", (word, "false" if fill is None else "true", chunk, batch, row_parts)
+    )
     return Launch(kernel, bits, ceil_div(part_size, per_block), _THREADS, structure(fields), shape, x.dtype)

@@ -1,16 +1,14 @@
 """Resize: check what all modes share, and hand over to the mode's planner."""
 
 from opgap.kernels.call import Call, Plan
-from opgap.kernels.errors import UnsupportedError
-from opgap.kernels.ops import coordinates, nearest
+from opgap.kernels.ops import coordinates, interpolate, nearest
 
 _CUBIC_SINCE = 11
 
 
 def plan(call: Call) -> Plan:
     modes = ["nearest", "linear", "cubic"] if call.version >= _CUBIC_SINCE else ["nearest", "linear"]
-    mode = coordinates.one_of(call, "mode", modes)
+    planner = nearest.plan if coordinates.one_of(call, "mode", modes) == "nearest" else interpolate.plan
     axes = coordinates.resized_axes(call)
-    if mode != "nearest":
-        raise UnsupportedError(f"mode {mode!r} is unsupported; the cupy provider has only 'nearest'")
-    return nearest.plan(call, axes)
+    lengths = enumerate(call.operands[0].shape)
+    return planner(call, axes, tuple(axes[number].resized if number in axes else size for number, size in lengths))

@@ -113,13 +113,13 @@ def _compile(code, options, names):
         return ctypes.CDLL(str(library))
 
 
-def _launch(name, function, grid, block, values):
+def _launch(name, function, grid, block, values, shared_mem=0):
     (blocks,), (threads,) = grid, block
     pointers = [ctypes.c_uint64(value.data.ptr) if isinstance(value, ndarray) else None for value in values]
     arguments = (_Argument * len(values))(*map(_argument, values, pointers))
     is_large = values[0].data.allocation.size > LARGE
     for first, end in [(0, 8), (blocks - 8, blocks)] if is_large else [(0, blocks)]:
-        if fault := function(first, end, threads, arguments, len(values)):
+        if fault := function(first, end, threads, shared_mem, arguments, len(values)):
             raise KernelFault(f"{name} made {fault.decode()}")
 
 

@@ -7,6 +7,13 @@ from opgap.kernels.registrations import registrations
 
 SHAPE = (1, 2)
 
+# Each pair of a type and a filter is a compile. These reach every kind of type, and every branch of a filter.
+_FILTERS = {
+    "bfloat16": [{"mode": "linear"}],
+    "int64": [{"mode": "linear"}],
+    "int16": [{"mode": "cubic", "exclude_outside": 1}],
+}
+
 
 def sample_calls(registration, x):
     """Pairs of inputs and attributes, where `x` has the shape SHAPE."""
@@ -22,7 +29,7 @@ def sample_calls(registration, x):
         case "Resize" if version == 10:
             return [((x, [1, 1]), {})]
         case "Resize":
-            return [((x, [0, 0, 1, 1], [1, 1]), attributes) for attributes in ({}, crop)]
+            return [((x, [0, 0, 1, 1], [1, 1]), attributes) for attributes in ({}, crop, *_FILTERS.get(x.dtype.name, []))]
 
 
 def every_sample(upload):

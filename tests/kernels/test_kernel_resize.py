@@ -1,35 +1,14 @@
 import numpy as np
 import pytest
 from kernel_arrays import assert_same_bits, newest_types, random_bits, random_shape, scattered
+from resize_nodes import CROP, TRANSFORMS, random_node, resize
 from resize_oracle import resize_nearest
 
 from opgap.kernels import device, run
 
 pytestmark = pytest.mark.usefixtures("either_index")
 
-CROP = "tf_crop_and_resize"
-TRANSFORMS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", CROP]
 ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
-
-
-def resize(x, roi=None, scales=None, sizes=None, opset=19, **attributes):
-    return run("Resize", device.upload(x), roi, scales, sizes, opset=opset, **attributes)
-
-
-def random_node(rng, shape):
-    axes = rng.permutation(len(shape))[: rng.integers(1, len(shape) + 1)] - rng.choice([0, len(shape)])
-    attributes = {
-        "axes": axes.tolist() if rng.random() < 0.6 else None,
-        "coordinate_transformation_mode": str(rng.choice(TRANSFORMS)),
-        "nearest_mode": str(rng.choice(ROUNDINGS)),
-        "extrapolation_value": 7.0,
-    }
-    lengths = [shape[axis] for axis in attributes["axes"] or range(len(shape))]
-    roi = rng.choice([-0.25, 0, 0, 0.3, 0.5, 1, 1, 1.2], 2 * len(lengths)).astype(rng.choice(["f2", "f4", "f8"]))
-    if rng.random() < 0.5:
-        return (roi, rng.choice([0.5, 0.7, 1, 1, 1, 1.3, 1.5, 2, 3], len(lengths)).tolist(), None), attributes
-    attributes["keep_aspect_ratio_policy"] = str(rng.choice(["stretch", "stretch", "not_larger", "not_smaller"]))
-    return (roi, None, [int(rng.integers(1, 2 * length + 2)) for length in lengths]), attributes
 
 
 @pytest.mark.parametrize("dtype", newest_types("Resize"), ids=str)
@@ -38,6 +17,7 @@ def test_random_nodes_in_any_layout(dtype):
     for _ in range(40):
         x = random_bits(rng, random_shape(rng, 5), dtype)
         inputs, attributes = random_node(rng, x.shape)
+        attributes["nearest_mode"] = str(rng.choice(ROUNDINGS))
         result = run("Resize", scattered(rng, x), *inputs, opset=19, **attributes)
         assert_same_bits(result, resize_nearest(x, *inputs, **attributes), (x.shape, inputs, attributes))
 
@@ -49,6 +29,21 @@ def test_volumes_that_are_cut_into_many_parts(dtype, shape, scale):
     x = random_bits(np.random.default_rng(5), shape, dtype)
     scales = [1, 1, scale, scale, scale]
     assert_same_bits(resize(x, scales=scales), resize_nearest(x, None, scales, None))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32])
+def test_rows_of_whole_chunks(dtype):
+    """They have quicker ways to be read, which depend on the factor, the strides and the address."""
+    rng = np.random.default_rng(9)
+    for _ in range(120):
+        x = random_bits(rng, (*rng.choice([1, 3, 13], 2), rng.choice([4, 8, 12, 16, 18, 28, 32])), dtype)
+        sizes = [x.shape[0] * int(rng.choice([1, 1, 2])), int(rng.integers(1, 9)), int(rng.choice([16, 32, 48]))]
+        attributes = {
+            "coordinate_transformation_mode": str(rng.choice(TRANSFORMS[:-1])),
+            "nearest_mode": str(rng.choice(ROUNDINGS)),
+        }
+        result = run("Resize", scattered(rng, x), None, None, sizes, opset=19, **attributes)
+        assert_same_bits(result, resize_nearest(x, None, None, sizes, **attributes), (x.shape, sizes, attributes))
 
 
 @pytest.mark.parametrize("rounding", ROUNDINGS)
@@ -73,6 +68,11 @@ def test_rank_12():
 def test_a_tie_that_floating_point_misses():
     result = resize(np.arange(20, dtype=np.float32), sizes=[6], nearest_mode="round_prefer_ceil")
     assert result.get().tolist() == [1, 5, 8, 11, 15, 18]
+
+
+@pytest.mark.parametrize("x", [np.array([1, np.inf], np.float32), np.array([2**53 + 1, 1])], ids=str)
+def test_values_are_copied_bit_for_bit(x):
+    assert_same_bits(resize(x, scales=[2]), x.repeat(2))
 
 
 def test_a_scale_is_the_float32_that_a_model_stores():

@@ -119,6 +119,9 @@ def test_a_new_granularity_compiles_nothing(xp):
         ("__stwb(y + 4, __ldg(x));", "probe made an access out of bounds"),
         ("__stwb(y, __ldg(x - 1));", "probe made an access out of bounds"),
         ("__stwb(y, __ldg((const int*)((const char*)x + 1)));", "probe made a misaligned access"),
+        ("if (threadIdx.x) __syncthreads();", "probe made a barrier that not every thread reaches"),
+        ("if (!threadIdx.x) __syncthreads();", "probe made a barrier that not every thread reaches"),
+        ("shared_memory[0].x = 0;", "probe made a write beyond its shared memory"),
         ("__syncwarp();", "the host harness cannot run probe"),
     ],
 )
@@ -127,4 +130,4 @@ def test_the_harness_reports_a_faulty_kernel(host, body, message):
     arrays = host.ndarray((4,), np.int32), host.ndarray((4,), np.int32)
     with pytest.raises(host.KernelFault, match=message):
         module = host.RawModule(code=code, options=("--std=c++17",), name_expressions=("probe",))
-        module.get_function("probe")((1,), (1,), arrays)
+        module.get_function("probe")((1,), (2,), arrays)

@@ -1,0 +1,59 @@
+// The weights of linear and cubic Resize. They are computed where they are used, so a plan owns no device memory.
+#pragma once
+
+#include "sampling.cuh"
+
+struct FilteredAxis : Sampling {
+  Extent taps;
+  double shrink;  // antialiasing stretches the filter by the inverse of this
+
+  template <class Index> __device__ __forceinline__ Index first_tap(Point<Index> at) const {
+    return at.whole - Index((taps.size - 1) / 2);
+  }
+};
+
+// Fixed point overshoots a coordinate by less than 2^-64 a step. A whole coordinate must come out whole.
+template <class Value> __device__ __forceinline__ Value fraction_of(u64 fraction, u64 position) {
+  if constexpr (sizeof(Value) == 4) return float(u32(fraction >> 32)) * 0x1p-32f;
+  else return fraction > position ? double(fraction) * 0x1p-64 : 0;
+}
+
+// Without `Normalizes`, which antialias and exclude_outside need, the weights already add up to 1.
+template <bool Cubic, bool Normalizes> struct Filter {
+  static constexpr int TAPS = Cubic ? 4 : 2;
+  static constexpr bool NORMALIZES = Normalizes;
+
+  double a;
+  u64 excludes_outside;
+
+  // Of the element `index`, for the output at the coordinate `whole + fraction`.
+  template <class Value, class Index>
+  __device__ __forceinline__ Value weight(const FilteredAxis& axis, Index index, Index whole, Value fraction) const {
+    Value distance = fabs(Value(index - whole) - fraction);
+    if constexpr (Normalizes) {
+      if (excludes_outside && index != axis.clamped(index)) return 0;
+      distance *= Value(axis.shrink);
+    }
+    const Value d = fmin(distance, Value(TAPS / 2));
+    // The cubic is in factors, so that its roots are exact.
+    return Cubic ? (d - 1) * (d < 1 ? ((Value(a) + 2) * d - 1) * d - 1 : Value(a) * (d - 2) * (d - 2)) : 1 - d;
+  }
+};
+
+// A tap of weight 0 is left out, so that an infinity or a NaN there does not spread.
+__device__ __forceinline__ void add_tap(float& sum, float weight, float value) {
+  if (weight != 0) sum = __fmaf_ieee_rn(weight, value, sum);  // keeps subnormals under -ftz
+}
+
+__device__ __forceinline__ void add_tap(double& sum, double weight, double value) {
+  if (weight != 0) sum = fma(weight, value, sum);
+}
+
+// A sum starts at -0, the one number that changes no other when added.
+template <class Value> constexpr Value EMPTY_SUM = Value(-0.0);
+
+template <class Value> __device__ __forceinline__ Value normalized(Value sum, Value total) {
+  Value result = EMPTY_SUM<Value>;
+  add_tap(result, total == 0 ? 0 : 1 / total, sum);
+  return result;
+}
