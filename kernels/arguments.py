@@ -1,5 +1,6 @@
 """Check a caller's arguments against the operator's schema, and put them in a form that can key a cache."""
 
+import array
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -12,6 +13,12 @@ from numpy.typing import NDArray
 from opgap.errors import OpgapError, choose
 from opgap.kernels import device
 from opgap.registry.schemas import Parameter, Schema
+
+_LIST_TYPES: dict[bool, tuple[str, np.dtype[Any]]] = {
+    True: ("q", np.dtype(np.int64)),
+    False: ("f", np.dtype(np.float32)),
+}
+"""By whether the schema asks for integers."""
 
 
 class HostValue(NamedTuple):
@@ -27,18 +34,24 @@ class HostValue(NamedTuple):
 
 def host_value(value: Any, parameter: Parameter) -> HostValue:
     """An array keeps its type. Plain Python numbers become int64 where the schema asks for that, else float."""
-    if device.is_on_device(value):
+    if type(value) is list:
+        code, dtype = _LIST_TYPES[parameter.type == "tensor(int64)"]
+        try:
+            return HostValue(dtype, (len(value),), array.array(code, value).tobytes())
+        except (TypeError, OverflowError):
+            pass  # NumPy is slower, but reads more and says what is wrong.
+    elif device.is_on_device(value):
         value = device.download(device.borrow(value))
     try:
         if hasattr(value, "dtype"):
-            array = np.asarray(value)
+            read = np.asarray(value)
         elif parameter.type == "tensor(int64)":
-            array = np.array(_integers(value), np.int64)
+            read = np.array(_integers(value), np.int64)
         else:
-            array = np.array(value, np.float32)
+            read = np.array(value, np.float32)
     except (TypeError, ValueError, OverflowError) as error:
         raise OpgapError(f"cannot read input {parameter.name}: {error}") from error
-    return HostValue(array.dtype, array.shape, array.tobytes())
+    return HostValue(read.dtype, read.shape, read.tobytes())
 
 
 @cache

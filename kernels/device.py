@@ -102,22 +102,22 @@ def _from_dlpack(value: object) -> DeviceArray:
         return library.ndarray(octets.shape, relabelled.dtype or octets.dtype, octets.data, octets.strides)
 
 
-def is_contiguous(array: DeviceArray) -> bool:
-    step = array.dtype.itemsize
-    for size, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
-        if size > 1 and stride != step:
-            return not array.size
-        step *= size
-    return True
+def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], DeviceArray]:
+    """Each call of the result gives a new array."""
+    library, size = cupy(), math.prod(shape) * dtype.itemsize
+
+    def allocate() -> DeviceArray:
+        try:
+            # CuPy allocates no array of a type such as float8, but it does lay one over given memory.
+            return library.ndarray(shape, dtype, library.cuda.alloc(size))
+        except MemoryError as error:
+            raise OpgapError(f"the GPU has no room for {dtype} {list(shape)}: {error}") from error
+
+    return allocate
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
-    library = cupy()
-    try:
-        # CuPy allocates no array of a type such as float8, but it does lay one over given memory.
-        return library.ndarray(shape, dtype, library.cuda.alloc(math.prod(shape) * dtype.itemsize))
-    except MemoryError as error:
-        raise OpgapError(f"the GPU has no room for {dtype} {list(shape)}: {error}") from error
+    return allocator(shape, dtype)()
 
 
 def upload(host: NDArray[Any]) -> DeviceArray:

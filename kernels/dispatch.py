@@ -49,7 +49,7 @@ def run(op: str, /, *inputs: object, opset: int, out: object = None, **attribute
             plan = _plan(op, opset, described, given, repr(given))
         if out is not None:
             is_packed = plan.dtype in PACKED_BITS if operator.reads_data else isinstance(inputs[0], PackedArray)
-            target = output.checked(out, plan, is_packed=is_packed)
+            target = output.checked(out, plan, gpu, is_packed=is_packed)
     except OpgapError as error:
         name_in(error, schema)
         raise
@@ -70,7 +70,7 @@ def name_in(error: OpgapError, schema: Schema) -> None:
 
 
 def _described(
-    schema: Schema, operator: Operator, inputs: Sequence[object], gpu: int
+    schema: Schema, operator: Operator, inputs: Sequence[Any], gpu: int
 ) -> tuple[list[DeviceArray], tuple[_Described, ...], list[int]]:
     """The arrays that the plan takes, what the planner may know of each input, and which arrays need a copy."""
     if len(inputs) > len(schema.inputs):
@@ -78,7 +78,8 @@ def _described(
     arrays: list[DeviceArray] = []
     described: list[_Described] = []
     misaligned = []
-    for parameter, value in zip(schema.inputs, inputs, strict=False):
+    native = device.cupy().ndarray
+    for parameter, value in zip(schema.inputs, inputs):  # noqa: B905 (a keyword slows the call)
         if value is None:
             described.append(None)
         elif parameter.name in operator.host_inputs:
@@ -88,7 +89,7 @@ def _described(
             arrays.append(array)
             described.append((value.dtype, value.shape, None, array.data.ptr % WIDEST_ACCESS == 0))
         else:
-            array = device.borrow(value, gpu)
+            array = value if type(value) is native and value.data.device_id == gpu else device.borrow(value, gpu)
             dtype, strides, address = array.dtype, array.strides, array.data.ptr
             if math.gcd(address, *strides) % dtype.itemsize and operator.reads_data:
                 misaligned.append(len(arrays))

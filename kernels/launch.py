@@ -48,10 +48,18 @@ def index_bits(reach: int) -> int:
     return 32 if reach < NARROW_LIMIT else 64
 
 
+class _Structure(np.ndarray[Any, np.dtype[np.void]]):
+    # CuPy reads this at every launch, and NumPy would take microseconds to build it anew.
+    __array_interface__: Any = None
+
+
 def structure(fields: Sequence[int]) -> NDArray[np.void]:
     """64-bit fields as the one-element array that CuPy passes by value. Negative ones are in two's complement."""
     words = np.array([field % 2**64 for field in fields], np.uint64)
-    return words.view(f"V{words.nbytes}")
+    element = words.view(f"V{words.nbytes}")
+    result = element.view(_Structure)
+    result.__array_interface__ = element.__array_interface__
+    return result
 
 
 @dataclass(frozen=True)
@@ -74,10 +82,14 @@ class Launch:
         names = tuple(name for kernel in self.family or [self.kernel] for name in kernel.names)
         return device.load(self.kernel.file, names)[names.index(self.kernel.names[INDEX_BITS.index(self.bits)])]
 
+    @cached_property
+    def _new_output(self) -> Callable[[], DeviceArray]:
+        return _allocator(self.shape, self.dtype)
+
     def __call__(self, *inputs: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
         if out is None:
-            out = new_output(self.shape, self.dtype)
-        arguments = (packed.storage(out), *inputs, self.parameters)
+            out = self._new_output()
+        arguments = (out.data if type(out) is packed.PackedArray else out, *inputs, self.parameters)
         self._function((self.blocks,), (self.threads,), arguments, shared_mem=self.shared_bytes)
         return out
 
@@ -88,7 +100,7 @@ class _NoLaunch:
     dtype: np.dtype[Any]
 
     def __call__(self, *_inputs: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
-        return new_output(self.shape, self.dtype) if out is None else out
+        return _allocator(self.shape, self.dtype)() if out is None else out
 
 
 def no_launch(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Plan:
@@ -96,6 +108,6 @@ def no_launch(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Plan:
     return _NoLaunch(shape, dtype)
 
 
-def new_output(shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
+def _allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], DeviceArray]:
     """Kernels write the types below a byte packed."""
-    return packed.empty(shape, dtype) if dtype in packed.PACKED_BITS else device.empty(shape, dtype)
+    return (packed.allocator if dtype in packed.PACKED_BITS else device.allocator)(shape, dtype)

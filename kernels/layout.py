@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from opgap.kernels.errors import UnsupportedError
@@ -58,3 +59,27 @@ def strided_fields(shape: Sequence[int], strides: Sequence[int], bits: int) -> l
 
 def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Footprint(NamedTuple):
+    """How an array lies in memory."""
+
+    low: int
+    high: int
+    """Its bytes are in [low, high), counted from its first element."""
+    is_contiguous: bool
+    may_repeat: bool
+    """Whether two of its elements may share a byte."""
+
+
+@lru_cache(maxsize=4096)
+def footprint(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> Footprint:
+    if 0 in shape:
+        return Footprint(0, 0, is_contiguous=True, may_repeat=False)
+    axes = merged(map(Strided, shape, strides))
+    reach, may_repeat = itemsize, False
+    for size, stride in sorted(axes, key=lambda axis: abs(axis.stride)):
+        may_repeat |= abs(stride) < reach
+        reach += abs(stride) * (size - 1)
+    low = sum(stride * (size - 1) for size, stride in axes if stride < 0)
+    return Footprint(low, low + reach, [axis.stride for axis in axes] in ([], [itemsize]), may_repeat)

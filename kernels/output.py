@@ -7,13 +7,14 @@ from opgap.kernels import device
 from opgap.kernels.call import Plan
 from opgap.kernels.copying import contiguous_copy, copy
 from opgap.kernels.device import DeviceArray
+from opgap.kernels.layout import footprint
 from opgap.kernels.packed import PackedArray, storage
 
 
-def checked(out: object, plan: Plan, *, is_packed: bool) -> DeviceArray:
+def checked(out: object, plan: Plan, gpu: int, *, is_packed: bool) -> DeviceArray:
     """The CuPy array behind `out`, if it can hold the output."""
     try:
-        target = device.borrow(storage(out))
+        target = device.borrow(storage(out), gpu)
     except OpgapError as error:
         raise OpgapError(f"out: {error}") from error
     given = out if isinstance(out, PackedArray) else target
@@ -21,46 +22,30 @@ def checked(out: object, plan: Plan, *, is_packed: bool) -> DeviceArray:
         raise OpgapError(f"out is {given.dtype} {list(given.shape)}, but the output is {plan.dtype} {list(plan.shape)}")
     if isinstance(out, PackedArray) != is_packed:
         raise OpgapError(f"out must {'' if is_packed else 'not '}be a PackedArray")
-    if not device.is_contiguous(target) and _may_repeat(target):
+    if footprint(target.shape, target.strides, target.dtype.itemsize).may_repeat:
         raise OpgapError(f"out has strides {list(target.strides)}, by which its elements may overlap")
     return target
 
 
 def write(plan: Plan, inputs: Sequence[DeviceArray], target: DeviceArray) -> None:
     """Kernels store wide words in order and take their inputs for constant; any other target gets a copy."""
-    is_aligned = target.data.ptr % device.WIDEST_ACCESS == 0
-    if is_aligned and device.is_contiguous(target) and not _overlaps(target, inputs):
+    address, lies = target.data.ptr, footprint(target.shape, target.strides, target.dtype.itemsize)
+    if lies.is_contiguous and address % device.WIDEST_ACCESS == 0 and not _touch(inputs, address, address + lies.high):
         plan(*inputs, out=target)
     else:
         copy(target, storage(plan(*inputs)))
 
 
 def write_view(view: DeviceArray, target: DeviceArray) -> None:
-    source = storage(view)
-    if _overlaps(target, [source]):
+    source, lies = storage(view), footprint(target.shape, target.strides, target.dtype.itemsize)
+    if _touch([source], target.data.ptr + lies.low, target.data.ptr + lies.high):
         source = contiguous_copy(source)
-    copy(target, source if source.shape == target.shape else source.reshape(target.shape))
+    copy(target, source)
 
 
-def _may_repeat(array: DeviceArray) -> bool:
-    reach = array.dtype.itemsize
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if size > 1 and stride < reach:
+def _touch(arrays: Sequence[DeviceArray], begin: int, end: int) -> bool:
+    for array in arrays:
+        address, (low, high, _, _) = array.data.ptr, footprint(array.shape, array.strides, array.dtype.itemsize)
+        if address + low < end and begin < address + high:
             return True
-        reach += stride * (size - 1)
     return False
-
-
-def _overlaps(target: DeviceArray, inputs: Sequence[DeviceArray]) -> bool:
-    begin, end = _bounds(target)
-    return any(low < end and begin < high for low, high in map(_bounds, inputs))
-
-
-def _bounds(array: DeviceArray) -> tuple[int, int]:
-    low = high = array.data.ptr
-    for size, stride in zip(array.shape, array.strides, strict=True):
-        if stride < 0:
-            low += stride * (size - 1)
-        else:
-            high += stride * (size - 1)
-    return low, high + array.dtype.itemsize

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from opgap.errors import OpgapError
 from opgap.kernels import device
 from opgap.kernels.device import DeviceArray
+from opgap.kernels.layout import footprint
 
 PACKED_BITS = {
     np.dtype(getattr(ml_dtypes, name)): bits
@@ -28,7 +30,7 @@ class PackedArray:
     """
 
     data: DeviceArray
-    """Contiguous uint8, with just enough bytes. A DLPack array becomes a CuPy array over the same memory."""
+    """Contiguous uint8, with just enough bytes. Whatever is given becomes a flat CuPy array over the same memory."""
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     """An `ml_dtypes` type, such as `uint4`."""
@@ -41,12 +43,12 @@ class PackedArray:
         if min(shape, default=0) < 0:
             raise OpgapError(f"shape {list(shape)} has a negative length")
         data, size = device.borrow(self.data), _byte_count(shape, dtype)
-        if data.dtype != np.uint8 or data.size != size or not device.is_contiguous(data):
+        if data.dtype != np.uint8 or data.size != size or not footprint(data.shape, data.strides, 1).is_contiguous:
             raise OpgapError(
                 f"{dtype} {list(shape)} packs into {size} contiguous uint8, "
                 f"not {data.dtype} {list(data.shape)} with strides {list(data.strides)}"
             )
-        vars(self).update(data=data, shape=shape, dtype=dtype)
+        vars(self).update(data=data if data.shape == (size,) else data.reshape((size,)), shape=shape, dtype=dtype)
 
     @classmethod
     def from_numpy(cls, array: NDArray[Any]) -> Self:
@@ -78,8 +80,9 @@ def trusted(data: DeviceArray, shape: tuple[int, ...], dtype: np.dtype[Any]) -> 
     return array
 
 
-def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> PackedArray:
-    return trusted(device.empty((_byte_count(shape, dtype),), np.dtype(np.uint8)), shape, dtype)
+def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], PackedArray]:
+    new_bytes = device.allocator((_byte_count(shape, dtype),), np.dtype(np.uint8))
+    return lambda: trusted(new_bytes(), shape, dtype)
 
 
 def storage(array: DeviceArray) -> DeviceArray:

@@ -8,6 +8,7 @@ import onnx
 from opgap.errors import OpgapError
 from opgap.kernels.call import Call, Plan
 from opgap.kernels.ops import scaling
+from opgap.kernels.ops.scaling import Loop, Tuning
 
 # The types of cuda/numbers.cuh.
 _REAL = {"float32": "F32", "float16": "F16", "bfloat16": "BF16"}
@@ -27,8 +28,14 @@ _FORMATS = {**_REAL, **_QUANTIZED, "int32": "I32", "float8_e8m0fnu": "E8M0"}
 # Neither int32 nor float8e8m0 can hold a quotient that is still to be rounded, so they divide in a type that can.
 _PRECISIONS = {**_REAL, "float64": "F64", "int32": "F64", "float8_e8m0fnu": "F32"}
 
-_QUANTIZE_TUNINGS = {2: scaling.Tuning(16, 2, 8, 8), 4: scaling.Tuning(8, 2, 8, 4)}  # by the element size of x
-_DEQUANTIZE_TUNINGS = {2: scaling.Tuning(8, 4, 8, 8), 4: scaling.Tuning(4, 4, 4, 8)}  # by that of y
+_QUANTIZE_TUNINGS = {  # by the element size of x
+    2: Tuning(Loop(16, 1, 128), Loop(8, 8, 128)),
+    4: Tuning(Loop(8, 2, 128), Loop(4, 8, 128)),
+}
+_DEQUANTIZE_TUNINGS = {  # by the element size of y
+    2: Tuning(Loop(8, 2, 256), Loop(8, 4, 128)),
+    4: Tuning(Loop(4, 4, 128), Loop(4, 4, 256)),
+}
 
 
 def quantize(call: Call) -> Plan:

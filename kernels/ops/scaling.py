@@ -9,22 +9,26 @@ import numpy as np
 from opgap.kernels.call import Call, Operand, Plan
 from opgap.kernels.device import DeviceArray
 from opgap.kernels.launch import Kernel, Launch, element_count, index_bits, no_launch, structure
-from opgap.kernels.layout import ceil_div, contiguous_strides, extent_fields, layout_fields, span
+from opgap.kernels.layout import ceil_div, extent_fields, footprint, layout_fields, span
 from opgap.kernels.ops.granularity import Granularity, granularity
 from opgap.kernels.packed import PACKED_BITS
 
-_THREADS = 128
+_STRIDED_THREADS = 128
 _SHORTEST_STEP = 32
 """In packets: a warp's worth, so that its accesses are contiguous."""
 
 
-class Tuning(NamedTuple):
-    """The elements in a packet and the packets of a thread, for each of the two fast loops."""
+class Loop(NamedTuple):
+    packet: int
+    """The elements that are converted together."""
+    chunks: int
+    """The packets of a thread."""
+    threads: int
 
-    run_packet: int
-    run_chunks: int
-    column_packet: int
-    column_chunks: int
+
+class Tuning(NamedTuple):
+    runs: Loop
+    columns: Loop
 
 
 class _Rows(NamedTuple):
@@ -64,40 +68,35 @@ def plan(call: Call, file: str, operation: str, dtype: np.dtype[Any], tuning: Tu
     count = element_count(x.shape)
     if count == 0:
         return no_launch(x.shape, dtype)
-    packet = 8 // math.gcd(8, PACKED_BITS.get(dtype, 8))
-    family = [Kernel(file, "scale_strided", (operation, packet))]
+    group = 8 // math.gcd(8, PACKED_BITS.get(dtype, 8))
+    family = [Kernel(file, "scale_strided", (operation, group))]
     if tuning:
-        family += [Kernel(file, "scale_runs", (operation, *tuning[:2]))]
-        family += [Kernel(file, "scale_columns", (operation, *tuning[2:]))]
+        family += [Kernel(file, f"scale_{name}", (operation, *loop[:2])) for name, loop in tuning._asdict().items()]
     rows = _rows(x.shape, grain, count)
-    spans = [span(operand.shape, operand.strides) for operand in call.operands]
 
     if tuning is None or not _is_plain(call):
-        kernel, blocks = family[0], ceil_div(count, _THREADS * packet)
-        bits, fields = index_bits(max(blocks * _THREADS * packet, *spans)), []
+        kernel, threads, fields = family[0], _STRIDED_THREADS, list[int]()
+        blocks = ceil_div(count, threads * group)
+        bits = index_bits(max(blocks * threads * group, *(span(each.shape, each.strides) for each in call.operands)))
     elif rows.columns == 1:
-        per_block = _THREADS * tuning.run_packet * tuning.run_chunks
-        kernel, blocks, bits = family[1], ceil_div(count, per_block), index_bits(count + per_block)
+        kernel, threads, per_block = family[1], tuning.runs.threads, math.prod(tuning.runs)
+        blocks, bits = ceil_div(count, per_block), index_bits(count + per_block)
         fields = rows.fields(bits)
     else:
-        packet = tuning.column_packet
-        step, repeats = _tile(rows, count, packet, tuning.column_chunks)
-        kernel, blocks = family[2], ceil_div(ceil_div(count, step * repeats * packet) * step, _THREADS)
-        bits = index_bits((blocks * _THREADS + step) * repeats * packet)
+        kernel, (packet, chunks, threads) = family[2], tuning.columns
+        step, repeats = _tile(rows, count, packet, chunks)
+        blocks = ceil_div(ceil_div(count, step * repeats * packet) * step, threads)
+        bits = index_bits((blocks * threads + step) * repeats * packet)
         fields = [*extent_fields(rows.columns, bits), *rows.fields(bits), *extent_fields(step, bits), repeats]
     parameters = structure([*fields, *_any_layout(call, grain, count, bits)])
-    launch = Launch(kernel, bits, blocks, _THREADS, parameters, x.shape, dtype, family=tuple(family))
+    launch = Launch(kernel, bits, blocks, threads, parameters, x.shape, dtype, family=tuple(family))
     return _Scaling(launch, x.shape, dtype)
 
 
 def _is_plain(call: Call) -> bool:
     """Whether x can be read in wide words, and one index finds a scale and its zero point."""
     x = call.operands[0]
-    is_contiguous = all(
-        size == 1 or stride == expected
-        for each in call.operands
-        for size, stride, expected in zip(each.shape, each.strides, contiguous_strides(each.shape), strict=True)
-    )
+    is_contiguous = all(footprint(each.shape, each.strides, 1).is_contiguous for each in call.operands)
     return is_contiguous and x.is_aligned and (x.is_packed or x.dtype not in PACKED_BITS)
 
 

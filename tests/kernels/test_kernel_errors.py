@@ -83,17 +83,9 @@ def test_an_invalid_node(op, opset, inputs, attributes, message):
     assert caught.type is OpgapError
 
 
-@pytest.mark.parametrize(
-    ("op", "inputs", "attributes"),
-    [
-        ("Abs", [X], {}),
-        ("Resize", [X, None, [1, 2]], {"mode": "linear"}),
-        ("Resize", [X, None, [1, 2]], {"mode": "cubic"}),
-    ],
-)
-def test_a_valid_node_with_no_kernel(op, inputs, attributes):
-    with pytest.raises(UnsupportedError, match="is unsupported"):
-        run(op, *inputs, opset=19, **attributes)
+def test_a_valid_node_with_no_kernel():
+    with pytest.raises(UnsupportedError, match="Abs is unsupported"):
+        run("Abs", X, opset=19)
 
 
 def test_the_table_decides_what_runs(monkeypatch):

@@ -80,7 +80,8 @@ def test_a_huge_matrix_survives_quantization(gpu, axis, block):
     shape = (2**16 + 1, 2**15 + 3)
     blocks = gpu.arange(shape[axis]) // max(block, 1)
     scale = (2.0 ** (gpu.arange(int(blocks[-1]) + 1) % 5)).astype(np.float16)
-    x = gpu.random.default_rng(0).integers(0, 16, shape, np.uint8) * gpu.expand_dims(scale[blocks], 1 - axis)
+    rows, columns = (gpu.asarray(np.random.default_rng(size).integers(0, 16, size, np.uint8)) for size in shape)
+    x = (rows[:, None] ^ columns) * gpu.expand_dims(scale[blocks], 1 - axis)
     if block:
         scale = gpu.expand_dims(scale, 1 - axis).repeat(shape[1 - axis], 1 - axis)
     attributes = {"opset": 21, "axis": axis, "block_size": block}

@@ -5,11 +5,13 @@ from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from kernel_arrays import assert_same_bits, random_bits, scattered, strided
 
 from opgap.errors import OpgapError
 from opgap.kernels import PackedArray, device, run
+from opgap.kernels.copying import contiguous_copy
 
 pytestmark = pytest.mark.usefixtures("xp")
 
@@ -26,10 +28,11 @@ def test_any_layout_is_filled_and_returned(op, either_index):
     rng = np.random.default_rng(20)
     for shape in [(0, 3), (1,), (5, 7), (3, 4, 33)] * 6:
         x = scattered(rng, rng.normal(0, 9, shape).astype(np.float32))
-        expected = CALLS[op](x).get()
+        # CuPy's own `get` faults on a strided array that is misaligned.
+        expected = contiguous_copy(CALLS[op](x)).get()
         out = scattered(rng, random_bits(rng, expected.shape, expected.dtype))
         assert CALLS[op](x, out=out) is out
-        assert_same_bits(out, expected)
+        assert_same_bits(contiguous_copy(out), expected)
 
 
 @pytest.mark.parametrize("op", ["Round", "Unsqueeze"])
@@ -46,7 +49,7 @@ def test_out_may_overlap_an_input_and_nothing_else_is_written(op, offset, stride
 
 def test_a_plain_out_needs_no_allocation(monkeypatch):
     x, out = device.upload(np.array([0.5, 1.5])), device.upload(np.ones(2))
-    monkeypatch.delattr(device, "empty")
+    monkeypatch.delattr(device, "allocator")
     assert run("Round", x, opset=22, out=out).get().tolist() == [0, 2]
 
 
@@ -78,3 +81,12 @@ def test_a_view_keeps_its_kind_of_storage():
         assert_same_bits(run("Squeeze", x, opset=21, out=fit), host[0])
         with pytest.raises(OpgapError, match="be a PackedArray"):
             run("Squeeze", x, opset=21, out=unfit)
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_a_packed_out_over_a_matrix_of_bytes(offset):
+    memory = device.upload(np.full(6, 0xEE, np.uint8))
+    out = PackedArray(strided((2, 2), np.uint8, memory, offset, (2, 1)), (7,), ml_dtypes.uint4)
+    x, scale = device.upload(np.arange(1, 8, dtype=np.float16)), device.upload(np.ones((), np.float16))
+    run("QuantizeLinear", x, scale, opset=21, output_dtype=onnx.TensorProto.UINT4, out=out)
+    assert memory.get().tobytes() == b"\xee" * offset + b"\x21\x43\x65\x07" + b"\xee" * (2 - offset)
