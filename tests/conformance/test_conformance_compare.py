@@ -19,3 +19,9 @@ X = np.array([1, np.nan, np.inf], np.float32)
 )
 def test_difference(actual, expected, reason):
     assert difference(actual, [expected]) == reason
+
+
+@pytest.mark.parametrize(("first", "is_close"), [(1.0009, True), (1.0011, False), (np.nan, False)])
+def test_a_tolerance_is_a_share_of_the_largest_finite_magnitude(first, is_close):
+    expected = np.array([1, -100, np.inf])
+    assert (difference([np.array([first, -100, np.inf])], [expected], 1e-5) is None) == is_close

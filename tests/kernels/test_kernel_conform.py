@@ -4,11 +4,13 @@ import json
 import shutil
 import sys
 
+import onnx
 import pytest
 
 from opgap.cli import main
 from opgap.conformance import Status, conform
 from opgap.kernels import device
+from opgap.kernels.ops import OPERATORS, views
 
 
 @pytest.fixture
@@ -22,13 +24,25 @@ def opgap_conform(monkeypatch, capsys):
     return invoke
 
 
-def test_every_node_case_passes_but_strings_and_interpolation(xp):
+def test_every_case_passes_but_strings(xp):
     report = conform()
-    assert {case.op for case in report.cases} == {"Equal", "Resize", "Round", "Squeeze", "Unsqueeze"}
+    assert {case.op for case in report.cases} == set(OPERATORS)
+    is_old = not hasattr(onnx.TensorProto, "FLOAT6E2M3")  # before 1.24
     for case in report.cases:
-        has_kernel = "nearest" in case.name if case.op == "Resize" else "string" not in case.name
-        assert case.status == (Status.PASS if has_kernel else Status.UNSUPPORTED), case
-        assert (case.reason is None) == has_kernel
+        if is_old and case.status is Status.DISPUTED:
+            assert case.name.endswith("_align_corners")
+        else:
+            assert case.status == (Status.UNSUPPORTED if "string" in case.name else Status.PASS), case
+        assert (case.reason is None) == (case.status is Status.PASS)
+
+
+def test_another_answer_is_only_disputed_where_the_specification_is_silent(host, opgap_conform, monkeypatch):
+    given_axes = views._given_axes
+    monkeypatch.setattr(views, "_given_axes", lambda call: given_axes(call) or None)
+    status, out, _ = opgap_conform("Squeeze")
+    assert status == 0
+    assert "1 disputed" in out
+    assert "edge_squeeze_empty_axes" in out
 
 
 def test_json(host, opgap_conform, tmp_path):
@@ -49,7 +63,7 @@ def test_the_page_says_why_a_case_is_unsupported(host, opgap_conform, form):
     ("op", "file", "right", "wrong", "line"),
     [
         ("Round", "round.cu", "rint(", "round(", "fail `test_round`"),
-        ("Resize", "nearest.cu", "+ carry)", "+ carry + 1)", "fail `test_resize_upsample_scales_nearest`"),
+        ("QuantizeLinear", "numbers.cuh", "(quotient + WHOLE) + zero", "quotient + zero + WHOLE", "fail `edge_quant"),
         ("Equal", "elementwise.cuh", "(base.offset + ", "(base.offset - 4 + ", "crash `test_equal`"),
     ],
 )
@@ -67,7 +81,7 @@ def test_a_planted_fault_exits_1(host, opgap_conform, monkeypatch, tmp_path, op,
     [
         ([], "the kernels need CuPy"),
         (["Rund"], "unknown operator 'Rund'; did you mean Round"),
-        (["Abs"], "the cupy target has no Abs; choose from Equal, Resize"),
+        (["Abs"], "the cupy target has no Abs; choose from DequantizeLinear, Equal"),
         (["--target", "ort-cpu"], "cannot run the target ort-cpu"),
         (["--target", "tpu"], "unknown target 'tpu'"),
     ],

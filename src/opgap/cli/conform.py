@@ -15,7 +15,7 @@ def conform(
     form: FormatOption = Format.TABLE,
     output: OutputOption = None,
 ) -> None:
-    """Run ONNX's node cases on a provider's kernels. Exits 1 if a case fails."""
+    """Run ONNX's node cases and opgap's edge cases on a provider's kernels. Exits 1 if a case fails."""
     from opgap import conformance
     from opgap.conformance.report import document, page
 

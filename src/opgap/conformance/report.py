@@ -14,7 +14,7 @@ def document(report: Report) -> dict[str, object]:
 
 
 def page(report: Report) -> Page:
-    """Totals by operator, then each failure, then the reasons for what is unsupported."""
+    """Totals by operator, then each failure and dispute, then the reasons for what is unsupported."""
     totals = Counter(case.status for case in report.cases)
     by_operator = Counter((case.op, case.status) for case in report.cases)
     summary = ", ".join(f"{totals[status]} {status}" for status in Status if totals[status])
@@ -35,6 +35,8 @@ def page(report: Report) -> Page:
     ]
     if failures:
         blocks += [Heading("Failures"), Items(failures)]
+    if disputed := [case for case in report.cases if case.status is Status.DISPUTED]:
+        blocks += [Heading("Disputed"), Items([[f"`{case.name}`:", case.reason or ""] for case in disputed])]
     if reasons := Counter(case.reason for case in report.cases if case.status is Status.UNSUPPORTED):
         blocks += [Heading("Unsupported"), Items([[f"{why} ({count(n, 'case')})"] for why, n in reasons.items()])]
     return blocks

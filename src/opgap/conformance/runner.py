@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from opgap.conformance.cases import Case, node_cases
 from opgap.conformance.compare import difference
+from opgap.conformance.edges import edge_cases
 from opgap.conformance.targets import Target, target_named
 from opgap.errors import OpgapError, choose
 from opgap.kernels import UnavailableError, UnsupportedError
@@ -18,6 +19,8 @@ class Status(StrEnum):
     """A wrong output, or a valid case rejected as invalid."""
     UNSUPPORTED = "unsupported"
     """The target has no kernel for the case, and says so."""
+    DISPUTED = "disputed"
+    """Another output than the expected one, where the authorities disagree."""
     CRASH = "crash"
     """The target raised an error that is not one of its own refusals."""
 
@@ -43,7 +46,7 @@ class Report:
 
 
 def conform(ops: Iterable[str] = (), *, target: str = "cupy") -> Report:
-    """Run ONNX's node cases for `ops` on a target; with no `ops`, for every operator that the target has.
+    """Run ONNX's node cases and opgap's edge cases for `ops` on a target, by default for all that it has.
 
     Raises `OpgapError` for an unknown operator or target, and when the target cannot run on this machine.
     """
@@ -53,7 +56,7 @@ def conform(ops: Iterable[str] = (), *, target: str = "cupy") -> Report:
     if absent := [op for op in chosen if op not in provider.operators]:
         present = ", ".join(sorted(provider.operators))
         raise OpgapError(f"the {provider.name} target has no {' or '.join(absent)}; choose from {present}")
-    cases = (case for op in chosen for case in node_cases(op))
+    cases = (case for op in chosen for case in (*node_cases(op), *edge_cases(op)))
     return Report(provider.name, tuple(Result(c.name, c.op, c.opset, *_outcome(c, provider)) for c in cases))
 
 
@@ -68,5 +71,7 @@ def _outcome(case: Case, target: Target) -> tuple[Status, str | None]:
         return Status.FAIL, str(error)
     except Exception as error:  # Whatever the target throws costs one case, not the report.
         return Status.CRASH, f"{type(error).__name__}: {error}"
-    reason = difference(outputs, case.expected)
-    return (Status.PASS if reason is None else Status.FAIL), reason
+    reason = difference(outputs, case.expected, case.tolerance)
+    if reason is None:
+        return Status.PASS, None
+    return (Status.DISPUTED, f"{case.dispute}; {reason}") if case.dispute else (Status.FAIL, reason)
