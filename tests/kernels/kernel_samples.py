@@ -29,7 +29,9 @@ def sample_calls(registration, x):
         case "Resize" if version == 10:
             return [((x, [1, 1]), {})]
         case "Resize":
-            return [((x, [0, 0, 1, 1], [1, 1]), attributes) for attributes in ({}, crop, *_FILTERS.get(x.dtype.name, []))]
+            return [
+                ((x, [0, 0, 1, 1], [1, 1]), attributes) for attributes in ({}, crop, *_FILTERS.get(x.dtype.name, []))
+            ]
 
 
 def every_sample(upload):
