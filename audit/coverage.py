@@ -49,6 +49,17 @@ def within(boxes: Iterable[Box], bound: Box) -> list[Box]:
     return [part for part in parts if part and all(part.values())]
 
 
+def merged(boxes: Iterable[Box]) -> list[Box]:
+    """The same nodes in fewer boxes: those that differ in one parameter become one."""
+    result = list(boxes)
+    for name in list(result[0]) if result else []:
+        alike: dict[object, list[Box]] = {}
+        for box in result:
+            alike.setdefault(frozenset(item for item in box.items() if item[0] != name), []).append(box)
+        result = list(map(union, alike.values()))
+    return result
+
+
 def beyond(box: Box, other: Box) -> dict[str, frozenset[str]]:
     """For each name, the types that `box` has and `other` lacks."""
     return {name: extra for name, types in box.items() if (extra := types - other.get(name, frozenset()))}

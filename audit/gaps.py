@@ -133,7 +133,7 @@ def _missing_types(
     if not lacking:
         return None
     admitted = coverage.union(own)
-    combinations = tuple(coverage.within(lacking, admitted))
+    combinations = tuple(coverage.merged(coverage.within(lacking, admitted)))
     types = coverage.beyond(coverage.union(lacking), admitted)
     return Missing(schema.version, _effect(schema, cpu, lacking), types, combinations)
 

@@ -74,3 +74,8 @@ BOXES = st.fixed_dictionaries({name: st.frozensets(st.sampled_from("abcd"), min_
 @given(BOXES, st.lists(BOXES, max_size=4))
 def test_subtraction_equals_brute_force_and_counts_nothing_twice(box, others):
     assert sorted(points(coverage.subtract([box], others))) == sorted(set(points([box])) - set(points(others)))
+
+
+@given(st.lists(BOXES, max_size=6))
+def test_merging_keeps_the_same_nodes(boxes):
+    assert set(points(coverage.merged(boxes))) == set(points(boxes))

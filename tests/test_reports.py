@@ -172,7 +172,7 @@ def test_closing_part_of_a_gap_is_nothing_new(opgap, checkout):
     )
     name = "ONNX_OPERATOR_TYPED_KERNEL_CLASS_NAME(kCudaExecutionProvider, kOnnxDomain, 22, float, Sin)"
     edit(checkout, CUDA_TABLE, "BuildKernelCreateInfo<void>,", f"BuildKernelCreateInfo<class {name}>,")
-    assert "lacks T: double at version 22" in opgap("explain", "Sin", checkout).out
+    assert "at 22: T: double" in opgap("explain", "Sin", checkout).out
     assert new_gaps(opgap, checkout) == []
 
 

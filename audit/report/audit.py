@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from opgap.audit.gaps import SCHEMAS, Effect, Gap, Kind
+from opgap.audit.gaps import SCHEMAS, Effect, Gap, Kind, Missing
 from opgap.audit.report.common import Links, box_document, box_text, caveats, numbers, operator_name
 from opgap.audit.run import Audit
 from opgap.page import Cell, Heading, Items, Page, Table, Text, count
@@ -67,12 +67,11 @@ def effect_text(gap: Gap) -> str:
     return EFFECTS[gap.effect]
 
 
-def missing_text(gap: Gap) -> str:
-    """The types that a type gap lacks at its newest version."""
-    newest = gap.missing[-1]
-    together = [f"together, {box_text(box)}" for box in newest.combinations[:2]]
-    more = [f"{len(newest.combinations) - 2} more combinations"] * (len(newest.combinations) > 2)
-    return "; ".join([box_text(newest.types)] * bool(newest.types) + together + more)
+def missing_text(missing: Missing) -> str:
+    """The types that a type gap lacks at one version."""
+    together = [f"together, {box_text(box)}" for box in missing.combinations[:2]]
+    more = [count(len(missing.combinations) - 2, "more combination")] * (len(missing.combinations) > 2)
+    return "; ".join([box_text(missing.types)] * bool(missing.types) + together + more)
 
 
 def summary(audit: Audit) -> str:
@@ -125,7 +124,7 @@ def _table(gaps: Sequence[Gap], links: Links | None = None) -> Table:
         "at" if kind is Kind.TYPE else "lacks": [numbers(gap.versions) for gap in gaps],
         "a node there": [Text(effect_text(gap), "red" * (gap.effect is Effect.FAILS)) for gap in gaps],
         "verdict": [Text(verdict_name(g), "green" if g.verdict.safe else "yellow") for g in gaps if g.verdict],
-        "types missing": [missing_text(gap) for gap in gaps if kind is Kind.TYPE],
+        "types missing at the newest": [missing_text(gap.missing[-1]) for gap in gaps if kind is Kind.TYPE],
         "where": [links.place(gap.span) for gap in gaps] if links and any(gap.span for gap in gaps) else [],
     }
     filled = {name: cells for name, cells in columns.items() if cells}
@@ -173,7 +172,7 @@ def tracking_issue(audit: Audit, links: Links) -> Page:
 def _task(gap: Gap, links: Links) -> list[Cell]:
     name = links.to(f"`{gap.op}`", gap.span)
     if gap.kind is Kind.TYPE:
-        return [name, f"{gap.versions[-1]} lacks {missing_text(gap)} ({effect_text(gap)})."]
+        return [name, f"{gap.versions[-1]} lacks {missing_text(gap.missing[-1])} ({effect_text(gap)})."]
     has = f"has {gap.registered} and " if gap.registered else ""
     verdict = [f"Verdict: {verdict_name(gap)}.", *gap.verdict.reasons] if gap.verdict else []
     return [name, f"{has}lacks {numbers(gap.versions)} ({effect_text(gap)}).", *verdict]

@@ -1,7 +1,10 @@
 """The report on one operator."""
 
+from itertools import groupby
+
 from opgap.audit import coverage, labels
 from opgap.audit.explain import Explanation, Step
+from opgap.audit.gaps import Kind
 from opgap.audit.report import audit as audit_report
 from opgap.audit.report.common import Links, box_text, caveats, numbers, operator_name
 from opgap.page import Cell, Heading, Items, Page, Text
@@ -45,11 +48,12 @@ def page(explanation: Explanation, links: Links) -> Page:
     elif not audit.gaps:
         blocks.append(f"{audit.provider} has no gap.")
     for gap in audit.gaps:
-        lacks = f"{audit_report.missing_text(gap)} at " * bool(gap.types or gap.missing[-1].combinations)
-        blocks.append(
-            f"{gap.priority} {gap.kind} gap: {gap.provider} lacks {lacks}version {numbers(gap.versions)} "
-            f"({audit_report.effect_text(gap)})."
-        )
+        head = f"{gap.priority} {gap.kind} gap ({audit_report.effect_text(gap)}): {gap.provider} lacks"
+        if gap.kind is Kind.TYPE:
+            runs = groupby(gap.missing, audit_report.missing_text)
+            blocks += [head, Items([[f"at {numbers(one.version for one in run)}: {text}"] for text, run in runs])]
+        else:
+            blocks.append(f"{head} version {numbers(gap.versions)}.")
         if gap.verdict:
             blocks += [Heading(f"Verdict: {audit_report.verdict_name(gap)}"), Items([[r] for r in gap.verdict.reasons])]
     for index, step in enumerate(explanation.steps):

@@ -20,7 +20,7 @@ def test_other_operators_cases_are_not_generated():
         "print(*(name for name in sys.modules if name.startswith('onnx.backend.test.case.node.')))"
     )
     modules = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
-    assert modules == ["onnx.backend.test.case.node.round"]
+    assert set(modules) - {"onnx.backend.test.case.node.ai_onnx_ml"} == {"onnx.backend.test.case.node.round"}
 
 
 def test_edge_cases_are_valid_models_and_only_interpolation_has_a_tolerance():

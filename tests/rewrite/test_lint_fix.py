@@ -34,3 +34,12 @@ def test_what_is_not_mechanical_is_left(checkout):
     fixed, remaining = api.fix(checkout)
     assert fixed == []
     assert "defined-not-listed" in {finding.rule for finding in remaining.findings}
+
+
+def test_the_command_repairs_and_then_reports_the_rest(checkout, opgap):
+    original = (checkout / TABLE).read_text()
+    (checkout / TABLE).write_text(original.replace("// Opset 22", STALE + "// Opset 22", 1))
+    outcome = opgap("lint", checkout, "--fix")
+    assert "Fixed: Tan 7+" in outcome.err
+    assert ("stale-declaration" in outcome.out, "defined-not-listed" in outcome.out) == (False, True)
+    assert (checkout / TABLE).read_text() == original

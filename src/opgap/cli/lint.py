@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import Format, OutputOption, show
+from opgap.cli.output import Format, OutputOption, say, show
+from opgap.page import count
 
 
 class LintFormat(StrEnum):
@@ -44,6 +45,7 @@ def lint(
     provider: options.Providers = None,
     opset: options.Opset = None,
     full: Annotated[bool, typer.Option("--full", help="Show the notes too.")] = False,
+    fix: Annotated[bool, typer.Option("--fix", help="Repair stale declarations and doc rows first.")] = False,
     form: Annotated[
         LintFormat, typer.Option("--format", case_sensitive=False, help="The form of the report.")
     ] = LintFormat.TABLE,
@@ -63,7 +65,14 @@ def lint(
     from opgap.audit.report import lint as report
     from opgap.audit.report.common import links_for
 
-    result = api.lint(checkout, providers=provider or (), opset=opset, flags=options.build_flags(define, undefine))
+    flags = options.build_flags(define, undefine)
+    if fix:
+        if baseline:
+            gate.new_findings((), baseline)  # A bad baseline must be refused before any file changes.
+        fixed, result = api.fix(checkout, providers=provider or (), opset=opset, flags=flags)
+        say("\n".join([*(f"Fixed: {one.message}" for one in fixed), f"Repaired {count(len(fixed), 'finding')}."]))
+    else:
+        result = api.lint(checkout, providers=provider or (), opset=opset, flags=flags)
     new = gate.new_findings(result.findings, baseline) if baseline else None
     if form is LintFormat.SARIF:
         show(Format.JSON, output, report.sarif(result, new), ())

@@ -1,17 +1,15 @@
 """ONNX's node cases for one operator."""
 
-import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from opgap.conformance.onnx_cases import arrays, single_node_cases
 from opgap.errors import OpgapError
 
-_NODE_CASES = "onnx.backend.test.case.node"
 _INTERPOLATION_TOLERANCE = 1e-5
 _ALIGN_CORNERS = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
 _DISPUTES = {"edge_squeeze_empty_axes": "the specification is silent, and ONNX Runtime squeezes every axis"}
@@ -43,19 +41,11 @@ class Case:
 
 def node_cases(op: str) -> list[Case]:
     """The cases that the installed onnx defines, by name."""
-    # Importing a module generates its cases into one private list. The public `collect_testcases` imports every
-    # operator's module, which takes many seconds, and keeps only one operator for the rest of the process.
-    importlib.import_module(f"{_NODE_CASES}.{op.lower()}")
     cases = [
-        Case(case.name, op, case.model.opset_import[0].version, case.model, _arrays(inputs), _arrays(outputs))
-        for case in importlib.import_module(_NODE_CASES)._NodeTestCases
-        if [node.op_type for node in case.model.graph.node] == [op]
+        Case(case.name, op, case.model.opset_import[0].version, case.model, arrays(inputs), arrays(outputs))
+        for case in single_node_cases(op)
         for inputs, outputs in case.data_sets
     ]
     if not cases:
         raise OpgapError(f"the installed onnx gives no node case for {op}")
     return sorted(cases, key=lambda case: case.name)
-
-
-def _arrays(values: Sequence[Any]) -> list[NDArray[Any]]:
-    return [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else np.asarray(v) for v in values]

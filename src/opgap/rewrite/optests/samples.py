@@ -1,11 +1,7 @@
 """Nodes with inputs that a test can start from: opgap's own in samples.toml, then ONNX's node cases."""
 
-import importlib
-import pkgutil
 import tomllib
-import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -16,8 +12,9 @@ import onnx
 import onnx.parser
 from numpy.typing import NDArray
 
+from opgap.conformance.onnx_cases import arrays, single_node_cases
+
 Array = NDArray[Any]
-_NODE_CASES = "onnx.backend.test.case.node"
 
 
 @dataclass(frozen=True)
@@ -75,27 +72,13 @@ def _own(name: str, entry: Mapping[str, Any]) -> Sample:
     return Sample(name, node, inputs, None, tuple(entry.get("shows", ())), like, entry.get("bounds"))
 
 
-@cache
-def _modules() -> dict[str, str]:
-    """By the operator's name in lower case. ONNX writes `if_`, `reduce_log_sum` and `rangeop`."""
-    root = importlib.import_module(_NODE_CASES)
-    names = (module.name for module in pkgutil.walk_packages(root.__path__, f"{_NODE_CASES}."))
-    return {name.rpartition(".")[2].replace("_", "").replace("rangeop", "range"): name for name in names}
-
-
 def _node_cases(op: str) -> list[Sample]:
-    """Those of one node on tensors. Importing an operator's module adds its cases to one private list."""
-    if op.lower() in _modules():
-        # A few modules need a package that onnx does not depend on.
-        with warnings.catch_warnings(action="ignore"), suppress(ImportError):
-            importlib.import_module(_modules()[op.lower()])
+    """Those on tensors."""
     found = []
-    for case in importlib.import_module(_NODE_CASES)._NodeTestCases:
+    for case in single_node_cases(op):
         graph, (values, _) = case.model.graph, case.data_sets[0]
-        alone = len(graph.node) == 1 and graph.node[0].op_type == op
-        if alone and all(value.type.HasField("tensor_type") for value in (*graph.input, *graph.output)):
-            arrays = (onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in values)
-            inputs = {value.name: np.asarray(array) for value, array in zip(graph.input, arrays, strict=True)}
+        if all(value.type.HasField("tensor_type") for value in (*graph.input, *graph.output)):
+            inputs = {value.name: array for value, array in zip(graph.input, arrays(values), strict=True)}
             name = case.name.removeprefix("test_").removeprefix(op.lower())
             found.append(Sample(name, graph.node[0], inputs, case.model.opset_import[0].version))
     return sorted(found, key=lambda sample: sample.name)
