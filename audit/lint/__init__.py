@@ -38,6 +38,10 @@ class Lint:
     """The most severe first."""
     notes: tuple[str, ...]
 
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity is Severity.ERROR]
+
 
 def lint(checkout: Checkout, ceiling: Ceiling, providers: Sequence[str]) -> Lint:
     findings = []

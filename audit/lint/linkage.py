@@ -1,5 +1,6 @@
 """Rules on whether definitions, declarations and table entries agree."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from opgap.audit import coverage
@@ -24,23 +25,28 @@ def _declarations(provider: Provider, entry: Mention) -> list[Mention]:
 
 @rule(Severity.ERROR)
 def defined_not_listed(subject: Subject) -> Iterator[Defect]:
-    """A kernel is compiled but is in no table, so it never runs. List it, or remove its definition. It is a
-    warning where listing it would serve no new node, for an operator that ONNX does not define, and for the older
-    ranges of a type that several ranges omit.
+    """A kernel is compiled but is in no table, so it never runs. List it, or remove its definition. The newest
+    unlisted range of a type is the error, and older ones are warnings. It is a warning too for an operator that ONNX
+    does not define, and where the type's oldest unlisted range would serve no new node: a macro made that kernel in
+    passing, and no coverage was lost.
     """
     provider = subject.provider
-    unlisted = [one for one in provider.active(Role.DEFINITION) if not provider.entries(one)]
-    newest = {(one.domain, one.op, one.tags): one for one in sorted(unlisted, key=lambda one: one.since)}
-    for definition in unlisted:
-        kernel = provider.registration(definition)
-        listed = [other for other in provider.kernels if (other.domain, other.op) == (kernel.domain, kernel.op)]
-        history = subject.ceiling.history(kernel.domain, kernel.op)
-        won = (coverage.subtract(coverage.served([kernel], s), coverage.served(listed, s)) for s in history)
-        useful = any(won)
-        problem = "is defined but is in no table"
-        problem += ", so it never runs" if useful else "; it would serve no new node" if history else ""
-        pressing = useful and newest[definition.domain, definition.op, definition.tags] is definition
-        yield _defect(definition, problem, None if pressing else Severity.WARNING, key="_".join(definition.tags) or "*")
+    families = defaultdict(list)
+    for one in sorted(provider.active(Role.DEFINITION), key=lambda one: one.since):
+        if not provider.entries(one):
+            families[one.domain, one.op, one.tags].append(one)
+    for (domain, op, tags), definitions in families.items():
+        history = subject.ceiling.history(domain, op)
+        listed = [kernel for kernel in provider.kernels if (kernel.domain, kernel.op) == (domain, op)]
+        wins = [
+            any(coverage.subtract(coverage.served([kernel], s), coverage.served(listed, s)) for s in history)
+            for kernel in map(provider.registration, definitions)
+        ]
+        for definition, useful in zip(definitions, wins, strict=True):
+            problem = "is defined but is in no table"
+            problem += ", so it never runs" if useful else "; it would serve no new node" if history else ""
+            pressing = useful and wins[0] and definition is definitions[-1]
+            yield _defect(definition, problem, None if pressing else Severity.WARNING, key="_".join(tags) or "*")
 
 
 @rule(Severity.ERROR)

@@ -86,6 +86,14 @@ def test_a_kernel_for_a_forbidden_type_is_only_capped(tmp_path):
     assert not [finding for finding in api.lint(tmp_path, opset=25).findings if finding.rule == "defined-not-listed"]
 
 
+def test_a_macros_unlisted_by_product_does_not_become_a_lint_error(tmp_path):
+    typed = kernel("Elu", "ver", '.TypeConstraint("T", DataTypeImpl::GetTensorType<T>())', "T")
+    definitions = f"#define ONE(ver, T) {typed}\n#define BOTH(ver) ONE(ver, float) ONE(ver, BFloat16)\nBOTH(6)"
+    assert register(provider(tmp_path, definitions, entry("Elu", 6, "float"))).declined == ()
+    findings = api.lint(tmp_path, opset=25).findings
+    assert [(one.rule, one.severity) for one in findings] == [("defined-not-listed", "warning")] * 2
+
+
 def test_an_operator_with_no_type_left_is_declined(tmp_path):
     types = '.TypeConstraint("T", DataTypeImpl::GetTensorType<int32_t>())'
     patch = register(provider(tmp_path, kernel("Round", 11, types), entry("Round", 11)))

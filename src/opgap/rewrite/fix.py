@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from opgap.audit.lint import Finding, Lint, lint
-from opgap.audit.lint.rule import Severity
 from opgap.edits import Edit, line_end, line_start, write_all
 from opgap.errors import OpgapError
 from opgap.registry.ceiling import Ceiling
@@ -64,8 +63,8 @@ def fix(before: Lint, ceiling: Ceiling, templates: Templates) -> tuple[list[Find
         return [], before
     texts = edited(checkout.tree, (edit for found in repairs.values() for edit in found))
     after = lint(checkout.patched(texts), ceiling, before.providers)
-    known = {finding.fingerprint for finding in before.findings if finding not in repairs}
-    added = [one.message for one in after.findings if one.fingerprint not in known and one.severity is Severity.ERROR]
+    known = {finding.fingerprint for finding in before.errors}
+    added = [finding.message for finding in after.errors if finding.fingerprint not in known]
     moved = [
         name for name in before.providers if checkout.provider(name).kernels != after.checkout.provider(name).kernels
     ]

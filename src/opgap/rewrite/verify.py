@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from opgap.audit.lint import lint
-from opgap.audit.lint.rule import Severity
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout.mentions import Mention, Role
 from opgap.registry.checkout.provider import Provider
@@ -50,10 +49,9 @@ def checkout_faults(
     old, new = before.provider(name), after.provider(name)
     yield from registry_faults(old.kernels, new.kernels, plans)
     yield from _other_builds(old, new, plans)
-    known = {finding.fingerprint for finding in lint(before, ceiling, [name]).findings}
-    for finding in lint(after, ceiling, [name]).findings:
-        if finding.severity is Severity.ERROR and finding.fingerprint not in known:
-            yield finding.op, f"the patch would add a lint error: {finding.message}"
+    known, found = ({one.fingerprint: one for one in lint(tree, ceiling, [name]).errors} for tree in (before, after))
+    for fingerprint in sorted(found.keys() - known.keys()):
+        yield found[fingerprint].op, f"the patch would add a lint error: {found[fingerprint].message}"
 
 
 def _other_builds(old: Provider, new: Provider, plans: Sequence[Plan]) -> Iterator[Fault]:
