@@ -22,6 +22,7 @@ template <class Value> __device__ __forceinline__ Value fraction_of(u64 fraction
 template <bool Cubic, bool Normalizes> struct Filter {
   static constexpr int TAPS = Cubic ? 4 : 2;
   static constexpr bool NORMALIZES = Normalizes;
+  static constexpr bool OVERSHOOTS = Cubic || Normalizes;  // a long sum may do so by its rounding errors
 
   double a;
   u64 excludes_outside;
@@ -31,8 +32,8 @@ template <bool Cubic, bool Normalizes> struct Filter {
   __device__ __forceinline__ Value weight(const FilteredAxis& axis, Index index, Index whole, Value fraction) const {
     Value distance = fabs(Value(index - whole) - fraction);
     if constexpr (Normalizes) {
-      if (excludes_outside && index != axis.clamped(index)) return 0;
-      distance *= Value(axis.shrink);
+      const bool is_excluded = (excludes_outside != 0) & (index != axis.clamped(index));
+      distance = is_excluded ? TAPS : distance * Value(axis.shrink);
     }
     const Value d = fmin(distance, Value(TAPS / 2));
     // The cubic is in factors, so that its roots are exact.
@@ -40,20 +41,24 @@ template <bool Cubic, bool Normalizes> struct Filter {
   }
 };
 
-// A tap of weight 0 is left out, so that an infinity or a NaN there does not spread.
-__device__ __forceinline__ void add_tap(float& sum, float weight, float value) {
-  if (weight != 0) sum = __fmaf_ieee_rn(weight, value, sum);  // keeps subnormals under -ftz
-}
+// Keeps subnormals, though CuPy compiles with -ftz.
+__device__ __forceinline__ float multiply_add(float a, float b, float c) { return __fmaf_ieee_rn(a, b, c); }
+__device__ __forceinline__ double multiply_add(double a, double b, double c) { return fma(a, b, c); }
 
-__device__ __forceinline__ void add_tap(double& sum, double weight, double value) {
-  if (weight != 0) sum = fma(weight, value, sum);
+// A tap of weight 0 is left out, so that an infinity or a NaN there does not spread.
+template <class Value> __device__ __forceinline__ void add_tap(Value& sum, Value weight, Value value) {
+  if (weight != 0) sum = multiply_add(weight, value, sum);
 }
 
 // A sum starts at -0, the one number that changes no other when added.
 template <class Value> constexpr Value EMPTY_SUM = Value(-0.0);
 
-template <class Value> __device__ __forceinline__ Value normalized(Value sum, Value total) {
-  Value result = EMPTY_SUM<Value>;
-  add_tap(result, total == 0 ? 0 : 1 / total, sum);
-  return result;
-}
+// Divides sums by the total of their weights, for a filter that needs it.
+template <class Filter, class Value> struct Normalizer {
+  Value factor;
+
+  __device__ __forceinline__ explicit Normalizer(Value total) : factor(total == 0 ? 1 : 1 / total) {}
+  __device__ __forceinline__ Value operator()(Value sum) const {
+    return Filter::NORMALIZES ? multiply_add(factor, sum, EMPTY_SUM<Value>) : sum;
+  }
+};

@@ -57,7 +57,7 @@ __device__ __forceinline__ Word interpolate_one(const Word* x, const Interpolati
       total += weight;
     }
   }
-  return sample.word(Filter::NORMALIZES ? normalized(sum, total) : sum);
+  return sample.template word<true>(Normalizer<Filter, Value>(total)(sum));
 }
 
 template <class Sample, class Filter, class Index>
@@ -71,9 +71,9 @@ __global__ void interpolate_each(typename Sample::Word* y, const typename Sample
 }
 
 // The bounds grant the registers that keep a whole batch of loads in flight.
-template <class Sample, class Filter, class Index>
-__launch_bounds__(256, 16 / sizeof(typename Sample::Value))
+template <class Sample, class Filter, int Batch, class Index>
+__launch_bounds__(256, sizeof(typename Sample::Value) > 4 ? 2 : Batch > 4 ? 3 : 4)
 __global__ void interpolate_tiles(typename Sample::Word* y, const typename Sample::Word* x,
                                   const TiledInterpolation<Filter> plan) {
-  Tile<Sample, Filter, Index>(plan.tiling, plan.filter, plan.layout).run(y, x);
+  Tile<Sample, Filter, Batch, Index>(plan.tiling, plan.filter, plan.layout).run(y, x);
 }

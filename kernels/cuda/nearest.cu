@@ -29,6 +29,7 @@ template <bool Extrapolates> struct SampledAxis : Sampling {
 enum Reader : u64 {
   WALK,      // element by element, through the ends of rows
   ELEMENTS,  // element by element
+  PIXELS,    // the same for a few channels last; a row is then the last two axes
   WINDOWS,   // narrow types when enlarging: every 8 bytes are picked out of two aligned words
   WHOLE,     // the last axis is copied, as channels are: one wide load
 };
@@ -84,7 +85,7 @@ __device__ __forceinline__ void copy_parts(T* y, const Nearest<false>& plan, Ind
 #pragma unroll
   for (int p = Parts - 1; p >= 0; --p) {
     const Index target = first + p * Index(plan.part_size);
-    if (p == 0 || target < Index(plan.count)) __stwb(reinterpret_cast<Word*>(y + target), chunks[p]);
+    if (p == 0 || target < Index(plan.count)) __stcs(reinterpret_cast<Word*>(y + target), chunks[p]);
   }
 }
 
@@ -108,20 +109,20 @@ template <class T, class Index> __device__ __forceinline__ Window window_at(cons
   return window;
 }
 
-// For a chunk that lies within one row, at `column`. `row` is the offset of its sources within a slice.
+// For a chunk that lies within one row, at `column`. `row` is that row's input offset within a slice.
 template <int N, int Parts, class T, class Index>
 __device__ __forceinline__ void copy_within_row(T* y, const T* x, const Nearest<false>& plan, Index first, Index slice,
-                                                Index row, Index column) {
+                                                Index row_number, Index row, Index column) {
   using Word = Chunk<T, N>;
   const Sampling& axis = plan.inner.axes[0];
-  if (plan.reader == WHOLE && reinterpret_cast<u64>(x) % sizeof(Word) == 0) {
+  if (plan.reader == WHOLE) {
     return copy_parts<Parts>(y, plan, first, slice, [&](Index offset) {
       return __ldg(reinterpret_cast<const Word*>(x + (offset + row + column)));
     });
   }
   Point<Index> at = axis.point(column);
   if constexpr (sizeof(T) < 4) {
-    if (plan.reader == WINDOWS && reinterpret_cast<u64>(x) % 4 == 0) {
+    if (plan.reader == WINDOWS) {
       constexpr int COUNT = sizeof(Word) / 8;
       Window windows[COUNT];
 #pragma unroll
@@ -140,8 +141,19 @@ __device__ __forceinline__ void copy_within_row(T* y, const T* x, const Nearest<
     }
   }
   Index offsets[N];
+  if (plan.reader == PIXELS) {
+    const Sampling& pixels = plan.inner.axes[1];
+    at = pixels.point(pixels.extent.take(row_number));
+    row -= pixels.offset(at.whole);
 #pragma unroll
-  for (int j = 0; j < N; ++j, at = axis.next(at)) offsets[j] = row + axis.offset(at.whole);
+    for (int j = 0; j < N; ++j) {
+      offsets[j] = row + pixels.offset(at.whole) + column * Index(axis.stride);
+      if (++column == Index(axis.extent.size)) column = 0, at = pixels.next(at);
+    }
+  } else {
+#pragma unroll
+    for (int j = 0; j < N; ++j, at = axis.next(at)) offsets[j] = row + axis.offset(at.whole);
+  }
   copy_parts<Parts>(y, plan, first, slice, [&](Index offset) {
     Elements<T, N> chunk;
 #pragma unroll
@@ -162,7 +174,10 @@ __global__ void resize_nearest(T* y, const T* x, const Nearest<Extrapolates> pla
   const Index column = plan.inner.axes[0].extent.take(row);
   const Source<Index> base = plan.inner.template row_source<2>(row);
   if constexpr (!Extrapolates) {
-    if (plan.reader != WALK) return copy_within_row<N, RowParts>(y, x, plan, first, slice, base.offset, column);
+    if (plan.reader != WALK) {
+      if (plan.parts == 1) return copy_within_row<N, 1>(y, x, plan, first, slice, row, base.offset, column);
+      return copy_within_row<N, RowParts>(y, x, plan, first, slice, row, base.offset, column);
+    }
   }
 
   Source<Index> sources[N];

@@ -1,4 +1,5 @@
 // The element types of interpolation: how a stored Word becomes a Value to compute with, and back.
+// `word` is told whether the Value may lie outside the type's range.
 #pragma once
 
 #include "floats.cuh"
@@ -9,11 +10,11 @@ template <class Format> struct FloatSample {
   static constexpr bool IS_RELATIVE = false;
 
   __device__ static Value value(Word word) { return Format::value(word); }
-  __device__ static Word word(Value value) { return Format::exact_word(value); }
+  template <bool> __device__ static Word word(Value value) { return Format::exact_word(value); }
 };
 
 struct BFloat16Sample : FloatSample<BFloat16> {
-  __device__ static u16 word(float value) {
+  template <bool> __device__ static u16 word(float value) {
     const u32 bits = bit_cast<u32>(value);
     return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
   }
@@ -31,8 +32,9 @@ template <class W, class Format, bool Signed> struct IntegerSample {
   __device__ static Value value(W word) {
     return Format::value(Format::exact_word(ROUNDER) | W(word ^ BIAS)) - (ROUNDER + BIAS);
   }
-  __device__ static W word(Value value) {
-    return W(Format::exact_word(fmin(fmax(value, -Value(BIAS)), Value(W(~BIAS))) + ROUNDER));
+  template <bool MayOvershoot> __device__ static W word(Value value) {
+    if (MayOvershoot) value = fmin(fmax(value, -Value(BIAS)), Value(W(~BIAS)));
+    return W(Format::exact_word(value + ROUNDER));
   }
 };
 
@@ -51,7 +53,7 @@ template <bool Signed> struct LongSample {
     word ^= BIAS;
     return word < origin ? -double(origin - word) : double(word - origin);
   }
-  __device__ u64 word(double value) const {
+  template <bool> __device__ u64 word(double value) const {
     const double distance = rint(fabs(value));
     const u64 steps = distance < 0x1p64 ? u64(distance) : ~0ull;
     return (value < 0 ? origin - min(steps, origin) : origin + min(steps, ~origin)) ^ BIAS;

@@ -1,5 +1,5 @@
 // Elements travel as unsigned words, so a copy keeps every bit and no toolkit header is needed.
-// Global memory is touched only through __ldg and __stwb: the host tests check each address there.
+// Global memory is touched only through __ldg, __stwb and __stcs: the host tests check each address there.
 #pragma once
 
 using u8 = unsigned char;

@@ -64,19 +64,20 @@ def plan(call: Call, resized: Mapping[int, Axis], shape: tuple[int, ...]) -> Pla
     taps = math.prod(map(filter.taps, axes))
     if taps > _MOST_TAPS:
         raise UnsupportedError(f"a filter of {taps} taps is unsupported; resize in several steps")
-    tiling = tiles.tiling(axes, filter, sample.tile_value_size) if sample.tile_value_size else None
+    tiling = tiles.tiling(axes, filter, x.dtype.itemsize, sample.tile_value_size) if sample.tile_value_size else None
     # Taps, and the rows that pad a group, lie beyond an axis before they are clamped.
     beyond = 16 * max(axis.length for axis in axes)
     bits = index_bits(max(count + _THREADS, span(x.shape, x.strides), beyond, taps + 1, tiling.reach if tiling else 0))
-    functions = ["interpolate_each", "interpolate_tiles"] if sample.tile_value_size else ["interpolate_each"]
-    family = tuple(Kernel("interpolate.cu", function, (sample.name, filter.name)) for function in functions)
+    each = Kernel("interpolate.cu", "interpolate_each", (sample.name, filter.name))
+    tiled = Kernel("interpolate.cu", "interpolate_tiles", (*each.arguments, tiles.BATCH))
+    family = (each, tiled) if sample.tile_value_size else ()
     if tiling:
         fields = structure([*tiling.fields(bits), *filter.fields(tiling.axes, bits)])
         grid = tiling.blocks, tiling.threads
-        return Launch(family[1], bits, *grid, fields, shape, x.dtype, tiling.shared_bytes(bits), family)
+        return Launch(tiled, bits, *grid, fields, shape, x.dtype, tiling.shared_bytes(bits), family)
     fill, _ = sampling.fill_fields(call.attributes.get("extrapolation_value", 0), x.dtype)
     fields = structure([count, fill, *filter.fields(axes, bits)])
-    return Launch(family[0], bits, ceil_div(count, _THREADS), _THREADS, fields, shape, x.dtype, family=family)
+    return Launch(each, bits, ceil_div(count, _THREADS), _THREADS, fields, shape, x.dtype, family=family)
 
 
 def _filter(call: Call) -> Filter:

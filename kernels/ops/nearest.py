@@ -29,7 +29,7 @@ class _Tuning(NamedTuple):
 
 _THREADS = 128
 _TUNINGS = {  # by element size
-    1: _Tuning("u8", 8, 12, 2, 6),
+    1: _Tuning("u8", 8, 12, 2, 8),
     2: _Tuning("u16", 8, 4, 1, 3),
     4: _Tuning("u32", 4, 3, 3, 2),
     8: _Tuning("u64", 2, 3, 3, 2),
@@ -48,8 +48,9 @@ _ROUNDINGS = {
 class _Reader(IntEnum):
     WALK = 0
     ELEMENTS = 1
-    WINDOWS = 2
-    WHOLE = 3
+    PIXELS = 2
+    WINDOWS = 3
+    WHOLE = 4
 
 
 def plan(call: Call, resized: Mapping[int, Axis], shape: tuple[int, ...]) -> Plan:
@@ -71,18 +72,19 @@ def _sampled(axis: Axis, stride: int, mode: str, rounding: str | None) -> Sampli
     return untouched(line.size, stride) if ends_match and line.length == line.size == len(line.inside) else line
 
 
-def _reader(axes: list[Sampling], itemsize: int, chunk: int) -> _Reader:
-    """The kernel still has to check the address of the input."""
+def _reader(x: Operand, axes: list[Sampling], chunk: int) -> _Reader:
     *outer, row = axes
     if row.size % chunk:
-        return _Reader.WALK
+        has_pixels = row.is_untouched and outer and outer[-1].size * row.size % chunk == 0
+        return _Reader.PIXELS if has_pixels else _Reader.WALK
 
     def rows_are_made_of(elements: int) -> bool:
-        return row.stride == 1 and math.gcd(row.length, *(axis.stride for axis in outer)) % elements == 0
+        period = math.gcd(row.length, *(axis.stride for axis in outer))
+        return x.is_aligned and row.stride == 1 and period % elements == 0
 
     if row.is_untouched and rows_are_made_of(chunk):
         return _Reader.WHOLE
-    per_word = 4 // itemsize
+    per_word = 4 // x.dtype.itemsize
     # Wherever in a word the first source is, the last must be in the next word at the latest.
     fits = 0 <= (2 * per_word - 1) * row.step <= per_word * ONE and row.length < 2**31
     return _Reader.WINDOWS if per_word > 1 and fits and rows_are_made_of(per_word) else _Reader.ELEMENTS
@@ -107,27 +109,32 @@ def _cut(outer: list[Sampling], inner: list[Sampling], chunk: int, most_parts: i
     return _Cut(outer, inner, slice_size, part_slices, ceil_div(slices, part_slices))
 
 
-def _best_cut(axes: list[Sampling], chunk: int, most_parts: int) -> _Cut:
+def _best_cut(axes: list[Sampling], chunk: int, most_parts: int, row_rank: int) -> _Cut:
     """One outer axis is cheapest. A second is for when the first gives few parts, as three channels do."""
-    cuts = [_cut(axes[:rank], axes[rank:], chunk, most_parts) for rank in (1, 2) if rank < len(axes)]
+    cuts = [_cut(axes[:rank], axes[rank:], chunk, most_parts) for rank in (1, 2) if rank + row_rank <= len(axes)]
     # The kernel lets a chunk run into the next slice, but no further.
     cuts = [cut for cut in cuts if cut.slice_size >= chunk] or [_cut([untouched(1, 0)], axes, chunk, most_parts)]
     return next((cut for cut in cuts if 2 * cut.parts > most_parts), cuts[-1])
 
 
+def _is_single(x: Operand, reader: _Reader, enlarges: bool) -> bool:
+    """Where a store has as many bytes or more to load, and little arithmetic to share, one part measures fastest."""
+    return reader is _Reader.ELEMENTS and not enlarges and x.dtype.itemsize >= 4
+
+
 def _launch(x: Operand, shape: tuple[int, ...], axes: list[Sampling], fill: float | None) -> Launch:
     word, chunk, walk_parts, batch, row_parts = _TUNINGS[x.dtype.itemsize]
-    reader = _reader(axes, x.dtype.itemsize, chunk) if fill is None else _Reader.WALK
-    most_parts = walk_parts if reader is _Reader.WALK else row_parts
-    cut = _best_cut(axes, chunk, most_parts)
+    reader = _reader(x, axes, chunk) if fill is None else _Reader.WALK
+    count = math.prod(shape)
+    enlarges = count > math.prod(x.shape)
+    most_parts = walk_parts if reader is _Reader.WALK else 1 if _is_single(x, reader, enlarges) else row_parts
+    cut = _best_cut(axes, chunk, most_parts, 2 if reader is _Reader.PIXELS else 1)
     part_size = cut.part_slices * cut.slice_size
     per_block = _THREADS * chunk
     longest = max(axis.length for axis in axes)
-    parts_reached = cut.parts if reader is _Reader.WALK else row_parts
+    parts_reached = cut.parts if reader is _Reader.WALK else most_parts
     bits = index_bits(max((parts_reached + 1) * part_size + per_block, span(x.shape, x.strides), 2 * longest))
-    count = math.prod(shape)
-    # Prefetching the later batches pays when enlarging; when shrinking it measures slower.
-    prefetches = count > math.prod(x.shape)
+    prefetches = enlarges  # When shrinking, prefetching measures slower.
     slices_are_copied = len(cut.outer) == 1 and cut.outer[0].is_untouched
     fields = [
         *(count, cut.parts, cut.part_slices, part_size, prefetches, slices_are_copied, reader),

@@ -2,23 +2,44 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from opgap.kernels.layout import MAX_AXES, ceil_div, extent_fields
 from opgap.kernels.ops.filters import Filter
 from opgap.kernels.ops.sampling import ONE, Sampling, untouched
 
+BATCH = 4
+"""The input rows that a thread loads together."""
+
 _GROUP = _BAND = _SPREAD = 4
 _WARP = 32
+_CHUNK_BYTES = 16
+_SECTOR_BYTES = 32
 _SHARED_LIMIT = 48 * 1024
-
-_THREADS = 128
 _MOST_THREADS = 256
-_COLUMNS = 256
+
+# What a tile aims at, or stays within.
+_THREADS = 128
+_COLUMNS = 512
 _SOURCE_COLUMNS = 256
 _CHANNELS = 32
-_COLUMNS_PER_THREAD = 2
+_SHARED_PER_THREAD = 230
+_PREFETCH_BYTES = 128
 # A tile loads every pixel between its first tap and its last, which is a waste when few of them are taps.
 _SPARSEST = 4
+
+
+class _Tuning(NamedTuple):
+    rounds: int
+    """More rounds share more arithmetic, but long-lived blocks leave the GPU idle at the end."""
+    columns_per_thread: int
+    stages: bool
+
+
+_WIDE = _Tuning(1, 2, False)
+_NARROW = _Tuning(3, 2, False)
+# Where rows do not start on a sector, two warps each write a part of one, which is slow unless they do so together.
+_ODD = _Tuning(1, 2, True)
 
 
 @dataclass(frozen=True)
@@ -26,16 +47,35 @@ class Tiling:
     filter: Filter
     axes: list[Sampling]
     """Any outer ones, then rows, pixels and channels."""
+    itemsize: int
     value_size: int
     channels: int
     pixels: int
+    columns_per_thread: int
     bands: int = 1
+    """In one round."""
+    rounds: int = 1
+    stages: bool = False
+
+    @property
+    def _groups(self) -> int:
+        return self.rounds * self.bands * _BAND
+
+    @property
+    def _sources(self) -> int:
+        axis = self.axes[-2]
+        taps = max(self.filter.taps(axis), self.filter.width)
+        return min(ceil_div((self.pixels - 1) * axis.step, ONE) + taps, axis.length)
 
     @property
     def _lanes(self) -> int:
-        axis = self.axes[-2]
-        sources = ceil_div((self.pixels - 1) * axis.step, ONE) + max(self.filter.taps(axis), self.filter.width)
-        return ceil_div(min(sources, axis.length) * self.channels, _SPREAD)
+        return ceil_div(self._sources * self.channels, _SPREAD)
+
+    @property
+    def _prefetches(self) -> tuple[int, int]:
+        """How many for a row, and how many pixels apart."""
+        step = max(1, _PREFETCH_BYTES // (max(abs(self.axes[-2].stride), 1) * self.itemsize))
+        return (ceil_div(self._sources - 1, step) + 1) * bool(_PREFETCH_BYTES), step
 
     @property
     def _row_slots(self) -> tuple[int, int]:
@@ -46,8 +86,7 @@ class Tiling:
 
     @property
     def slots(self) -> int:
-        batch = self.filter.width + 2
-        return ceil_div(self._row_slots[0] * math.prod(map(self.filter.taps, self.axes[:-3])), batch) * batch
+        return ceil_div(self._row_slots[0] * math.prod(map(self.filter.taps, self.axes[:-3])), 2) * 2
 
     @property
     def _group_count(self) -> int:
@@ -59,11 +98,11 @@ class Tiling:
 
     @property
     def blocks(self) -> int:
-        return math.prod(self._tiles) * ceil_div(self._group_count, self.bands * _BAND)
+        return math.prod(self._tiles) * ceil_div(self._group_count, self._groups)
 
     @property
     def busy_threads(self) -> int:
-        return self.bands * max(_BAND * self._lanes, ceil_div(self.pixels * self.channels, _COLUMNS_PER_THREAD))
+        return self.bands * max(_BAND * self._lanes, ceil_div(self.pixels * self.channels, self.columns_per_thread))
 
     @property
     def threads(self) -> int:
@@ -72,21 +111,23 @@ class Tiling:
     @property
     def reach(self) -> int:
         """A bound on the output offsets, with those of the rows that pad the last tile."""
-        return (self._group_count + self.bands * _BAND) * _GROUP * self.axes[-2].size * self.axes[-1].size
+        return (self._group_count + self._groups) * _GROUP * self.axes[-2].size * self.axes[-1].size
 
     def shared_bytes(self, bits: int) -> int:
         quads = self._lanes * _SPREAD + self.slots
-        return self.bands * _BAND * (quads * _GROUP * self.value_size + (self.slots + 2) * bits // 8)
+        staged = self._groups * _GROUP * self.pixels * self.channels * self.itemsize + _CHUNK_BYTES
+        return self._groups * (quads * _GROUP * self.value_size + (self.slots + 2) * bits // 8) + staged * self.stages
 
     def fields(self, bits: int) -> list[int]:
         rows, pixels, channels = self.axes[-3:]
         across = [*self._tiles, self.channels, self.pixels * self.channels]
         down = [self._lanes, self.slots, *self._row_slots, ceil_div(rows.size, _GROUP)]
         extents = [field for size in across + down for field in extent_fields(size, bits)]
-        return [*extents, self.pixels, self.bands * _BAND, self._group_count, pixels.size * channels.size]
+        sizes = [self.pixels, self._groups, self.bands * _BAND, self._group_count, pixels.size * channels.size]
+        return [*extents, *sizes, self._sources, *self._prefetches, self.stages]
 
 
-def tiling(axes: list[Sampling], filter: Filter, value_size: int) -> Tiling | None:
+def tiling(axes: list[Sampling], filter: Filter, itemsize: int, value_size: int) -> Tiling | None:
     """None where tiles do not apply: to extrapolate, to flip, or when the taps are too sparse or too many."""
     if not axes[-1].is_untouched:
         axes = [*axes, untouched(1, 0)]
@@ -96,17 +137,31 @@ def tiling(axes: list[Sampling], filter: Filter, value_size: int) -> Tiling | No
     if not is_plain or pixels.step > _SPARSEST * filter.taps(pixels) * ONE or len(axes) > MAX_AXES:
         return None
 
-    tile_channels = _even_share(channels.size, _CHANNELS, 1)
+    sector = _SECTOR_BYTES // itemsize
+    tile_channels = _even_share(channels.size, _CHANNELS, sector)
     sources = _SOURCE_COLUMNS // tile_channels - filter.taps(pixels)
     most = max(1, min(_COLUMNS // tile_channels, sources * ONE // max(pixels.step, 1) + 1))
-    whole_warps = _WARP // math.gcd(_WARP, tile_channels)
-    tile = Tiling(filter, axes, value_size, tile_channels, _even_share(pixels.size, most, whole_warps))
+    whole_sectors = sector // math.gcd(sector, tile_channels)
+    row_size = pixels.size * channels.size
+    tuning = _ODD if row_size % sector else _NARROW if itemsize < 4 else _WIDE
+    tile_pixels = _even_share(pixels.size, most, whole_sectors)
+    tile = Tiling(filter, axes, itemsize, value_size, tile_channels, tile_pixels, tuning.columns_per_thread)
+    staged = replace(tile, stages=tuning.stages and tile_pixels * tile_channels == row_size)
+    return _heightened(staged, tuning.rounds) or _heightened(tile, tuning.rounds)
+
+
+def _heightened(tile: Tiling, most_rounds: int) -> Tiling | None:
+    """Add bands until the threads are busy, and then rounds. None if not even one band fits in shared memory."""
     bands = min(max(1, _THREADS // tile.busy_threads), _SHARED_LIMIT // tile.shared_bytes(64))
-    return replace(tile, bands=bands) if bands else None
+    if not bands:
+        return None
+    tile = replace(tile, bands=bands)
+    rounds = min(most_rounds, min(_SHARED_LIMIT, _SHARED_PER_THREAD * tile.threads) // tile.shared_bytes(64))
+    return replace(tile, rounds=max(rounds, 1))
 
 
 def _even_share(size: int, most: int, multiple: int) -> int:
-    """The length of the fewest equal pieces of at most `most`; a multiple of `multiple` if that takes no more."""
-    share = ceil_div(size, ceil_div(size, most))
-    rounded = ceil_div(share, multiple) * multiple
-    return rounded if rounded <= min(most, size) else share
+    """The length of the fewest equal pieces of at most `most`. Where there are several, it prefers a `multiple`."""
+    unit = multiple if multiple <= most < size else 1
+    units = ceil_div(size, unit)
+    return ceil_div(units, ceil_div(units, most // unit)) * unit

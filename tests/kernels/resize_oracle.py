@@ -93,7 +93,8 @@ def resize_interpolated(
         length, shrink = data.shape[axis], float(min(scale, 1)) if antialias else 1
         margin = math.ceil(2 / shrink) + 2
         taps = np.arange(-margin, length + margin)
-        distances = abs(taps - np.array(coordinates, np.float64)[~outside, None]) * shrink
+        whole, fraction = np.array([divmod(c, 1) for c in coordinates], np.float64).reshape(-1, 2)[~outside].T
+        distances = abs(taps - whole[:, None] - fraction[:, None]) * shrink
         weights = {"linear": _linear, "cubic": _cubic}[mode](distances, float(np.float32(cubic_coeff_a)))
         if exclude_outside:
             weights[:, (taps < 0) | (taps >= length)] = 0

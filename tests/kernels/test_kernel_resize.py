@@ -46,6 +46,18 @@ def test_rows_of_whole_chunks(dtype):
         assert_same_bits(result, resize_nearest(x, None, None, sizes, **attributes), (x.shape, sizes, attributes))
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32])
+@pytest.mark.parametrize("channels", [2, 3, 5, 16])
+def test_channels_last(dtype, channels):
+    rng = np.random.default_rng(channels)
+    for shape, sizes in [((5,), [16]), ((3, 9), [7, 24]), ((11, 6, 20), [11, 4, 8]), ((2, 3, 4, 5), [2, 6, 8, 10])]:
+        x, sizes = random_bits(rng, (*shape, channels), dtype), [*sizes, channels]
+        for on_device in device.upload(x), scattered(rng, x):
+            assert_same_bits(
+                run("Resize", on_device, None, None, sizes, opset=19), resize_nearest(x, None, None, sizes)
+            )
+
+
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 @pytest.mark.parametrize("mode", [*TRANSFORMS, "tf_half_pixel_for_nn"])
 def test_ties_between_small_lengths(mode, rounding):

@@ -94,6 +94,14 @@ def test_outputs_of_many_tiles(filter, shape, scales):
     check(x, device.upload(x), (None, scales, None), filter)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16])
+@pytest.mark.parametrize("shape", [(5, 45, 64), (5, 45, 37), (2, 30, 400)], ids=str)
+def test_narrow_types_in_many_tiles(dtype, shape):
+    """Their tiles are taller, and rows of an odd length are written by way of shared memory."""
+    x = random_values(np.random.default_rng(5), shape, dtype)
+    check(x, device.upload(x), (None, [1, 2, 1.5], None), LINEAR)
+
+
 def test_a_region_inside_the_input():
     x = random_values(np.random.default_rng(2), (50, 700), np.float32)
     inputs = np.array([0.2, 0.31, 0.9, 0.77], np.float32), None, [21, 600]

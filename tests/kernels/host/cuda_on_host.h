@@ -61,6 +61,8 @@ template <class T> void __stwb(T* pointer, T value) {
   if (may_touch(pointer, 0, 1)) *pointer = value;
 }
 
+template <class T> void __stcs(T* pointer, T value) { __stwb(pointer, value); }
+
 // Each block finds it full of NaN, so that a missing barrier or a stray read spoils the result.
 constexpr unsigned SHARED_LIMIT = 48 * 1024, SHARED_GUARD = 4096;
 uint4 shared_memory[(SHARED_LIMIT + SHARED_GUARD) / sizeof(uint4)];
