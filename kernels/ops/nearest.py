@@ -117,17 +117,14 @@ def _best_cut(axes: list[Sampling], chunk: int, most_parts: int, row_rank: int) 
     return next((cut for cut in cuts if 2 * cut.parts > most_parts), cuts[-1])
 
 
-def _is_single(x: Operand, reader: _Reader, enlarges: bool) -> bool:
-    """Where a store has as many bytes or more to load, and little arithmetic to share, one part measures fastest."""
-    return reader is _Reader.ELEMENTS and not enlarges and x.dtype.itemsize >= 4
-
-
 def _launch(x: Operand, shape: tuple[int, ...], axes: list[Sampling], fill: float | None) -> Launch:
     word, chunk, walk_parts, batch, row_parts = _TUNINGS[x.dtype.itemsize]
     reader = _reader(x, axes, chunk) if fill is None else _Reader.WALK
     count = math.prod(shape)
     enlarges = count > math.prod(x.shape)
-    most_parts = walk_parts if reader is _Reader.WALK else 1 if _is_single(x, reader, enlarges) else row_parts
+    # Where a store has more bytes to load, and little arithmetic to share, one part measures fastest.
+    is_single = reader is _Reader.ELEMENTS and not enlarges and x.dtype.itemsize > 1
+    most_parts = walk_parts if reader is _Reader.WALK else 1 if is_single else row_parts
     cut = _best_cut(axes, chunk, most_parts, 2 if reader is _Reader.PIXELS else 1)
     part_size = cut.part_slices * cut.slice_size
     per_block = _THREADS * chunk

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from opgap.kernels.layout import MAX_AXES, ceil_div, extent_fields
 from opgap.kernels.ops.filters import Filter
@@ -15,6 +14,7 @@ _GROUP = _BAND = _SPREAD = 4
 _WARP = 32
 _CHUNK_BYTES = 16
 _SECTOR_BYTES = 32
+_LINE_BYTES = 128
 _SHARED_LIMIT = 48 * 1024
 _MOST_THREADS = 256
 
@@ -23,23 +23,12 @@ _THREADS = 128
 _COLUMNS = 512
 _SOURCE_COLUMNS = 256
 _CHANNELS = 32
+_COLUMNS_PER_THREAD = 2
 _SHARED_PER_THREAD = 230
-_PREFETCH_BYTES = 128
+# By element size. More rounds share more arithmetic, which limits narrow types; wide ones measure faster with one.
+_ROUNDS = {1: 3, 2: 2, 4: 1, 8: 1}
 # A tile loads every pixel between its first tap and its last, which is a waste when few of them are taps.
 _SPARSEST = 4
-
-
-class _Tuning(NamedTuple):
-    rounds: int
-    """More rounds share more arithmetic, but long-lived blocks leave the GPU idle at the end."""
-    columns_per_thread: int
-    stages: bool
-
-
-_WIDE = _Tuning(1, 2, False)
-_NARROW = _Tuning(3, 2, False)
-# Where rows do not start on a sector, two warps each write a part of one, which is slow unless they do so together.
-_ODD = _Tuning(1, 2, True)
 
 
 @dataclass(frozen=True)
@@ -51,7 +40,6 @@ class Tiling:
     value_size: int
     channels: int
     pixels: int
-    columns_per_thread: int
     bands: int = 1
     """In one round."""
     rounds: int = 1
@@ -74,8 +62,10 @@ class Tiling:
     @property
     def _prefetches(self) -> tuple[int, int]:
         """How many for a row, and how many pixels apart."""
-        step = max(1, _PREFETCH_BYTES // (max(abs(self.axes[-2].stride), 1) * self.itemsize))
-        return (ceil_div(self._sources - 1, step) + 1) * bool(_PREFETCH_BYTES), step
+        if any(axis.step > ONE for axis in self.axes):  # When shrinking, prefetching measures slower.
+            return 0, 1
+        step = max(1, _LINE_BYTES // (max(abs(self.axes[-2].stride), 1) * self.itemsize))
+        return ceil_div(self._sources - 1, step) + 1, step
 
     @property
     def _row_slots(self) -> tuple[int, int]:
@@ -102,7 +92,7 @@ class Tiling:
 
     @property
     def busy_threads(self) -> int:
-        return self.bands * max(_BAND * self._lanes, ceil_div(self.pixels * self.channels, self.columns_per_thread))
+        return self.bands * max(_BAND * self._lanes, ceil_div(self.pixels * self.channels, _COLUMNS_PER_THREAD))
 
     @property
     def threads(self) -> int:
@@ -142,22 +132,21 @@ def tiling(axes: list[Sampling], filter: Filter, itemsize: int, value_size: int)
     sources = _SOURCE_COLUMNS // tile_channels - filter.taps(pixels)
     most = max(1, min(_COLUMNS // tile_channels, sources * ONE // max(pixels.step, 1) + 1))
     whole_sectors = sector // math.gcd(sector, tile_channels)
+    tile = Tiling(filter, axes, itemsize, value_size, tile_channels, _even_share(pixels.size, most, whole_sectors))
+    # Where rows do not start on a sector, two warps would each write a part of one, which is slow.
     row_size = pixels.size * channels.size
-    tuning = _ODD if row_size % sector else _NARROW if itemsize < 4 else _WIDE
-    tile_pixels = _even_share(pixels.size, most, whole_sectors)
-    tile = Tiling(filter, axes, itemsize, value_size, tile_channels, tile_pixels, tuning.columns_per_thread)
-    staged = replace(tile, stages=tuning.stages and tile_pixels * tile_channels == row_size)
-    return _heightened(staged, tuning.rounds) or _heightened(tile, tuning.rounds)
+    stages = row_size % sector != 0 and tile.pixels * tile.channels == row_size
+    return _heightened(replace(tile, stages=stages)) or _heightened(tile)
 
 
-def _heightened(tile: Tiling, most_rounds: int) -> Tiling | None:
+def _heightened(tile: Tiling) -> Tiling | None:
     """Add bands until the threads are busy, and then rounds. None if not even one band fits in shared memory."""
     bands = min(max(1, _THREADS // tile.busy_threads), _SHARED_LIMIT // tile.shared_bytes(64))
     if not bands:
         return None
     tile = replace(tile, bands=bands)
-    rounds = min(most_rounds, min(_SHARED_LIMIT, _SHARED_PER_THREAD * tile.threads) // tile.shared_bytes(64))
-    return replace(tile, rounds=max(rounds, 1))
+    fitting = min(_SHARED_LIMIT, _SHARED_PER_THREAD * tile.threads) // tile.shared_bytes(64)
+    return replace(tile, rounds=max(1, min(fitting, _ROUNDS[tile.itemsize])))
 
 
 def _even_share(size: int, most: int, multiple: int) -> int:
