@@ -332,7 +332,7 @@ def test_a_detail_opens_by_address_click_and_keyboard(browser, report):
 def test_the_page_fits_the_window_and_its_headers_stick(browser, report, width):
     browser.open(report, width=width)
     browser.expect("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
-    browser.value(f"{find('tr[data-op=Xor] a')}.scrollIntoView({{block: 'center'}})")
+    browser.value(f"{find('tr[data-op=Xor] a')}.scrollIntoView({{block: 'end'}})")
     for selector in ("thead .name", "tr[data-op=Xor] a"):
         box = f"{find(selector)}.getBoundingClientRect()"
         browser.expect(f"{find(selector)}.contains(document.elementFromPoint({box}.x + 4, {box}.y + 4))")

@@ -103,7 +103,9 @@ def test_devices():
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_onnx_backend_test_runs_on_it():
     suite = onnx.backend.test.BackendTest(backend, __name__)
-    suite.include("^test_(round|equal|(de)?quantizelinear|squeeze|unsqueeze|resize_.*nearest)_").exclude("string|expanded")
+    suite.include("^test_(round|equal|(de)?quantizelinear|squeeze|unsqueeze|resize_.*nearest)_").exclude(
+        "string|expanded"
+    )
     result = unittest.TextTestRunner(io.StringIO()).run(suite.test_suite)
     assert result.errors + result.failures == []
     assert result.testsRun - len(result.skipped) >= 30
