@@ -28,6 +28,7 @@ class _Tuning(NamedTuple):
 
 
 _THREADS = 128
+_THREADS_FOR_ONE_PART = 512
 _TUNINGS = {  # by element size
     1: _Tuning("u8", 8, 12, 2, 8),
     2: _Tuning("u16", 8, 4, 1, 3),
@@ -122,12 +123,13 @@ def _launch(x: Operand, shape: tuple[int, ...], axes: list[Sampling], fill: floa
     reader = _reader(x, axes, chunk) if fill is None else _Reader.WALK
     count = math.prod(shape)
     enlarges = count > math.prod(x.shape)
-    # Where a store has more bytes to load, and little arithmetic to share, one part measures fastest.
+    # Where a store has more bytes to load, and little arithmetic to share, one part in large blocks measures fastest.
     is_single = reader is _Reader.ELEMENTS and not enlarges and x.dtype.itemsize > 1
     most_parts = walk_parts if reader is _Reader.WALK else 1 if is_single else row_parts
     cut = _best_cut(axes, chunk, most_parts, 2 if reader is _Reader.PIXELS else 1)
     part_size = cut.part_slices * cut.slice_size
-    per_block = _THREADS * chunk
+    threads = _THREADS_FOR_ONE_PART if is_single else _THREADS
+    per_block = threads * chunk
     longest = max(axis.length for axis in axes)
     parts_reached = cut.parts if reader is _Reader.WALK else most_parts
     bits = index_bits(max((parts_reached + 1) * part_size + per_block, span(x.shape, x.strides), 2 * longest))
@@ -145,4 +147,4 @@ def _launch(x: Operand, shape: tuple[int, ...], axes: list[Sampling], fill: floa
     kernel = Kernel(
         "nearest.cu", "resize_nearest", (word, "false" if fill is None else "true", chunk, batch, row_parts)
     )
-    return Launch(kernel, bits, ceil_div(part_size, per_block), _THREADS, structure(fields), shape, x.dtype)
+    return Launch(kernel, bits, ceil_div(part_size, per_block), threads, structure(fields), shape, x.dtype)

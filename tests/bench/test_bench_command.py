@@ -12,7 +12,7 @@ from bench_miniatures import MINIATURES
 from numpy_gpu import COPY_BYTES_PER_MICROSECOND, L2_BYTES, Event, NumpyGpu
 
 from opgap.bench import Status, bench, buffers, nodes, runners, tensors, timing, workloads
-from opgap.bench.runners import own, plain
+from opgap.bench.runners import ort, own, plain
 from opgap.kernels import UnavailableError, UnsupportedError, device
 
 ROUND = nodes.rounding("float32", (50, 50))
@@ -126,6 +126,25 @@ def test_an_unsupported_workload_is_reported_and_marks_the_mean(install, opgap):
     assert "| 22.5 | unsupported |\n| geometric mean, times the floor | 1 | 2.00 (1 of 2) |" in out
     assert ": no kernel\n" in out
     assert "2/2 Equal" in err
+
+
+def test_a_fault_that_ruins_the_gpu_is_one_message(gpu, install, opgap, monkeypatch):
+    def illegal_address(*_):
+        raise RuntimeError("an illegal memory access was encountered")
+
+    def fault(workload, result):
+        monkeypatch.setattr(gpu.cuda, "get_current_stream", illegal_address)
+        illegal_address()
+
+    install("cupy", fault=fault)
+    outcome = opgap("bench")
+    assert outcome.status == 2
+    assert f"on {ROUND.name} (an illegal memory access" in outcome.err
+
+
+def test_onnx_runtime_is_kept_from_interpolating_channels_last():
+    with pytest.raises(UnsupportedError, match="channels-last"):
+        ort._calls(nodes.resize("linear", "uint8", (1, 4, 4, 3), 1.5, last=True), [])
 
 
 def test_a_time_with_host_gaps_says_so(install, monkeypatch):

@@ -11,6 +11,7 @@ from opgap.bench.nodes import Workload
 from opgap.bench.results import OPGAP, Report, Row, Status, Timing
 from opgap.bench.runners import own
 from opgap.bench.runners.runner import Runner
+from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError, UnsupportedError, device
 
 _REASON_LENGTH = 200
@@ -89,9 +90,19 @@ def _timing(
     except UnsupportedError as error:
         return Timing(Status.UNSUPPORTED, reason=_brief(str(error)))
     except Exception as error:  # Whatever a runner throws costs one cell, not the report.
+        _require_working_gpu(workload, runner)
         return Timing(Status.ERROR, reason=_brief(f"{type(error).__name__}: {error}"))
     caveat = None if batch.queued else "the call waits for the GPU, so its time includes gaps left by the host"
     return Timing(Status.TIMED, batch.microseconds, caveat)
+
+
+def _require_working_gpu(workload: Workload, runner: Runner) -> None:
+    """After a bad memory access, every CUDA call of the process fails."""
+    try:
+        device.cupy().cuda.get_current_stream().synchronize()
+    except RuntimeError as error:
+        culprit = f"{runner.library} on {workload.name}"
+        raise OpgapError(f"the GPU faulted under {culprit} ({error}); leave it out with --peer or --name") from error
 
 
 def _host_times(ops: set[str]) -> dict[str, float]:

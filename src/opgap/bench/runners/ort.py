@@ -35,6 +35,9 @@ def start(_stack: ExitStack) -> Runner:
 
 
 def _calls(workload: Workload, copies: Sequence[Buffers]) -> list[Call]:
+    # Its kernel takes the last axes for the image. With channels there it reads past its input, and can fault the GPU.
+    if workload.scales and workload.scales[1] != 1 and workload.attributes["mode"] != "nearest":
+        raise UnsupportedError("the CUDA provider misreads channels-last data when it interpolates")
     import onnxruntime
 
     session, options = _session(workload), onnxruntime.RunOptions()
