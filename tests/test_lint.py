@@ -77,6 +77,13 @@ DEFECTS = [
         "registers bool for `T`",
         "Abs",
     ),
+    (
+        "serves-no-node",
+        "error",
+        kernels("13", builder=constrained("BuildKernelDefConstraintsFromTypeList<TypeList<bool>>()")),
+        "matches no node of version 13",
+        "Abs",
+    ),
     ("unresolved", "warning", kernels("13", builder=constrained("Magic()")), "no definition of Magic", "Magic"),
 ]
 

@@ -145,3 +145,18 @@ def forbidden_type(subject: Subject) -> Iterator[Defect]:
                     kernel = next(kernel for kernel in spelled if kernel.types.get(name, frozenset()) & forbidden)
                     problem = f"registers {type_names(forbidden)} for `{name}`, which the schema does not allow"
                     yield _defect(kernel, problem, key=f"{kernel.since} {name}")
+
+
+@rule(Severity.ERROR)
+def serves_no_node(subject: Subject) -> Iterator[Defect]:
+    """Every kernel of a range asks for types that a schema version in it does not allow, so that version only looks
+    covered. This happens when a registration is copied to a version that renamed its constraints.
+    """
+    for history, ranges in _operators(subject):
+        for kernels in ranges:
+            every = [kernel for others in ranges for kernel in others]
+            if barren := [schema for schema in _served(history, kernels[0]) if not coverage.served(every, schema)]:
+                problem = (
+                    f"matches no node of version {_versions(barren)}: the schema allows none of its type combinations"
+                )
+                yield _defect(kernels[0], problem)

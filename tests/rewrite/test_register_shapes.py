@@ -123,6 +123,7 @@ def test_operators_that_share_a_version_are_extended_together(tmp_path):
     ("definitions", "cause"),
     [
         (SHARED_VERSION, "also that of Cos"),
+        (f"{kernel('Sin', 7)}\n{kernel('Sin', 22)}\n{kernel('Cos', 7)}", "only lacks its table entry"),
         (f"#define FIRST 7\n{kernel('Sin', 'FIRST')}\n{kernel('Cos', 7)}", "not written as a number"),
         (
             f"#define REGISTER(op, ver) {kernel('op', 'ver')} int op##_##ver;\nREGISTER(Sin, 7)\nREGISTER(Cos, 7)",

@@ -55,6 +55,7 @@ def ranges_of(plan: Plan, provider: Provider, mention: Mention) -> list[Range]:
 
 def definition_edits(plan: Plan, provider: Provider, templates: Templates, together: Sequence[Plan]) -> list[Edit]:
     """Edits inside a `#define` still need `continue_macros`, once those of all plans are known."""
+    _require_macros_and_room(plan, provider)
     edits = []
     for run in runs(_anchors(plan, provider), _on_next_line):
         added: dict[Range, list[str]] = defaultdict(list)
@@ -70,6 +71,17 @@ def definition_edits(plan: Plan, provider: Provider, templates: Templates, toget
         edits.append(_insertion(run[-1], [text for new in plan.ranges for text in added[new]]))
         edits += _renames(run[0].inside, plan) if run[0].inside else []
     return edits
+
+
+def _require_macros_and_room(plan: Plan, provider: Provider) -> None:
+    defined = {mention.span for mention in extended(plan, provider, Role.DEFINITION)}
+    for kernel in plan.kernels:
+        if kernel.span not in defined:
+            raise ShapeError(kernel.span, "it is registered by a function, not by a macro")
+    starts = {(kernel.domain, plan.op, new.since) for kernel in plan.kernels for new in plan.ranges}
+    for one in provider.active(Role.DEFINITION):
+        if (one.domain, one.op, one.since) in starts and not provider.entries(one):
+            raise ShapeError(one.span, f"{one.label} is defined already, and only lacks its table entry")
 
 
 def _anchors(plan: Plan, provider: Provider) -> list[_Anchor]:

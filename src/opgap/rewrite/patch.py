@@ -10,7 +10,6 @@ from opgap.edits import Edit, FileChange
 from opgap.errors import OpgapError
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout.conventions import KERNEL_TABLE_FILE
-from opgap.registry.checkout.mentions import Role
 from opgap.registry.checkout.reader import Checkout
 from opgap.rewrite import definitions, doc, tables, verify
 from opgap.rewrite.optests import OpTests, optest_edits
@@ -85,9 +84,6 @@ def _source_texts(
     items, refused = [], []
     for plan in plans:
         try:
-            defined = {mention.span for mention in definitions.extended(plan, provider, Role.DEFINITION)}
-            if other := next((kernel for kernel in plan.kernels if kernel.span not in defined), None):
-                raise ShapeError(other.span, "it is registered by a function, not by a macro")
             own = definitions.definition_edits(plan, provider, templates, plans)
             caps, added = tables.item_edits(plan, provider, templates)
         except (ShapeError, SourceError) as error:
