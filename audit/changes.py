@@ -48,6 +48,11 @@ class Change:
     cosmetic: bool = False
     """A text has the same words as before. Its symbols may differ, so this does not prove it harmless."""
 
+    @property
+    def subject_text(self) -> str:
+        """The subject as a sentence names it."""
+        return "the operator" if self.kind == "description" else f"`{self.subject}`"
+
 
 def diff(old: Schema, new: Schema) -> tuple[Change, ...]:
     """Everything that changed from `old` to `new`, in the order of `KINDS`."""

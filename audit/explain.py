@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from opgap.audit.changes import Change, diff
 from opgap.audit.run import Audit
 from opgap.registry.ceiling import Ceiling
-from opgap.registry.matching import serves_version
+from opgap.registry.matching import serving
 from opgap.registry.model import Registration, Registry
 from opgap.registry.schemas import Schema
 
@@ -35,10 +35,7 @@ def steps(registry: Registry, ceiling: Ceiling, domain: str, op: str) -> tuple[S
         Step(
             schema,
             diff(history[index - 1], schema) if index else (),
-            {
-                provider: tuple(k for k in registry.of(provider, domain, op) if serves_version(k, schema.version))
-                for provider in registry.providers
-            },
+            {provider: tuple(serving(registry.of(provider, domain, op), schema)) for provider in registry.providers},
         )
         for index, schema in enumerate(history)
     )

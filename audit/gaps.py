@@ -8,7 +8,7 @@ from opgap.audit import coverage
 from opgap.audit.coverage import Box
 from opgap.audit.verdicts import Verdict, judge
 from opgap.registry.ceiling import Ceiling
-from opgap.registry.matching import serves_version
+from opgap.registry.matching import serving
 from opgap.registry.model import INT_MAX, ONNX, Registration, Registry
 from opgap.registry.schemas import Schema
 from opgap.spans import Span
@@ -73,6 +73,14 @@ class Gap:
         return self.missing[-1].effect
 
     @property
+    def needs_review(self) -> bool:
+        return self.verdict is not None and not self.verdict.safe
+
+    @property
+    def review_reasons(self) -> tuple[str, ...]:
+        return self.verdict.reasons if self.verdict and self.needs_review else ()
+
+    @property
     def types(self) -> Box:
         return coverage.union(missing.types for missing in self.missing)
 
@@ -93,7 +101,7 @@ def find_gaps(registry: Registry, ceiling: Ceiling, provider: str, against: str,
         registered, span = (base[0].versions, base[0].span) if base else (None, None)
         return Gap(provider, domain, op, kind, tuple(missing), newest.deprecated, priority, registered, span, verdict)
 
-    served = [schema for schema in history if _serving(kernels, schema)]
+    served = [schema for schema in history if serving(kernels, schema)]
     started = min((kernel.since for kernel in kernels), default=INT_MAX)
     if not served and started >= history[-1].version:
         if against in (CPU, SCHEMAS) or others:
@@ -108,18 +116,14 @@ def find_gaps(registry: Registry, ceiling: Ceiling, provider: str, against: str,
     known = None if against == SCHEMAS else [kernel for kernel in others if not kernel.unresolved]
     if missing := [found for schema in compared if (found := _missing_types(schema, kernels, known, cpu))]:
         affected = next(schema for schema in history if schema.version == missing[-1].version)
-        yield gap(Kind.TYPE, missing, _serving(kernels, affected))
+        yield gap(Kind.TYPE, missing, serving(kernels, affected))
 
 
 def kernels_before(kernels: Sequence[Registration], history: Sequence[Schema], target: Schema) -> list[Registration]:
     """The kernels that a registration for `target` would extend: those of the last version served before it."""
     earlier = [schema for schema in history if schema.version < target.version]
-    serving = (found for schema in reversed(earlier) if (found := _serving(kernels, schema)))
-    return next(serving, [kernel for kernel in kernels if kernel.since < target.version])
-
-
-def _serving(kernels: Sequence[Registration], schema: Schema) -> list[Registration]:
-    return [kernel for kernel in kernels if serves_version(kernel, schema.version)]
+    served = (found for schema in reversed(earlier) if (found := serving(kernels, schema)))
+    return next(served, [kernel for kernel in kernels if kernel.since < target.version])
 
 
 def _missing_types(

@@ -102,7 +102,7 @@ def _rewordings(changes: Sequence[Change], schema: Schema) -> list[str]:
     texts = [change for change in telling or changes if change.kind in PROSE]
     shown = len(texts) if len(texts) <= _TEXTS_QUOTED + 1 else _TEXTS_QUOTED
     reasons = [_reason(change, schema, None) for change in texts[:shown]]
-    if rest := ["the operator" if change.kind == "description" else f"`{change.subject}`" for change in texts[shown:]]:
+    if rest := [change.subject_text for change in texts[shown:]]:
         reasons.append(
             f"{schema.version} also changes the descriptions of {listing(rest)}; see `opgap explain {schema.op}`."
         )

@@ -35,6 +35,11 @@ def serves_version(kernel: Registration, version: int) -> bool:
     return kernel.since <= version <= (kernel.since if kernel.until is None else kernel.until)
 
 
+def serving(kernels: Sequence[Registration], schema: Schema) -> list[Registration]:
+    """Those whose range serves this schema version, whatever their types."""
+    return [kernel for kernel in kernels if serves_version(kernel, schema.version)]
+
+
 def serves(kernel: Registration, node: Node) -> bool | None:
     """Whether the runtime would give `node` to `kernel`; None when that hangs on an unresolved type list."""
     if (kernel.domain, kernel.op) != (node.domain, node.op) or not serves_version(kernel, node.version):

@@ -33,14 +33,22 @@ class Finding:
 @dataclass(frozen=True)
 class Lint:
     checkout: Checkout
+    ceiling: Ceiling
     providers: tuple[str, ...]
     findings: tuple[Finding, ...]
     """The most severe first."""
-    notes: tuple[str, ...]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.checkout.ceiling[1], *self.ceiling.notes)
 
     @property
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity is Severity.ERROR]
+
+    def errors_since(self, before: "Lint") -> list[Finding]:
+        known = {finding.fingerprint for finding in before.errors}
+        return [finding for finding in self.errors if finding.fingerprint not in known]
 
 
 def lint(checkout: Checkout, ceiling: Ceiling, providers: Sequence[str]) -> Lint:
@@ -55,4 +63,4 @@ def lint(checkout: Checkout, ceiling: Ceiling, providers: Sequence[str]) -> Lint
                     Finding(rule.name, defect.severity or rule.severity, *where, defect.message, fingerprint)
                 )
     findings.sort(key=lambda finding: (list(Severity).index(finding.severity), finding.rule, finding.provider))
-    return Lint(checkout, tuple(providers), tuple(findings), (*checkout.ceiling[1], *ceiling.notes))
+    return Lint(checkout, ceiling, tuple(providers), tuple(findings))

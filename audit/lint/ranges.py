@@ -65,11 +65,9 @@ def overlapping_ranges(subject: Subject) -> Iterator[Defect]:
 def version_hole(subject: Subject) -> Iterator[Defect]:
     """A schema version between two served ones has no kernel. Extend the range below it."""
     for history, ranges in _operators(subject):
-        served = {schema for kernels in ranges for schema in _served(history, kernels[0])}
-        inside = [
-            s for s in history if served and min(x.version for x in served) < s.version < max(x.version for x in served)
-        ]
-        if holes := [schema for schema in inside if schema not in served]:
+        served = {schema.version for kernels in ranges for schema in _served(history, kernels[0])}
+        unserved = set(range(min(served, default=0), max(served, default=0))) - served
+        if holes := [schema for schema in history if schema.version in unserved]:
             below = [kernels[0] for kernels in ranges if kernels[0].since < holes[0].version][-1]
             yield _defect(below, f"is followed by a hole: nothing serves version {_versions(holes)}")
 
@@ -153,8 +151,8 @@ def serves_no_node(subject: Subject) -> Iterator[Defect]:
     covered. This happens when a registration is copied to a version that renamed its constraints.
     """
     for history, ranges in _operators(subject):
+        every = [kernel for kernels in ranges for kernel in kernels]
         for kernels in ranges:
-            every = [kernel for others in ranges for kernel in others]
             if barren := [schema for schema in _served(history, kernels[0]) if not coverage.served(every, schema)]:
                 problem = (
                     f"matches no node of version {_versions(barren)}: the schema allows none of its type combinations"

@@ -138,8 +138,8 @@ def details(gaps: Sequence[Gap], links: Links) -> Page:
         if found := [gap for gap in gaps if gap.kind is kind]:
             blocks += [Heading(heading), _table(found, links)]
         for gap in found:
-            if gap.verdict and not gap.verdict.safe:
-                blocks += [Heading(f"Why {gap.op} is for review"), Items([[reason] for reason in gap.verdict.reasons])]
+            if gap.needs_review:
+                blocks += [Heading(f"Why {gap.op} is for review"), Items([[reason] for reason in gap.review_reasons])]
     return blocks
 
 

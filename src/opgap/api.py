@@ -103,8 +103,7 @@ def fix(
     from opgap.rewrite import fix as fixing
     from opgap.templates import Templates
 
-    found = lint(checkout, providers=providers, opset=opset, flags=flags)
-    return fixing.fix(found, ceiling.choose(found.checkout.ceiling[0], opset), Templates(templates))
+    return fixing.fix(lint(checkout, providers=providers, opset=opset, flags=flags), Templates(templates))
 
 
 def diff(

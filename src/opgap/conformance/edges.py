@@ -1,4 +1,4 @@
-"""Cases that ONNX's own miss, each one where some implementation has gone wrong. The answers are worked by hand."""
+"""Cases that ONNX's own miss, each one where some implementation has gone wrong. Answers follow the specification."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -5,12 +5,13 @@ from dataclasses import asdict
 
 from opgap.conformance.runner import Report, Status
 from opgap.page import Cell, Heading, Items, Page, Table, Text, count
+from opgap.stored import FORMAT_VERSION
 
 _STYLES = {Status.FAIL: "red", Status.CRASH: "red"}
 
 
 def document(report: Report) -> dict[str, object]:
-    return {"format_version": 1, "target": report.target, "cases": [asdict(case) for case in report.cases]}
+    return {"format_version": FORMAT_VERSION, "target": report.target, "cases": [asdict(case) for case in report.cases]}
 
 
 def page(report: Report) -> Page:

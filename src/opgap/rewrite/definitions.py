@@ -37,7 +37,7 @@ class _Anchor:
 
 
 def extended(plan: Plan, provider: Provider, role: Role) -> list[Mention]:
-    """The mentions of the kernels that a plan extends, in every build. A kernel that no table lists is left alone."""
+    """The mentions of the kernels that a plan extends, in every build."""
     return [
         mention
         for mention in provider.mentions
@@ -45,6 +45,12 @@ def extended(plan: Plan, provider: Provider, role: Role) -> list[Mention]:
         and plan.extends(mention.domain, mention.op, mention.since, mention.until)
         and provider.named(mention.class_name, Role.DEFINITION)
     ]
+
+
+def listed(plan: Plan, provider: Provider, *roles: Role) -> list[Mention]:
+    """Those of `extended` that have a table entry. A kernel that no table lists is left alone."""
+    mentions = (mention for role in roles for mention in extended(plan, provider, role))
+    return [mention for mention in mentions if provider.named(mention.class_name, Role.ENTRY)]
 
 
 def ranges_of(plan: Plan, provider: Provider, mention: Mention) -> list[Range]:
@@ -92,8 +98,8 @@ def _anchors(plan: Plan, provider: Provider) -> list[_Anchor]:
         macros = (outer.macro for outer in call.chain() if outer.macro and outer.macro.source is source)
         inside = next((macro for macro in macros if macro.start < call.name.start < macro.end), None)
         anchors.setdefault(written, _Anchor(written, source, inside)).definitions.append(definition)
-    listed = [one for one in anchors.values() if any(map(provider.entries, one.definitions))]
-    return sorted(listed, key=lambda one: one.call.span)
+    entered = [one for one in anchors.values() if any(map(provider.entries, one.definitions))]
+    return sorted(entered, key=lambda one: one.call.span)
 
 
 def runs(items: Iterable[T], joined: Callable[[T, T], object]) -> list[list[T]]:
@@ -134,9 +140,7 @@ def _calls(call: Written, ranges: Sequence[Range], plan: Plan, twins: Twins) -> 
     new_calls = {}
     for new in ranges:
         write = twins.moved if is_open and new is ranges[-1] else twins.alone
-        new_calls[new] = write(
-            call, (str(new.since), None if new.until is None else str(new.until)), Retyping(plan, new)
-        )
+        new_calls[new] = write(call, new.arguments, Retyping(plan, new))
     kept = twins.alone(call, (call.versions[0], str(plan.cap))) if is_open else call.text()
     return kept, new_calls
 

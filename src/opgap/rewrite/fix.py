@@ -1,36 +1,26 @@
 """`opgap lint --fix`: repairs that change no kernel's behaviour, read back like any patch."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 from opgap.audit.lint import Finding, Lint, lint
 from opgap.edits import Edit, line_end, line_start, write_all
 from opgap.errors import OpgapError
-from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout.mentions import Role
-from opgap.registry.checkout.reader import Checkout
 from opgap.rewrite import doc
 from opgap.rewrite.patch import changes, edited
 from opgap.rewrite.tables import item_of
 from opgap.templates import Templates
 
 
-@dataclass(frozen=True)
-class _Context:
-    checkout: Checkout
-    ceiling: Ceiling
-    templates: Templates
-
-
-def _regenerate_rows(finding: Finding, context: _Context) -> Iterator[Edit]:
+def _regenerate_rows(finding: Finding, found: Lint, templates: Templates) -> Iterator[Edit]:
     assert finding.domain and finding.op
     where = finding.provider, finding.domain, finding.op
-    if edit := doc.row_edit(context.checkout, *where, context.ceiling, context.templates):
+    if edit := doc.row_edit(found.checkout, *where, found.ceiling, templates):
         yield edit
 
 
-def _remove_declaration(finding: Finding, context: _Context) -> Iterator[Edit]:
-    for mention in context.checkout.provider(finding.provider).active(Role.DECLARATION):
+def _remove_declaration(finding: Finding, found: Lint, templates: Templates) -> Iterator[Edit]:
+    for mention in found.checkout.provider(finding.provider).active(Role.DECLARATION):
         if mention.op != finding.op or mention.span != finding.span or not (item := item_of(mention)).is_alone:
             continue
         text, code = item.source.text, item.source.code
@@ -46,25 +36,23 @@ def _remove_declaration(finding: Finding, context: _Context) -> Iterator[Edit]:
             yield Edit(item.source.path, start, text.find("\n", end) + 1 or end, "")
 
 
-_REPAIRS: dict[str, Callable[[Finding, _Context], Iterator[Edit]]] = {
+_REPAIRS: dict[str, Callable[[Finding, Lint, Templates], Iterator[Edit]]] = {
     "stale-doc": _regenerate_rows,
     "stale-declaration": _remove_declaration,
 }
 
 
-def fix(before: Lint, ceiling: Ceiling, templates: Templates) -> tuple[list[Finding], Lint]:
+def fix(before: Lint, templates: Templates) -> tuple[list[Finding], Lint]:
     """Write the repairs. Returns the findings that they removed, and the lint of the repaired checkout."""
     checkout = before.checkout
-    context = _Context(checkout, ceiling, templates)
     # In the order of their operators, as new rows of the table may go to one place.
     findings = sorted((one for one in before.findings if one.rule in _REPAIRS), key=lambda one: one.op or "")
-    repairs = {finding: found for finding in findings if (found := list(_REPAIRS[finding.rule](finding, context)))}
+    repairs = {one: edits for one in findings if (edits := list(_REPAIRS[one.rule](one, before, templates)))}
     if not repairs:
         return [], before
-    texts = edited(checkout.tree, (edit for found in repairs.values() for edit in found))
-    after = lint(checkout.patched(texts), ceiling, before.providers)
-    known = {finding.fingerprint for finding in before.errors}
-    added = [finding.message for finding in after.errors if finding.fingerprint not in known]
+    texts = edited(checkout.tree, (edit for edits in repairs.values() for edit in edits))
+    after = lint(checkout.patched(texts), before.ceiling, before.providers)
+    added = [finding.message for finding in after.errors_since(before)]
     moved = [
         name for name in before.providers if checkout.provider(name).kernels != after.checkout.provider(name).kernels
     ]

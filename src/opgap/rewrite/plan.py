@@ -24,6 +24,11 @@ class Range:
     def since(self) -> int:
         return self.schema.version
 
+    @property
+    def arguments(self) -> tuple[str, str | None]:
+        """The versions as a macro call takes them."""
+        return str(self.since), None if self.until is None else str(self.until)
+
     def __str__(self) -> str:
         return range_name(self.since, self.until)
 
@@ -79,6 +84,9 @@ class Plan:
             return None
         return replace(kernel, since=new.since, until=new.until, types=types, unresolved=unresolved)
 
+    def kernels_in(self, new: Range) -> list[Registration]:
+        return [kernel for old in self.kernels if (kernel := self.carried(old, new))]
+
     def capped(self, kernel: Registration) -> Registration:
         return replace(kernel, until=self.cap) if kernel.until is None else kernel
 
@@ -93,11 +101,10 @@ class Plan:
         """For each new version, the types that it is the first to allow and that no kernel takes."""
         found, previous = {}, self.base
         for new in self.ranges:
-            kernels = [one for kernel in self.kernels if (one := self.carried(kernel, new))]
             sources = constraint_sources(previous, new.schema)
             before = {name: previous.constraints[source] for name, source in sources.items()}
             fresh = coverage.beyond(new.schema.constraints, before)
-            if types := coverage.beyond(fresh, coverage.union(coverage.served(kernels, new.schema))):
+            if types := coverage.beyond(fresh, coverage.union(coverage.served(self.kernels_in(new), new.schema))):
                 found[new.since] = types
             previous = new.schema
         return found
@@ -139,11 +146,11 @@ def select(audit: Audit, named: bool, accept_review: bool) -> tuple[list[Plan], 
                 declined.append(
                     Declined(op, (f"{gap.versions[-1]} deprecates it, so no valid model has it.",), gap.span)
                 )
-        elif gap.verdict and not gap.verdict.safe and not accept_review:
+        elif gap.needs_review and not accept_review:
             if named:
-                declined.append(Declined(op, (*gap.verdict.reasons, "--accept-review registers it anyway."), gap.span))
+                declined.append(Declined(op, (*gap.review_reasons, "--accept-review registers it anyway."), gap.span))
             else:
-                remarks.append(f"{op} is left for review: {gap.verdict.reasons[0]}")
+                remarks.append(f"{op} is left for review: {gap.review_reasons[0]}")
         elif barren := _barren(plan := _plan(audit, gap)):
             declined.append(
                 Declined(op, (f"{barren.since} allows none of the types that it is registered for.",), gap.span)
@@ -154,7 +161,7 @@ def select(audit: Audit, named: bool, accept_review: bool) -> tuple[list[Plan], 
 
 
 def _barren(plan: Plan) -> Range | None:
-    return next((new for new in plan.ranges if not any(plan.carried(kernel, new) for kernel in plan.kernels)), None)
+    return next((new for new in plan.ranges if not plan.kernels_in(new)), None)
 
 
 def _plan(audit: Audit, gap: Gap) -> Plan:

@@ -13,7 +13,7 @@ from opgap.edits import Edit, indentation, line_end, line_start
 from opgap.registry.checkout.mentions import Mention, Role
 from opgap.registry.checkout.provider import Provider
 from opgap.rewrite.calls import anchor, logical
-from opgap.rewrite.definitions import extended, ranges_of, runs
+from opgap.rewrite.definitions import listed, ranges_of, runs
 from opgap.rewrite.plan import Plan, ShapeError
 from opgap.rewrite.twins import Twins
 from opgap.templates import Templates
@@ -74,9 +74,7 @@ def item_of(mention: Mention) -> Item:
 def item_edits(plan: Plan, provider: Provider, templates: Templates) -> tuple[list[Edit], list[NewItem]]:
     """The edits that cap a plan's items, and the items that it adds."""
     edits, added = [], []
-    for mention in [*extended(plan, provider, Role.DECLARATION), *extended(plan, provider, Role.ENTRY)]:
-        if not provider.named(mention.class_name, Role.ENTRY):
-            continue
+    for mention in listed(plan, provider, Role.DECLARATION, Role.ENTRY):
         call, _ = anchor(mention)
         item, text = item_of(mention), mention.site.source.text
         if call.span != mention.span or not item.is_alone:
@@ -91,7 +89,7 @@ def item_edits(plan: Plan, provider: Provider, templates: Templates) -> tuple[li
                 )
             )
         for new in ranges_of(plan, provider, mention):
-            new_call = twins.alone(call, (str(new.since), None if new.until is None else str(new.until)))
+            new_call = twins.alone(call, new.arguments)
             added.append(
                 NewItem(
                     item,
@@ -108,8 +106,8 @@ def placement_edits(added: Sequence[NewItem], provider: Provider, templates: Tem
     sources = {new.like.source for new in added}
     mentions = (one for one in provider.mentions if one.role is not Role.DEFINITION and one.site.source in sources)
     for members in _runs(map(item_of, mentions), _in_one_list):
-        listed = {item.mention for item in members}
-        items = [new for new in added if new.like.mention in listed]
+        present = {item.mention for item in members}
+        items = [new for new in added if new.like.mention in present]
         beside = list(items)
         for version in sorted({new.version for new in items}):
             if place := _section_end(members, version):

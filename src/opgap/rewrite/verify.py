@@ -10,7 +10,7 @@ from opgap.registry.checkout.provider import Provider
 from opgap.registry.checkout.reader import Checkout
 from opgap.registry.matching import admitted
 from opgap.registry.model import Registration
-from opgap.rewrite.definitions import extended, ranges_of
+from opgap.rewrite.definitions import listed, ranges_of
 from opgap.rewrite.plan import Plan
 
 Fault = tuple[str | None, str]
@@ -49,9 +49,9 @@ def checkout_faults(
     old, new = before.provider(name), after.provider(name)
     yield from registry_faults(old.kernels, new.kernels, plans)
     yield from _other_builds(old, new, plans)
-    known, found = ({one.fingerprint: one for one in lint(tree, ceiling, [name]).errors} for tree in (before, after))
-    for fingerprint in sorted(found.keys() - known.keys()):
-        yield found[fingerprint].op, f"the patch would add a lint error: {found[fingerprint].message}"
+    added = {one.fingerprint: one for one in lint(after, ceiling, [name]).errors_since(lint(before, ceiling, [name]))}
+    for _, finding in sorted(added.items()):
+        yield finding.op, f"the patch would add a lint error: {finding.message}"
 
 
 def _other_builds(old: Provider, new: Provider, plans: Sequence[Plan]) -> Iterator[Fault]:
@@ -62,9 +62,7 @@ def _other_builds(old: Provider, new: Provider, plans: Sequence[Plan]) -> Iterat
 
     present = {(*place(mention), mention.since, mention.until) for mention in new.mentions}
     for plan in plans:
-        for mention in (
-            one for role in Role for one in extended(plan, old, role) if old.named(one.class_name, Role.ENTRY)
-        ):
+        for mention in listed(plan, old, *Role):
             ranges = [(one.since, one.until) for one in ranges_of(plan, old, mention)]
             for since, until in [(mention.since, mention.until or plan.cap), *ranges]:
                 if (*place(mention), since, until) not in present:

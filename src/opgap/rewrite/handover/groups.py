@@ -9,10 +9,6 @@ from opgap.rewrite.patch import Patch
 from opgap.rewrite.plan import Plan
 
 
-def needs_review(plan: Plan) -> bool:
-    return bool(plan.gap.verdict and not plan.gap.verdict.safe)
-
-
 def split(patch: Patch) -> dict[str, Patch]:
     """The verified patch of each group, by the group's name."""
     groups = _groups(patch.plans)
@@ -40,5 +36,5 @@ def _groups(plans: Sequence[Plan]) -> dict[str, list[Plan]]:
     groups: dict[str, list[Plan]] = defaultdict(list)
     for files, members in units:
         folder = PurePosixPath(min(files)).parent.name or "operators"
-        groups[folder + "-review" * any(map(needs_review, members))] += members
+        groups[folder + "-review" * any(plan.gap.needs_review for plan in members)] += members
     return dict(sorted(groups.items()))

@@ -13,7 +13,6 @@ from opgap.audit.report.common import short_types
 from opgap.errors import OpgapError
 from opgap.registry.model import NHWC, Registration
 from opgap.registry.schemas import history
-from opgap.rewrite.handover.groups import needs_review
 from opgap.rewrite.handover.syntax import SyntaxCheck
 from opgap.rewrite.patch import Patch
 from opgap.rewrite.plan import Plan
@@ -103,7 +102,7 @@ def _operator(plan: Plan) -> dict[str, object]:
         "after": [*ranges(map(plan.capped, plan.kernels)), *map(str, plan.ranges)],
         "effect": effect_text(plan.gap),
         "nhwc": any(kernel.domain == NHWC for kernel in plan.kernels),
-        "review": plan.gap.verdict.reasons if plan.gap.verdict and needs_review(plan) else (),
+        "review": plan.gap.review_reasons,
     }
 
 
@@ -114,8 +113,7 @@ def _schema_changes(plan: Plan) -> Iterable[str]:
             found = changes.diff(old, new)
             texts = [change.text for change in found if change.kind not in changes.PROSE]
             # The checklist quotes the texts that matter.
-            prose = [change for change in found if change.kind in changes.PROSE]
-            if subjects := ["the operator" if one.kind == "description" else f"`{one.subject}`" for one in prose]:
+            if subjects := [change.subject_text for change in found if change.kind in changes.PROSE]:
                 label = labels.wording(old, new)
                 gist = f" (model-labelled: {label.why.rstrip('.')})" if label else ""
                 texts.append(f"Changes the description of {changes.listing(subjects)}{gist}.")

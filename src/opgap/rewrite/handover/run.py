@@ -49,7 +49,7 @@ def hand_over(
     _require_fitting(action, {"split": split or None, "branch": branch, "remote": remote, "base": base})
     if not patch.files:
         return ()
-    renderer = Templates(Path(templates) if templates else None)
+    renderer = Templates(templates)
     git = repository.open_repository(patch) if action in ("commit", "pr") else None
     if git and action == "pr":
         programs.locate("gh")

@@ -45,11 +45,10 @@ def choose(
     # The plain test avoids what is new, so that it passes while the kernel still lacks that.
     usable = sorted(samples(plan.op), key=lambda s: (any(_uses(s, change) for change in chain(*steps)), _rank(s)))
     for new, changes in zip(plan.ranges, steps, strict=True):
-        kernels = [kernel for old in plan.kernels if (kernel := plan.carried(old, new))]
-        target = _Target(new.schema, kernels, refused, writable)
+        target = _Target(new.schema, plan.kernels_in(new), refused, writable)
         plain = target.first(sample for sample in usable if not sample.shows)
         found: list[Labelled] = [("", plain)]
-        if plain and plan.gap.verdict and not plan.gap.verdict.safe:
+        if plain and plan.gap.needs_review:
             pool = [sample for sample in usable if not sample.shows or new.since in sample.shows]
             found += [(sample.name, one) for sample in pool if sample.shows and (one := target.first([sample]))]
             found += [labelled for change in changes for labelled in _showing(change, target, pool, plain)]
