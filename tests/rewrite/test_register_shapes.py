@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from opgap import api
 from opgap.registry import schemas
 from opgap.registry.matching import serves_version
+from opgap.rewrite.calls import continued
 
 FOLDER = "onnxruntime/core/providers/toy"
 FLOAT = "DataTypeImpl::GetTensorType<float>()"
@@ -176,3 +177,10 @@ def test_any_operator_in_any_shape_ends_up_served_once_at_every_version(start, s
         assert len(serving) == (schema.version >= base.version)
         assert all(schema.allowed(name) for one in serving for name in one.types)
     assert [one.since for one in kernels if one.until is None] == [newest.version]
+
+
+def test_a_long_last_line_of_a_macro_does_not_move_its_backslashes():
+    last = "  template Status Cast<T>::ComputeInternal() const;"
+    old = f"#define ALL(T)   \\\n  REGISTER_23(T) \\\n{last}"
+    new = f"#define ALL(T)         \\\n  REGISTER_SINCE_23(T) \\\n{last}"
+    assert continued(old.replace("_23", "_SINCE_23"), old) == new

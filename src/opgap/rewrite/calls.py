@@ -102,8 +102,8 @@ def continued(text: str, like: str) -> str:
     columns = {len(line) - 1 for line in old[:-1]}
     if len(columns) > 1 and all(not line.endswith("  \\") for line in old[:-1]):
         return " \\\n".join(lines)
-    # clang-format puts them one space after the longest line; a wider column was someone's choice.
+    # clang-format puts them one space after the longest line that has one; a wider column was someone's choice.
     chosen = max(columns, default=0)
-    is_tight = chosen <= max(map(len, logical(like).split("\n"))) + 1
-    width = max(max(map(len, lines)) + 1, 0 if is_tight else chosen)
+    is_tight = chosen <= max(map(len, logical(like).split("\n")[:-1]), default=0) + 1
+    width = max(max(map(len, lines[:-1]), default=0) + 1, 0 if is_tight else chosen)
     return "".join(f"{line:<{width}}\\\n" for line in lines[:-1]) + lines[-1]
