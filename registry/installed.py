@@ -26,18 +26,18 @@ from opgap.registry.model import (
 _TIMEOUT_SECONDS = 120
 
 
-def read(wanted: Sequence[str] | None) -> Registry:
+def read(wanted: Sequence[str] | None, python: Path | None = None) -> Registry:
     """A provider that cannot be read is an error if it is `wanted` by name, and is reported as unresolved if not."""
-    if not find_spec("onnxruntime"):
+    if python is None and not find_spec("onnxruntime"):
         raise OpgapError("onnxruntime is not installed; install it, or name another source")
-    wheel = _ask("cannot import onnxruntime")
+    wheel = _ask(python, "cannot import onnxruntime")
     source = f"onnxruntime {wheel['version']}"
     # Azure is in every wheel, and has no kernels.
     long_names = {provider_name(name): name for name in wheel["providers"] if name != "AzureExecutionProvider"}
     providers, kernels, unresolved = [], [], []
     for name in select_providers(list(long_names), wanted, f"the installed {source}"):
         try:
-            found = _ask(f"cannot read the {name} kernels of {source}", long_names[name])
+            found = _ask(python, f"cannot read the {name} kernels of {source}", long_names[name])
         except OpgapError as error:
             if wanted is not None:
                 raise
@@ -58,11 +58,11 @@ def registration(provider: str, item: dict[str, Any]) -> Registration:
     return Registration(provider, item["domain"] or ONNX, item["op"], since, None if until == INT_MAX else until, types)
 
 
-def _ask(failure: str, *arguments: str) -> Any:
+def _ask(python: Path | None, failure: str, *arguments: str) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder, "answer.json")
-        # -P keeps the current folder, which may be a checkout with an `onnxruntime` package, off the import path.
-        command = [sys.executable, "-P", str(Path(__file__).with_name("wheel_probe.py")), str(answer), *arguments]
+        # As a script, it keeps the current folder off the import path: a checkout has an `onnxruntime` package.
+        command = [python or sys.executable, Path(__file__).with_name("wheel_probe.py"), answer, *arguments]
         try:
             done = subprocess.run(command, capture_output=True, errors="replace", timeout=_TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired as error:

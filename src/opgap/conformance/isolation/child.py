@@ -1,0 +1,179 @@
+"""Runs models on one provider for the parent process. Usage: child.py PROVIDER
+
+For ONNX Runtime this is a script in any Python that has onnxruntime and NumPy, so it imports nothing else, and its
+messages hold only built-in types. A request is a dict with a `model`, and `feeds` if the model is to run.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import pickle
+import sys
+from functools import partial
+from typing import Any
+
+PROTOCOL = 4
+CPU, CUDA, CUPY = "CPUExecutionProvider", "CUDAExecutionProvider", "cupy"
+_POISON = 0xA5
+_FALLBACK_REFUSED = "fallback to CPU EP has been explicitly disabled"
+_ALWAYS_COPIED = "Memcpy"
+
+Message = dict[str, Any]
+
+
+class Runtime:
+    """ONNX Runtime with one provider first in line."""
+
+    def __init__(self, provider: str) -> None:
+        import onnxruntime
+
+        self.ort, self.provider = onnxruntime, provider
+        self.name = f"onnxruntime {onnxruntime.__version__}"
+        if provider not in onnxruntime.get_available_providers():
+            raise RuntimeError(f"{self.name} was built without {provider}")
+        if provider == CUDA and hasattr(onnxruntime, "preload_dlls"):
+            onnxruntime.preload_dlls()
+
+    def answer(self, request: Message) -> Message:
+        provider = request.get("provider", self.provider)
+        try:
+            session, refused = self._placed(request["model"], provider, strict="feeds" in request)
+        except Exception as error:
+            return {"error": str(error), "loaded": False}
+        nodes = self._nodes(session)
+        if refused or "feeds" not in request or any(node[-1] != provider for node in nodes or ()):
+            return {"nodes": nodes}
+        try:
+            return {"nodes": nodes, "outputs": self._run(session, request["feeds"], request["plain"])}
+        except Exception as error:
+            return {"nodes": nodes, "error": str(error), "loaded": True}
+
+    def _placed(self, model: bytes, provider: str, *, strict: bool) -> tuple[Any, bool]:
+        """The session, and whether it needs the CPU. That works in builds which cannot list their nodes too."""
+        strict = strict and provider != CPU
+        try:
+            return self._session(model, provider, strict), False
+        except Exception as error:
+            if not strict or _FALLBACK_REFUSED not in str(error):
+                raise
+        return self._session(model, provider, False), True
+
+    def _session(self, model: bytes, provider: str, strict: bool) -> Any:
+        options = self.ort.SessionOptions()
+        options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(strict)))
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        # TF32 has 10 bits, and the default search for a convolution times every algorithm.
+        settings = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"} if provider == CUDA else {}
+        session = self.ort.InferenceSession(model, options, [(provider, settings)], enable_fallback=False)
+        session.disable_fallback()
+        if provider not in session.get_providers():
+            raise RuntimeError(f"{self.name} cannot start {provider}")
+        return session
+
+    def _nodes(self, session: Any) -> list[tuple[str, str, str, str]] | None:
+        if not hasattr(session, "get_provider_graph_assignment_info"):
+            return None
+        return [
+            (node.name, node.op_type, getattr(node, "domain", ""), part.ep_name)
+            for part in session.get_provider_graph_assignment_info()
+            for node in part.get_nodes()
+            if not node.op_type.startswith(_ALWAYS_COPIED)
+        ]
+
+    def _run(self, session: Any, feeds: Message, plain: bool) -> list[Any]:
+        """Plain tensors of numbers travel as their bytes, so that types which NumPy lacks arrive as they are."""
+        if not plain:
+            return [_from_numpy(value) for value in session.run(None, {k: _to_numpy(v) for k, v in feeds.items()})]
+        values = {}
+        for name, (element, shape, data) in feeds.items():
+            values[name] = self.ort.OrtValue.ortvalue_from_shape_and_type(shape, element)
+            if data:
+                ctypes.memmove(values[name].data_ptr(), data, len(data))
+        return [_bytes_of(value) for value in session.run_with_ort_values(None, values)]
+
+
+def _bytes_of(value: Any) -> tuple[int, list[int], bytes]:
+    if value.device_name() != "cpu":
+        raise RuntimeError(f"an output stayed on the device {value.device_name()}")
+    count = math.prod(value.shape())
+    if hasattr(value, "tensor_size_in_bytes"):
+        size = value.tensor_size_in_bytes()
+    else:  # Before 1.22. Each type's name holds its width.
+        name = value.data_type()[len("tensor(") : -1]
+        digits = "".join(filter(str.isdigit, name.partition("e")[0] if name.startswith("float") else name))
+        size = (count * int(digits or {"bool": 8, "float": 32, "double": 64}[name]) + 7) // 8
+    return value.element_type(), value.shape(), ctypes.string_at(value.data_ptr(), size) if count else b""
+
+
+def _to_numpy(value: Any) -> Any:
+    import numpy
+
+    if isinstance(value, tuple):
+        dtype, shape, items = value
+        return numpy.array(items, dtype).reshape(shape)
+    return None if value is None else [_to_numpy(item) for item in value]
+
+
+def _from_numpy(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_from_numpy(item) for item in value]
+    return None if value is None else (value.dtype.name, value.shape, value.ravel().tolist())
+
+
+class Kernels:
+    """opgap's own provider. It runs in the parent's Python, so arrays travel as they are."""
+
+    def __init__(self) -> None:
+        from opgap.kernels import device
+
+        self.cupy = device.cupy()
+        self.name = f"CuPy {self.cupy.__version__}"
+        self.cupy.cuda.set_allocator(partial(self._poisoned, self.cupy.get_default_memory_pool()))
+
+    def _poisoned(self, pool: Any, size: int) -> Any:
+        # The last case may have left the right answer where this one writes nothing.
+        memory = pool.malloc(size)
+        memory.memset(_POISON, size)
+        return memory
+
+    def answer(self, request: Message) -> Message:
+        import onnx
+
+        from opgap.errors import OpgapError
+        from opgap.kernels import UnavailableError, UnsupportedError, backend
+
+        try:
+            return {"outputs": list(backend.run_model(onnx.load_from_string(request["model"]), request["feeds"]))}
+        except UnavailableError as error:
+            return {"unavailable": str(error)}
+        except UnsupportedError as error:
+            return {"unsupported": str(error)}
+        except OpgapError as error:
+            return {"error": str(error), "loaded": True}
+
+
+def main(provider: str) -> None:
+    # Whatever a library prints must not reach the pipe.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+
+    def send(message: Message) -> None:
+        replies.write(pickle.dumps(message, PROTOCOL))
+        replies.flush()
+
+    try:
+        target = Kernels() if provider == CUPY else Runtime(provider)
+    except Exception as error:
+        send({"unavailable": str(error)})
+        return
+    send({"name": target.name})
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        send(target.answer(pickle.load(sys.stdin.buffer)))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
