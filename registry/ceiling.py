@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import onnx
 
@@ -24,14 +24,24 @@ class Ceiling:
     release: int
     """The newest opset of the onnx release that is assumed."""
     notes: tuple[str, ...] = ()
+    wanted: Mapping[str, int] = field(default_factory=dict)
+    """The ceiling as the source or the user gave it. It is above `opsets` when the installed onnx is older."""
 
     def history(self, domain: str, op: str) -> list[schemas.Schema]:
         return [
             schema
             for schema in schemas.history(domain, op)
-            if schema.version <= self.opsets[ONNX if domain == NHWC else domain]
-            and _ADDED_LATE.get((schema.domain, op, schema.version), 0) <= self.release
+            if schema.version <= self.opsets[ONNX if domain == NHWC else domain] and self.released(schema)
         ]
+
+    def released(self, schema: schemas.Schema) -> bool:
+        return _ADDED_LATE.get((schema.domain, schema.op, schema.version), 0) <= self.release
+
+    @property
+    def ir_version(self) -> int | None:
+        """The newest file format that the assumed release reads; None if the installed onnx is older than that."""
+        known = (ir for _, ir, opset, *_ in onnx.helper.VERSION_TABLE if opset <= self.release)
+        return max(known, default=None) if self.release <= schemas.newest_opsets()[ONNX] else None
 
 
 def from_pin(dependencies: str) -> dict[str, int] | None:
@@ -71,4 +81,4 @@ def choose(stated: Mapping[str, int], opset: int | str | None) -> Ceiling:
         wanted = {**stated, ONNX: int(opset)}
     usable = {domain: min(wanted[domain], version) for domain, version in newest.items()}
     note = f"The source is built for opset {wanted[ONNX]}, but {installed}: upgrade onnx to see the newer gaps."
-    return Ceiling(usable, max(stated[ONNX], wanted[ONNX]), (note,) if usable[ONNX] < wanted[ONNX] else ())
+    return Ceiling(usable, max(stated[ONNX], wanted[ONNX]), (note,) if usable[ONNX] < wanted[ONNX] else (), wanted)

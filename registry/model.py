@@ -26,6 +26,14 @@ _USUAL_PROVIDERS = ("cpu", "cuda", "webgpu", "js", "cann", "dml")
 
 
 @dataclass(frozen=True)
+class CpuMemory:
+    """The positions of the inputs and outputs that a device's kernel keeps in CPU memory, such as Reshape's shape."""
+
+    inputs: frozenset[int] = frozenset()
+    outputs: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True)
 class Registration:
     """A claim that a provider runs an operator, at some schema versions, for some types."""
 
@@ -40,6 +48,8 @@ class Registration:
     unresolved: frozenset[str] = frozenset()
     """Constraints whose types could not be read. Their entry in `types` is empty."""
     span: Span | None = field(default=None, compare=False)
+    cpu_memory: CpuMemory | None = field(default=None, compare=False)
+    """None where the source does not say."""
 
     @property
     def versions(self) -> str:

@@ -21,6 +21,8 @@ class Parameter:
     option: str
     """`single`, `optional` or `variadic`."""
     doc: str
+    homogeneous: bool = True
+    """False for a variadic one whose arguments may differ in type."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ def _freeze(schema: onnx.defs.OpSchema) -> Schema:
 
 def _parameter(parameter: onnx.defs.OpSchema.FormalParameter) -> Parameter:
     option = parameter.option.name.lower()  # type: ignore[attr-defined]
-    return Parameter(parameter.name, parameter.type_str, option, parameter.description)
+    return Parameter(parameter.name, parameter.type_str, option, parameter.description, parameter.is_homogeneous)
 
 
 def _attribute(attribute: onnx.defs.OpSchema.Attribute) -> Attribute:

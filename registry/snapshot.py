@@ -8,7 +8,17 @@ from typing import Any, TypeVar
 
 from opgap.errors import OpgapError
 from opgap.registry import ceiling
-from opgap.registry.model import INT_MAX, ONNX, ONNX_ML, Registration, Registry, Unresolved, provider_name, type_name
+from opgap.registry.model import (
+    INT_MAX,
+    ONNX,
+    ONNX_ML,
+    CpuMemory,
+    Registration,
+    Registry,
+    Unresolved,
+    provider_name,
+    type_name,
+)
 from opgap.spans import Span
 from opgap.stored import FORMAT_VERSION, parse_document
 
@@ -39,6 +49,7 @@ def unresolved_document(item: Unresolved) -> dict[str, object]:
 
 
 def kernel_document(kernel: Registration) -> dict[str, object]:
+    memory = kernel.cpu_memory
     return {
         "provider": kernel.provider,
         "domain": kernel.domain,
@@ -47,6 +58,7 @@ def kernel_document(kernel: Registration) -> dict[str, object]:
         "until": kernel.until,
         "types": {name: sorted(types) for name, types in sorted(kernel.types.items())},
         **({"unresolved": sorted(kernel.unresolved)} if kernel.unresolved else {}),
+        **({"cpu_inputs": sorted(memory.inputs), "cpu_outputs": sorted(memory.outputs)} if memory else {}),
         **_place(kernel.span),
     }
 
@@ -105,6 +117,13 @@ def _span(item: Any) -> Span | None:
     raise ValueError('"bytes" is not a pair of offsets')
 
 
+def _cpu_memory(item: Any) -> CpuMemory | None:
+    names = "cpu_inputs", "cpu_outputs"
+    if not any(name in item for name in names):
+        return None
+    return CpuMemory(*(frozenset(_field({name: one}, name, int) for one in _field(item, name, list)) for name in names))
+
+
 def _kernel(item: Any) -> Registration:
     types = _field(item, "types", dict)
     kernel = Registration(
@@ -116,6 +135,7 @@ def _kernel(item: Any) -> Registration:
         types={name: frozenset(map(type_name, _strings(types, name))) for name in types},
         unresolved=frozenset(_strings(item, "unresolved", [])),
         span=_span(item),
+        cpu_memory=_cpu_memory(item),
     )
     return replace(kernel, until=None) if kernel.until == INT_MAX else kernel
 

@@ -11,6 +11,7 @@ from opgap.cpp.preprocessor import Unit
 from opgap.cpp.syntax import Group, Items, first_statement, split, words_in
 from opgap.registry.checkout.symbols import Symbols, UnresolvedError
 from opgap.registry.checkout.typelists import TypeValue, evaluate_type, qualified_name, unresolved
+from opgap.registry.model import CpuMemory
 
 _TYPE_FUNCTIONS = {
     "GetType": "{}",
@@ -35,6 +36,12 @@ _COMPARISONS: dict[str, Callable[[Any, Any], object]] = {
 }
 _WRITTEN = re.compile(r"\b(\w+) (?:(?:[-+*/%|&^] )?=(?!=)|\+ \+|- -)|(?:\+ \+|- -|(?<!&)&) (\w+)")
 _VOID = object()
+_IS_CPU_MEMORY = {
+    "OrtMemTypeCPU": True,
+    "OrtMemTypeCPUInput": True,
+    "OrtMemTypeCPUOutput": True,
+    "OrtMemTypeDefault": False,
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,8 @@ class Builder:
 
     types: dict[str, frozenset[str] | UnresolvedError] = field(default_factory=dict)
     settings: dict[str, list[object]] = field(default_factory=dict)
+    cpu_memory: CpuMemory | None = field(default_factory=CpuMemory)
+    """None once a memory type could not be read. The types are still good."""
 
 
 @dataclass(frozen=True)
@@ -268,9 +277,11 @@ class Scope:
             case Builder(), "TypeConstraint", [name, *_, types]:
                 result = self.attempt(types)
                 result = result if isinstance(result, frozenset | UnresolvedError) else unresolved(types)
-                return Builder(value.types | {self._typed(name, str): result}, value.settings)
+                return replace(value, types=value.types | {self._typed(name, str): result})
             case Builder(), "SetName" | "SetDomain" | "SinceVersion", _:
-                return Builder(value.types, value.settings | {method: [self._value(part) for part in arguments]})
+                return replace(value, settings=value.settings | {method: [self._value(part) for part in arguments]})
+            case Builder(), _, _ if method.endswith("MemoryType"):
+                return replace(value, cpu_memory=self._memory(value.cpu_memory, method, arguments))
             case Builder(), _, _ if method != "TypeConstraint":
                 return value
             case frozenset(), "reserve", _:
@@ -281,6 +292,28 @@ class Scope:
                 if source == same:
                     return value | self._typed(tuple(source), frozenset)
         raise UnresolvedError(f"cannot evaluate a call of {method}")
+
+    def _memory(self, before: CpuMemory | None, method: str, arguments: list[Items]) -> CpuMemory | None:
+        match before, arguments:
+            case CpuMemory(inputs, outputs), [(*_, str(kind)), (*_, last) as where] if kind in _IS_CPU_MEMORY:
+                listed = split(last.items) if isinstance(last, Group) and last.bracket == "{" else [where]
+                try:
+                    added = frozenset(map(self._position, listed) if _IS_CPU_MEMORY[kind] else ())
+                except (UnresolvedError, RecursionError):
+                    return None
+                if method == "InputMemoryType":
+                    return CpuMemory(inputs | added, outputs)
+                if method == "OutputMemoryType":
+                    return CpuMemory(inputs, outputs | added)
+        return None
+
+    def _position(self, items: Items) -> int:
+        match items:
+            case (*_, str(enum), "::", str(name)) if (
+                found := self.symbols.enumerator(self.unit, enum, name)
+            ) is not None:
+                return found
+        return int(self._typed(items, int))
 
 
 def _is_declarator(items: Items) -> bool:

@@ -220,4 +220,6 @@ def _registration(
     types = {name: value if isinstance(value, frozenset) else frozenset() for name, value in found.items()}
     unresolved = frozenset(name for name, value in found.items() if not isinstance(value, frozenset))
     domain, op, since, until = identity
-    return Registration(provider, domain, op, since, None if until == INT_MAX else until, types, unresolved, span)
+    memory = builder.cpu_memory if isinstance(builder, Builder) else None
+    until = None if until == INT_MAX else until
+    return Registration(provider, domain, op, since, until, types, unresolved, span, memory)

@@ -43,6 +43,20 @@ class Symbols:
                 return found[1] or ONNX
         return None
 
+    def enumerator(self, unit: Unit, enum: str, name: str) -> int | None:
+        """The value of `enum::name`, if it and the members before it are plain: a name, or a name and a number."""
+        pattern = re.compile(rf"\benum\s+(?:class\s+)?{re.escape(enum)}\b[\w\s:]{{0,80}}\{{([^{{}}]*)\}}")
+        for scope in (unit, *unit.includes.values()):
+            if enum in scope.source.text and (found := pattern.search(scope.code)):
+                value = -1
+                for member in found[1].split(","):
+                    if not (plain := re.fullmatch(r"(\w+)(?:\s*=\s*(0|[1-9]\d{0,8}))?", member.strip())):
+                        break
+                    value = int(plain[2]) if plain[2] else value + 1
+                    if plain[1] == name:
+                        return value
+        return None
+
     def find(self, unit: Unit, qualifier: str, name: str) -> Declaration:
         """The definition of `qualifier::name` as `unit` sees it, with the defaults that its prototype gives."""
         if (unit, qualifier, name) not in self._found:

@@ -1,0 +1,70 @@
+"""Records what opgap ships about a release. docs/formats.md has the steps.
+
+Usage: python -m opgap.registry.release SNAPSHOT CHECKOUT FOLDER
+"""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from opgap.registry import runtime_schemas, schemas, snapshot, sources
+from opgap.registry.memory import cpu_memory_like
+from opgap.registry.model import ONNX, CpuMemory, Registration, Registry
+
+_SEEN_ON_DEVICE = {"BitShift", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "LpNormalization"}
+"""CUDA kernels that are newer than the checkout, and that the wheel was seen to run with nothing in CPU memory."""
+
+
+def _with_memory(kernel: Registration, checkout: Registry) -> Registration:
+    if kernel.provider == "cpu":
+        return kernel
+    memory = cpu_memory_like(kernel, checkout.of(kernel.provider, kernel.domain, kernel.op))
+    return replace(kernel, cpu_memory=memory or (CpuMemory() if kernel.op in _SEEN_ON_DEVICE else None))
+
+
+def _wheel_schemas() -> Iterator[dict[str, Any]]:
+    """Those of the importable onnxruntime that the installed onnx lacks or disagrees with."""
+    from onnxruntime.capi import onnxruntime_pybind11_state as state
+
+    def parameters(listed: Any) -> list[object]:
+        return [[one.name, one.typeStr, one.option.name.lower(), one.isHomogeneous] for one in listed]
+
+    for schema in sorted(state.get_all_operator_schema(), key=lambda one: (one.domain, one.name, one.since_version)):
+        domain = schema.domain or ONNX
+        known = {(one.domain, one.version, one.deprecated) for one in schemas.history(domain, schema.name)}
+        if (domain, schema.since_version, schema.deprecated) not in known:
+            yield {
+                "domain": domain,
+                "op": schema.name,
+                "version": schema.since_version,
+                "deprecated": schema.deprecated,
+                "inputs": parameters(schema.inputs),
+                "outputs": parameters(schema.outputs),
+                "types": {one.type_param_str: sorted(one.allowed_type_strs) for one in schema.type_constraints},
+            }
+
+
+def _write(file: Path, document: Mapping[str, Any], key: str) -> None:
+    """One item on each line, so that a change is readable."""
+    items: Sequence[object] = document[key]
+    head = json.dumps({name: value for name, value in document.items() if name != key})[:-1]
+    lines = ",\n".join(json.dumps(item, separators=(",", ":")) for item in items)
+    file.write_bytes(f'{head}, "{key}": [\n{lines}\n]}}\n'.encode())
+
+
+def record(wheel: str, checkout: str, folder: str) -> None:
+    """Write into `folder` the snapshot `wheel` with the memory types of `checkout`, and the runtime's own schemas."""
+    registry = sources.read(wheel)
+    read = sources.read(checkout, [name for name in registry.providers if name != "cpu"])
+    registry = replace(registry, kernels=tuple(_with_memory(kernel, read) for kernel in registry.kernels))
+    _write(Path(folder, "snapshots", f"{registry.source.split()[-1]}.json"), snapshot.document(registry), "kernels")
+    _write(
+        Path(folder, runtime_schemas.FILE), {"source": registry.source, "schemas": list(_wheel_schemas())}, "schemas"
+    )
+
+
+if __name__ == "__main__":
+    record(*sys.argv[1:])
