@@ -1,13 +1,15 @@
 """The CI gate: what is new against a baseline, and whether that fails the run."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from opgap.audit.gaps import Gap, Kind
 from opgap.audit.lint import Finding
+from opgap.audit.models.results import Placement, Prediction
 from opgap.audit.report import audit as audit_report
 from opgap.errors import OpgapError, choose
+from opgap.page import count
 from opgap.stored import parse_document
 from opgap.tree import read_file
 
@@ -57,3 +59,18 @@ def failing_gaps(gaps: Iterable[Gap], conditions: Iterable[str]) -> list[Gap]:
     """The gaps that meet any condition: `any`, a kind, or a priority, which includes those above it."""
     chosen = [choose("--fail-on condition", condition, GAP_CONDITIONS) for condition in conditions]
     return [gap for gap in gaps if any(c in ("any", gap.kind) or (c[0] == "P" and gap.priority <= c) for c in chosen)]
+
+
+def failing_models(models: Iterable[Prediction], conditions: Collection[str]) -> Iterator[str]:
+    """A phrase for each model that meets a condition: `fallback` or `unknown`."""
+    for model in models:
+        nodes = [
+            node
+            for node in model.every_node()
+            if ("fallback" in conditions and node.falls_back)
+            or ("unknown" in conditions and node.placement is Placement.UNKNOWN)
+        ]
+        if "fallback" in conditions and not model.loads:
+            yield f"{model.path}, which will not load"
+        elif nodes:
+            yield f"{count(len(nodes), 'node')} of {model.path}"

@@ -1,12 +1,17 @@
 """An audit of one provider."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from opgap.audit.gaps import Gap, Kind, find_gaps
 from opgap.registry import schemas
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.model import Registry
+
+if TYPE_CHECKING:
+    from opgap.audit.models.files import ModelPath
+    from opgap.audit.models.survey import Ranking
 
 _KIND_ORDER = [Kind.VERSION, Kind.OPERATOR, Kind.TYPE]
 
@@ -21,6 +26,8 @@ class Audit:
     """The domain and name of each operator that was looked at."""
     gaps: tuple[Gap, ...]
     """The most pressing first."""
+    ranking: "Ranking | None" = None
+    """What the gaps do to some models, if any were given."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -32,3 +39,15 @@ def audit(registry: Registry, ceiling: Ceiling, provider: str, against: str, ops
     gaps = [gap for domain, op in operators for gap in find_gaps(registry, ceiling, provider, against, domain, op)]
     gaps.sort(key=lambda gap: (gap.priority, _KIND_ORDER.index(gap.kind), gap.domain, gap.op))
     return Audit(registry, provider, against, ceiling, operators, tuple(gaps))
+
+
+def ranked(found: Audit, models: Sequence["ModelPath"]) -> Audit:
+    """The same gaps, led by those that hurt the most of `models`."""
+    from opgap.audit.models import survey
+    from opgap.audit.models.runtime import Runtime
+
+    ranking = survey.rank(found.gaps, survey.survey(models, Runtime(found.registry, found.provider, found.ceiling)))
+    if len(found.operators) < len(schemas.operators()):
+        others = tuple(pair for pair in ranking.others if (pair[0].domain, pair[0].op) in found.operators)
+        ranking = replace(ranking, others=others)
+    return replace(found, gaps=tuple(sorted(found.gaps, key=lambda gap: ranking.impact(gap).rank)), ranking=ranking)

@@ -8,6 +8,7 @@ defines a macro, and None undefines one.
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,11 +24,18 @@ from opgap.registry.sources import SourceName
 
 # The layers that write, and the kernels, are imported on use: they would add a tenth to the time of an audit.
 if TYPE_CHECKING:
+    import onnx
+
+    from opgap.audit.models.results import PlacedNode
+    from opgap.audit.models.survey import Survey
     from opgap.rewrite.patch import Patch
 
-__all__ = ["OpgapError", "audit", "diff", "explain", "fix", "lint", "register", "registry"]
+__all__ = ["OpgapError", "audit", "diff", "explain", "fix", "lint", "model", "place", "register", "registry"]
 
 _CUPY = "cupy"
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+"""Model files, and folders that hold them."""
 
 
 def registry(source: SourceName = None, *, providers: Sequence[str] = (), flags: Flags | None = None) -> Registry:
@@ -49,20 +57,82 @@ def audit(
     ops: Sequence[str] = (),
     opset: int | str | None = None,
     flags: Flags | None = None,
+    models: Paths = (),
 ) -> run.Audit:
-    """The gaps of `provider`. Its types are compared with those of `against`: a provider, or "onnx" for the schemas."""
+    """The gaps of `provider`. Its types are compared with those of `against`: a provider, or "onnx" for the schemas.
+
+    With `models`, the gaps are ranked by the models that they hurt.
+    """
     provider, against = provider_name(provider), provider_name(against)
     against = SCHEMAS if against == provider else against
     named = [provider, *[against] * (against not in (CPU, SCHEMAS))]
-    try:
-        found = registry(source, providers=[*named, CPU], flags=flags)
-    except MissingProviderError:
-        found = registry(source, providers=named, flags=flags)
+    found = _with_cpu(source, named, flags)
+    if CPU not in found.providers:
         note = (
             "The source has no cpu provider, so what happens to a node, and which types only the CPU has, is unknown."
         )
         found = replace(found, notes=(*found.notes, note))
-    return run.audit(found, ceiling.choose(found.opsets, opset), provider, against, ops)
+    result = run.audit(found, ceiling.choose(found.opsets, opset), provider, against, ops)
+    return run.ranked(result, paths) if (paths := _listed(models)) else result
+
+
+def _with_cpu(source: SourceName, providers: Sequence[str], flags: Flags | None) -> Registry:
+    """These providers, and the CPU's if the source has it."""
+    try:
+        return registry(source, providers=[*providers, CPU], flags=flags)
+    except MissingProviderError:
+        return registry(source, providers=providers, flags=flags)
+
+
+def _listed(paths: Paths) -> Sequence[str | os.PathLike[str]]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def model(
+    models: Paths,
+    source: SourceName = None,
+    *,
+    provider: str = "cuda",
+    opset: int | str | None = None,
+    verify: bool = False,
+    flags: Flags | None = None,
+) -> "Survey":
+    """Where each node of `models` runs before graph optimization, why, and what would bring it to the GPU.
+
+    A file that cannot be read is listed in `unreadable`, and is an error only if no other can be. `verify` also loads
+    each model in a real session, which needs onnxruntime-gpu and a GPU.
+    """
+    from opgap.audit.models import survey
+    from opgap.audit.models import verify as verifying
+    from opgap.audit.models.runtime import Runtime
+
+    provider = provider_name(provider)
+    if verify and provider != "cuda":
+        raise OpgapError(f"only cuda's placement can be verified, not {provider}'s")
+    found = _with_cpu(source, [provider], flags)
+    runtime = Runtime(found, provider, ceiling.choose(found.opsets, opset))
+    return survey.survey(_listed(models), runtime, partial(verifying.verify, _observe) if verify else None)
+
+
+def _observe(data: bytes) -> Sequence[tuple[str, str, str, str]] | str:
+    """A model that does not load is an answer; a runtime or a GPU that is missing is not."""
+    from opgap.conformance.placement import observe
+    from opgap.kernels import UnavailableError
+
+    try:
+        return observe(data)
+    except UnavailableError as error:
+        raise OpgapError(f"cannot verify without onnxruntime-gpu and a GPU: {error}") from error
+    except OpgapError as error:
+        return str(error)
+
+
+def place(proto: "onnx.ModelProto", found: Registry, *, provider: str = "cuda") -> tuple["PlacedNode", ...]:
+    """The nodes that `model` would give for a model in memory. `found` is a result of `registry`."""
+    from opgap.audit.models import predict
+
+    (provider,) = select_providers(found.providers, [provider_name(provider)], found.source)
+    return predict.place(proto, found, provider)
 
 
 def explain(
@@ -135,12 +205,16 @@ def register(
     tests: bool = True,
     templates: str | os.PathLike[str] | None = None,
     flags: Flags | None = None,
+    for_models: Paths = (),
 ) -> "Patch":
-    """The change that closes the version gaps of `ops`, or of every operator. `Patch.write` puts it on disk."""
+    """The change that closes the version gaps of `ops`, or those that `for_models` fall into, or else every one.
+
+    `Patch.write` puts it on disk.
+    """
     from opgap.rewrite import register as registering
     from opgap.templates import Templates
 
     request = registering.Request(
-        provider_name(provider), ops, opset, accept_review, tests, Templates(templates), flags
+        provider_name(provider), ops, opset, accept_review, tests, Templates(templates), flags, _listed(for_models)
     )
     return registering.register(Path(checkout), request)

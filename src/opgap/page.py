@@ -45,6 +45,11 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def code(name: str) -> str:
+    """A name from outside as a code span, in which Markdown finds no markup and no link."""
+    return f"`{name.replace('`', chr(39))}`" if name else ""
+
+
 def printable(text: str) -> str:
     """`text` on one line, without the control characters that a terminal would obey or cannot encode."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]", " ", text)

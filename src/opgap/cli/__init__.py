@@ -11,6 +11,7 @@ from opgap.cli.audit import audit, explain
 from opgap.cli.bench import bench
 from opgap.cli.conform import conform
 from opgap.cli.lint import lint
+from opgap.cli.model import model
 from opgap.cli.output import say
 from opgap.cli.register import register
 from opgap.cli.sources import diff, registry
@@ -34,7 +35,7 @@ def _root(
     """Find and close the kernel registration gaps of ONNX Runtime's execution providers."""
 
 
-for _command in (audit, explain, lint, registry, diff, register, conform, bench):
+for _command in (audit, explain, lint, registry, diff, model, register, conform, bench):
     app.command()(_command)
 
 

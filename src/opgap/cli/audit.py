@@ -7,6 +7,7 @@ import typer
 
 from opgap.cli import options
 from opgap.cli.output import Format, FormatOption, OutputOption, say, show, write
+from opgap.errors import OpgapError
 from opgap.page import count
 
 
@@ -23,6 +24,10 @@ def audit(
     against: options.Against = "cpu",
     op: Annotated[list[str] | None, typer.Option(help="Only this operator. May be repeated.")] = None,
     opset: options.Opset = None,
+    models: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Rank the gaps by this model, or folder of models. May be repeated."),
+    ] = None,
     full: Annotated[bool, typer.Option("--full", help="Show every gap with its types and reasons.")] = False,
     form: Annotated[
         AuditFormat, typer.Option("--format", case_sensitive=False, help="The form of the report.")
@@ -44,11 +49,22 @@ def audit(
     from opgap.audit.report.common import links_for
 
     flags = options.build_flags(define, undefine)
-    result = api.audit(source, provider=provider, against=against, ops=op or (), opset=opset, flags=flags)
+    if models and form is AuditFormat.HTML:
+        raise OpgapError("the HTML report is not ranked by models; use another format with --models")
+    result = api.audit(
+        source, provider=provider, against=against, ops=op or (), opset=opset, flags=flags, models=models or ()
+    )
     new = gate.new_gaps(result.gaps, baseline) if baseline else None
-    failing = gate.failing_gaps(result.gaps if new is None else new, fail_on or ())
+    ranking = result.ranking
+    counted = [gap for gap in (result.gaps if new is None else new) if not ranking or ranking.impact(gap).models]
+    failing = gate.failing_gaps(counted, fail_on or ())
     links = links_for(result.registry.tree, link_base)
-    if form is AuditFormat.HTML:
+    if ranking:
+        from opgap.audit.report.models import ranked_document, ranked_page
+
+        show(form, output, ranked_document(result, ranking, new), ranked_page(result, ranking, links, new, full))
+        ranking.survey.require_all()
+    elif form is AuditFormat.HTML:
         from opgap.audit.report import html
 
         write(html.render(result, links), output)

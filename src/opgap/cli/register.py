@@ -19,6 +19,10 @@ def register(
     provider: options.Provider = "cuda",
     opset: options.Opset = None,
     every: Annotated[bool, typer.Option("--all", help="Take every safe version gap.")] = False,
+    for_model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Take the version gaps of this model, or folder of models. May be repeated."),
+    ] = None,
     accept_review: Annotated[bool, typer.Option("--accept-review", help="Take gaps that need review too.")] = False,
     write: Annotated[bool, typer.Option("--write", help="Change the files.")] = False,
     commit: Annotated[bool, typer.Option("--commit", help="Make a branch with one commit.")] = False,
@@ -46,8 +50,8 @@ def register(
     from opgap import api
     from opgap.rewrite.handover import Action, CompileError, hand_over
 
-    if every == bool(ops):
-        raise OpgapError("name the operators to register, or give --all, but not both")
+    if every == bool(ops or for_model):
+        raise OpgapError("name the operators to register, or give --all, but not both; --for-model names a model's")
     if write + commit + pr > 1:
         raise OpgapError("--write, --commit and --pr exclude each other")
     action: Action = "write" if write else "commit" if commit else "pr" if pr else "preview"
@@ -61,6 +65,7 @@ def register(
         tests=not no_tests,
         templates=templates,
         flags=flags,
+        for_models=for_model or (),
     )
     try:
         proposals = hand_over(

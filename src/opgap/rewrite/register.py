@@ -1,5 +1,6 @@
 """`opgap register`: from the names of operators to a verified patch."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,6 +28,8 @@ class Request:
     tests: bool
     templates: Templates
     flags: Flags | None
+    models: Sequence[str | os.PathLike[str]] = ()
+    """With some, the version gaps that they fall into, as well as those of `ops`."""
 
 
 def register(root: Path, request: Request) -> Patch:
@@ -46,8 +49,31 @@ def register(root: Path, request: Request) -> Patch:
         limit = ceiling.choose(registry.opsets, request.opset)
         make = partial(make_patch, checkout, provider, ceiling=limit, templates=templates, tests=request.tests)
     audit = run.audit(registry, limit, provider, SCHEMAS, request.ops)
-    plans, declined, remarks = select(audit, bool(request.ops), request.accept_review)
+    left: list[str] = []
+    if request.models:
+        audit, left = _for_models(audit, request)
+    plans, declined, remarks = select(audit, bool(request.ops or request.models), request.accept_review)
     patch = make(plans)
     return replace(
-        patch, declined=(*declined, *patch.declined), notes=(*audit.notes, *remarks, *patch.notes), _make=make
+        patch, declined=(*declined, *patch.declined), notes=(*audit.notes, *remarks, *left, *patch.notes), _make=make
     )
+
+
+def _for_models(audit: run.Audit, request: Request) -> tuple[run.Audit, list[str]]:
+    """The audit of the operators to register, and a remark on each cause that no registration removes."""
+    from opgap.audit.models import survey
+    from opgap.audit.models.remedies import version_gap
+    from opgap.audit.models.runtime import Runtime
+
+    found = survey.survey(request.models, Runtime(audit.registry, audit.provider, audit.ceiling))
+    found.require_all()
+    ops, remarks = list(request.ops), []
+    for model in found.models:
+        for group in model.causes:
+            if gap := version_gap(group.cause, found.runtime):
+                ops.append(gap.op)
+            elif any(node.falls_back or node.placement == "unknown" for node in group.nodes):
+                remarks.append(f"No registration helps {model.path} here: {group.cause.text}.")
+    if not ops:
+        return replace(audit, operators=(), gaps=()), remarks
+    return run.audit(audit.registry, audit.ceiling, audit.provider, SCHEMAS, ops), remarks

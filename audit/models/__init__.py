@@ -1,0 +1,1 @@
+"""Predicts where ONNX Runtime puts each node of a model, with no runtime and no GPU."""

@@ -1,0 +1,120 @@
+"""A model as the runtime holds it: values linked to their nodes. Partitioning changes it in place."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import onnx
+
+from opgap.audit.models.results import Cause, Placement
+from opgap.registry.model import ONNX, CpuMemory
+from opgap.registry.schemas import Schema
+
+Attributes = Mapping[str, onnx.AttributeProto]
+Types = tuple[str | None, ...]
+"""The type of each argument: None for an omitted one, and UNTYPED where it could not be inferred."""
+UNTYPED = "?"
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    type: str = UNTYPED
+    producer: "Op | None" = None
+    input_of: "Graph | None" = None
+    """The graph that is fed this value."""
+    size: int | None = None
+    """The number of elements, for an initializer or a constant."""
+
+
+@dataclass(eq=False, slots=True)
+class Op:
+    """A node."""
+
+    name: str
+    domain: str
+    op: str
+    attributes: Attributes
+    inputs: Sequence[Value | None]
+    outputs: Sequence[Value | None]
+    output_name: str
+    scope: tuple[str, ...]
+    """The subgraphs and function calls that it is in, outermost first."""
+    written: bool
+    """Whether the model's file has it, and not an operator's function body."""
+    schema: Schema | None = None
+    subgraphs: Sequence["Graph"] = ()
+    captured: Sequence[Value] = ()
+    """The values of outer graphs that its subgraphs read."""
+    body: Sequence["Op"] = ()
+    placement: Placement | None = None
+    reason: str = ""
+    cause: Cause | None = None
+    after: Cause | None = None
+    """The gap that drew a node to the CPU although it has a kernel."""
+    memory: CpuMemory | None = None
+
+    @property
+    def types(self) -> tuple[Types, Types]:
+        return types_of(self.inputs), types_of(self.outputs)
+
+    @property
+    def version(self) -> int | None:
+        return self.schema.version if self.schema else None
+
+    @property
+    def label(self) -> str:
+        return self.name or f"{self.op} of {self.output_name}"
+
+    def place(self, placement: Placement, reason: str, cause: Cause | None = None) -> None:
+        self.placement, self.reason, self.cause = placement, reason, cause
+
+
+@dataclass(eq=False, slots=True)
+class Graph:
+    listed: list[Op] = field(default_factory=list)
+    """The nodes in the order of the file."""
+    ops: list[Op] = field(default_factory=list)
+    """The nodes that run, each after its producers. An expanded one has given way to its body."""
+    outputs: list[Value | None] = field(default_factory=list)
+
+    def graphs(self) -> Iterator["Graph"]:
+        yield self
+        for op in self.ops:
+            for subgraph in op.subgraphs:
+                yield from subgraph.graphs()
+
+
+def types_of(values: Iterable[Value | None]) -> Types:
+    return tuple([value.type if value else None for value in values])
+
+
+def descend(ops: Iterable[Op]) -> list[Op]:
+    """Each node, followed by what is inside it."""
+    found = []
+    stack = list(ops)[::-1]
+    while stack:
+        found.append(op := stack.pop())
+        if op.body or op.subgraphs:
+            stack += reversed(op.body or [inner for graph in op.subgraphs for inner in graph.listed])
+    return found
+
+
+def text(name: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    return name if isinstance(name, str) else name.decode(errors="replace")
+
+
+def domain_name(domain: str | bytes) -> str:
+    return text(domain) or ONNX
+
+
+def subgraphs_of(attributes: Iterable[onnx.AttributeProto]) -> list[onnx.GraphProto]:
+    return [graph for one in attributes for graph in ([one.g] if one.HasField("g") else one.graphs)]
+
+
+def nodes_in(nodes: Iterable[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    """These nodes, and those of their subgraphs."""
+    found = list(nodes)
+    for node in found:
+        if node.attribute:
+            found += [inner for graph in subgraphs_of(node.attribute) for inner in graph.node]
+    return found

@@ -1,0 +1,352 @@
+"""Builds the graph that the runtime would: names resolved, types inferred, and the model's functions inlined."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+
+import onnx
+
+from opgap.audit.models import functions, inference
+from opgap.audit.models.graph import (
+    UNTYPED,
+    Attributes,
+    Graph,
+    Op,
+    Types,
+    Value,
+    domain_name,
+    subgraphs_of,
+    text,
+    types_of,
+)
+from opgap.audit.models.results import Cause, Placement, Why
+from opgap.audit.models.runtime import Runtime
+from opgap.audit.report.common import operator_name
+from opgap.page import code
+from opgap.registry import runtime_schemas
+from opgap.registry.matching import bind, serves
+from opgap.registry.model import NHWC, ONNX
+from opgap.registry.schemas import Schema
+
+_FREE_ARGUMENTS = 8
+"""A call of a function with no more than these costs nothing beyond its nodes."""
+_LITERALS = {"float": "tensor(float)", "int": "tensor(int64)", "string": "tensor(string)"}
+"""The types of Constant's attributes `value_float`, `value_floats` and their kin."""
+
+
+@dataclass
+class _Frame:
+    """The names of one graph or function body."""
+
+    graph: Graph
+    scope: tuple[str, ...] = ()
+    written: bool = True
+    outer: "_Frame | None" = None
+    given: Attributes | None = None
+    """In a function, the attributes of the call."""
+    values: dict[str, Value | None] = field(default_factory=dict)
+    """None is a function's omitted input."""
+    declared: Mapping[str, str] = field(default_factory=dict)
+    results: Mapping[str, Value] = field(default_factory=dict)
+    """In a function, the values that the call's consumers already hold."""
+    captured: dict[Value, None] = field(default_factory=dict)
+
+    def find(self, name: str) -> Value | None:
+        """Raises KeyError for a name that is not defined."""
+        if name in self.values or self.outer is None:
+            return self.values[name]
+        if value := self.outer.find(name):
+            self.captured[value] = None
+        return value
+
+
+class Loader:
+    def __init__(self, model: onnx.ModelProto, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.imports = {domain_name(one.domain): one.version for one in model.opset_import}
+        self.opsets = {**runtime.opsets, NHWC: self.imports.get(ONNX, runtime.opsets[NHWC]), **self.imports}
+        self._model = model
+        self._functions = functions.local_functions(model)
+        self._allowance = functions.allowance(model)
+        self._schemas: dict[tuple[str, str], Schema | None] = {}
+        self._signatures: dict[object, tuple[Types, Types, str | None]] = {}
+        self._inferred: dict[object, Types] = {}
+        self._bodies: dict[object, onnx.FunctionProto | None] = {}
+        self._frames: dict[Op, _Frame] = {}
+
+    def load(self) -> Graph:
+        return self._graph(self._model.graph, _Frame(Graph()), ())
+
+    def body(self, op: Op) -> onnx.FunctionProto | None:
+        """ONNX's function body for a node whose schema the installed onnx defines."""
+        assert op.schema
+        if (key := (op.schema, op.types, _fingerprint(op.attributes))) not in self._bodies:
+            self._bodies[key] = functions.operator_body(op.schema, op.attributes, *op.types, self.opsets)
+        return self._bodies[key]
+
+    def expand(self, op: Op, body: onnx.FunctionProto, graph: Graph) -> list[Op]:
+        """Put ONNX's `body` in place of a node, and give the nodes that now run."""
+        assert op.schema
+        given = {**functions.defaults(op.schema), **op.attributes}
+        return self._inline(op, body, given, self._frames.get(op) or _Frame(graph), written=False)
+
+    def _graph(self, proto: onnx.GraphProto, frame: _Frame, fed: Sequence[str | None]) -> Graph:
+        graph = frame.graph
+        frame.declared = {one.name: inference.spelled(one.type) for one in (*proto.value_info, *proto.output)}
+        self._spend(frame, len(proto.input) + len(proto.initializer) + len(frame.declared), frame.declared)
+        for index, one in enumerate(proto.input):
+            passed = fed[index] if index < len(fed) else None
+            declared = inference.spelled(one.type)
+            frame.values[one.name] = Value(passed or UNTYPED if declared == UNTYPED else declared, input_of=graph)
+        stored = [(one, one.dims) for one in proto.initializer]
+        for tensor, dims in (*stored, *((one.values, one.dims) for one in proto.sparse_initializer)):
+            # Since IR version 4, an initializer that is also an input is a default that the caller may replace.
+            replaceable = tensor.name in frame.values and self._model.ir_version >= 4
+            frame.values[tensor.name] = Value(
+                inference.tensor_type(tensor.data_type), input_of=graph if replaceable else None, size=_size(dims)
+            )
+        graph.listed = self._nodes(proto.node, frame, graph.ops)
+        for one in proto.output:
+            try:
+                graph.outputs.append(frame.find(one.name))
+            except KeyError:
+                graph.outputs.append(None)
+        return graph
+
+    def _nodes(self, protos: Sequence[onnx.NodeProto], frame: _Frame, running: list[Op]) -> list[Op]:
+        """The nodes in the order given. Those that run are added to `running`, each after its producers."""
+        if len(frame.scope) > functions.MAX_DEPTH:
+            raise functions.too_deep()
+        nodes = [(proto, proto.input[:], proto.output[:]) for proto in protos]
+        built = {index: self._node(*nodes[index], frame, running) for index in _order(nodes)}
+        return [built[index] for index in range(len(nodes))]
+
+    def _node(self, proto: onnx.NodeProto, reads: list[str], writes: list[str], frame: _Frame, running: list[Op]) -> Op:
+        inputs, undefined = [], None
+        for name in reads:
+            try:
+                inputs.append(frame.find(name) if name else None)
+            except KeyError:
+                inputs.append(Value(frame.declared.get(name, UNTYPED)))
+                undefined = name
+        outputs = [frame.results.get(name) or Value() if name else None for name in writes]
+        domain, kind = domain_name(proto.domain), text(proto.op_type)
+        attributes = _attributes(proto.attribute, frame.given)
+        first = text(next(filter(None, writes), ""))
+        op = Op(text(proto.name), domain, kind, attributes, inputs, outputs, first, frame.scope, frame.written)
+        if frame.given is not None:
+            names = op.name, domain, kind, *reads, *writes, *attributes, *frame.scope
+            self._spend(frame, len(reads) + len(writes) + len(proto.attribute) + len(frame.scope) // 2, names)
+        if (domain, kind) not in self._schemas:
+            self._schemas[domain, kind] = self.runtime.schema(domain, kind, self.opsets.get(domain, 0))
+        op.schema = self._schemas[domain, kind]
+        if (domain, kind) == (ONNX, "Constant"):
+            _constant(op)
+        elif op.schema is None and (function := self._functions.get(functions.call_key(proto))):
+            op.place(Placement.EXPANDED, "a call of the model's own function")
+            given = {**{text(one.name): one for one in function.attribute_proto}, **attributes}
+            running += self._inline(op, function, given, frame, frame.written)
+        else:
+            self._resolve(op, frame, [frame.declared.get(name, UNTYPED) for name in writes])
+            # In a model with functions, the runtime expands what no provider has before it places anything.
+            body = self._early_body(op) if self._functions and op.placement is None else None
+            running += self._expand_early(op, body, frame) if body else [op]
+        if undefined is not None:
+            _invalid(op, f"its input {code(text(undefined))} is never defined, or depends on its output")
+        for name, value in zip(writes, outputs, strict=True):
+            if value:
+                if name in frame.values:
+                    _invalid(op, f"its output {code(text(name))} is defined twice")
+                if value.type == UNTYPED:
+                    value.type = frame.declared.get(name, UNTYPED)
+                frame.values[name] = value
+        return op
+
+    def _spend(self, frame: _Frame, arguments: int, names: Iterable[str]) -> None:
+        if frame.given is not None:
+            self._allowance -= functions.weight(arguments, names)
+            if self._allowance < 0:
+                raise functions.too_many(self._model)
+
+    def _inline(
+        self, op: Op, function: onnx.FunctionProto, given: Attributes, caller: _Frame, written: bool
+    ) -> list[Op]:
+        formal = function.input[:]
+        frame = _Frame(caller.graph, (*op.scope, op.label), written, caller, given)
+        frame.values = dict.fromkeys(formal) | dict(zip(formal, op.inputs, strict=False))
+        frame.results = {name: one for name, one in zip(function.output, op.outputs, strict=False) if one}
+        frame.declared = {one.name: inference.spelled(one.type) for one in function.value_info}
+        if (size := len(formal) + len(function.output) + len(frame.declared) + len(given)) > _FREE_ARGUMENTS:
+            self._spend(frame, size, formal)
+        running: list[Op] = []
+        op.body = self._nodes(function.node, frame, running)
+        if len(op.inputs) > len(formal) or len(op.outputs) > len(function.output):
+            _invalid(op, "it has more arguments than its function")
+        return running
+
+    def _early_body(self, op: Op) -> onnx.FunctionProto | None:
+        assert op.schema
+        offer = self.runtime.offer(op.schema, *op.types)
+        if offer.gpu is False and offer.cpu is False and op.schema.has_function and functions.is_defined(op.schema):
+            op.cause = offer.cause
+            return self.body(op)
+        return None
+
+    def _expand_early(self, op: Op, body: onnx.FunctionProto, frame: _Frame) -> list[Op]:
+        assert op.cause
+        op.place(Placement.EXPANDED, op.cause.text, op.cause)
+        return self.expand(op, body, frame.graph)
+
+    def _resolve(self, op: Op, frame: _Frame, declared: Sequence[str]) -> None:
+        """Give the node's outputs their types, and place it at once if it is invalid or not understood."""
+        inputs = types_of(op.inputs)
+        outputs: Types = tuple([UNTYPED if one else None for one in op.outputs])
+        if op.attributes and subgraphs_of(op.attributes.values()):
+            outputs = self._subgraphs(op, frame, inputs, outputs)
+        schema, problem = op.schema, None
+        if schema:
+            inputs, outputs, problem = self._signature(schema, inputs, outputs)
+            if UNTYPED in outputs and not problem:
+                outputs = self._infer(op, schema, inputs, outputs, declared)
+                inputs, outputs, problem = self._signature(schema, inputs, outputs)
+        for value, name in zip(op.inputs, inputs, strict=True):
+            if value and name and value.type == UNTYPED:
+                value.type = name
+        for value, name, stated in zip(op.outputs, outputs, declared, strict=True):
+            if value and name:
+                value.type, value.producer = name if name != UNTYPED else value.type, op
+                if stated not in (name, UNTYPED) and name != UNTYPED and frame.given is None:
+                    problem = problem or f"its output is {name}, and the model declares {stated}"
+        if schema is None:
+            self._without_schema(op)
+        elif self.opsets[op.domain] > runtime_schemas.newest_opsets()[op.domain]:
+            _unknown(op, f"the installed onnx does not know opset {self.opsets[op.domain]} of {op.domain}")
+        elif schema.deprecated:
+            _invalid(op, f"opset {schema.version} removed the operator")
+        elif problem:
+            _invalid(op, problem)
+        elif UNTYPED in inputs:
+            _unknown(op, "the type of an input could not be inferred")
+
+    def _signature(self, schema: Schema, inputs: Types, outputs: Types) -> tuple[Types, Types, str | None]:
+        if (key := (schema, inputs, outputs)) not in self._signatures:
+            unified = inference.unify(schema, inputs, outputs)
+            self._signatures[key] = *unified, inference.violation(schema, *unified)
+        return self._signatures[key]
+
+    def _infer(self, op: Op, schema: Schema, inputs: Types, outputs: Types, declared: Sequence[str]) -> Types:
+        """The output types that the inputs' do not settle: by onnx, by declaration, or as all kernels agree."""
+        if not op.subgraphs:
+            if (key := (schema, inputs, outputs, _fingerprint(op.attributes))) not in self._inferred:
+                self._inferred[key] = inference.ask_onnx(schema, op.attributes, inputs, outputs)
+            outputs = self._inferred[key]
+        outputs = tuple(stated if name == UNTYPED else name for name, stated in zip(outputs, declared, strict=True))
+        if UNTYPED not in outputs or UNTYPED in inputs or schema.has_function:
+            return outputs
+        # With any type but the one that its kernels agree on, the model would not load.
+        node = bind(schema, inputs, [None if name == UNTYPED else name for name in outputs])
+        kernels = [one for one in self.runtime.kernels(op.domain, op.op) if serves(one, node) is not False]
+        agreed = []
+        for parameter, name in zip(inference.parameters(schema.outputs, len(outputs)), outputs, strict=True):
+            types = {one for kernel in kernels for one in kernel.types.get(parameter.type) or [UNTYPED]}
+            agreed.append(types.pop() if name == UNTYPED and len(types) == 1 else name)
+        return tuple(agreed)
+
+    def _subgraphs(self, op: Op, frame: _Frame, inputs: Types, outputs: Types) -> Types:
+        flow = inference.flow(op.schema)
+        graphs = []
+        captured: dict[Value, None] = {}
+        for name, attribute in op.attributes.items():
+            for proto in subgraphs_of([attribute]):
+                inner = _Frame(Graph(), (*op.scope, f"{op.label}.{name}"), frame.written, frame, frame.given)
+                graphs.append(graph := self._graph(proto, inner, flow.into(inputs)))
+                captured |= inner.captured
+                found = [*flow.out_of(types_of(graph.outputs)), *[None] * len(outputs)]
+                outputs = tuple(new or old if old == UNTYPED else old for old, new in zip(outputs, found, strict=False))
+        op.subgraphs, op.captured = graphs, list(captured)
+        self._frames[op] = frame
+        return outputs
+
+    def _without_schema(self, op: Op) -> None:
+        name, opset = operator_name(op.domain, op.op), self.opsets.get(op.domain, 0)
+        history = runtime_schemas.history(op.domain, op.op)
+        if op.domain in runtime_schemas.newest_opsets() and opset > runtime_schemas.newest_opsets()[op.domain]:
+            _unknown(op, f"the installed onnx does not know opset {opset} of {op.domain}")
+        elif history:
+            _invalid(op, f"opset {opset} does not have the operator")
+        elif self.runtime.kernels(op.domain, op.op):
+            _unknown(op, f"the source has kernels for {name}, and opgap has no schema to match them by")
+        else:
+            reason = f"the source has no operator {code(name)}; the model loads only with a custom library that adds it"
+            op.place(Placement.NONE, reason, Cause(Why.OPERATOR, reason, op.domain, op.op))
+
+
+def _invalid(op: Op, problem: str) -> None:
+    reason = f"{code(operator_name(op.domain, op.op))} is invalid: {problem}"
+    op.place(Placement.NONE, reason, Cause(Why.INVALID, reason, op.domain, op.op, op.version))
+
+
+def _unknown(op: Op, reason: str) -> None:
+    op.place(Placement.UNKNOWN, reason, Cause(Why.UNKNOWN, reason))
+
+
+def _constant(op: Op) -> None:
+    op.place(Placement.EXPANDED, "a constant, which the runtime turns into an initializer")
+    for name, attribute in op.attributes.items():
+        if name == "value":
+            kind, size = inference.tensor_type(attribute.t.data_type), _size(attribute.t.dims)
+        elif name == "sparse_value":
+            sparse = attribute.sparse_tensor
+            kind, size = inference.tensor_type(sparse.values.data_type), _size(sparse.dims)
+        else:
+            kind = _LITERALS.get(name.removeprefix("value_").removesuffix("s"), UNTYPED)
+            size = len(attribute.floats) + len(attribute.ints) + len(attribute.strings) or 1
+        for value in filter(None, op.outputs):
+            value.type, value.size, value.producer = kind, size, None
+
+
+def _size(dims: Sequence[int]) -> int:
+    return math.prod(dims[:64])  # No tensor has more dimensions, and the product of millions would take hours.
+
+
+def _attributes(protos: Iterable[onnx.AttributeProto], given: Attributes | None) -> Attributes:
+    """With each reference replaced by the call's attribute, or dropped if the call has none."""
+    found = {}
+    for proto in protos:
+        if not proto.ref_attr_name:
+            found[text(proto.name)] = proto
+        elif given and text(proto.ref_attr_name) in given:
+            found[text(proto.name)] = given[text(proto.ref_attr_name)]
+    return found
+
+
+def _fingerprint(attributes: Attributes) -> tuple[object, ...]:
+    return tuple([(name, one.SerializeToString()) for name, one in attributes.items()])
+
+
+def _order(nodes: Sequence[tuple[onnx.NodeProto, list[str], list[str]]]) -> Iterable[int]:
+    """An order in which each node follows its producers. The runtime takes a graph that is not sorted."""
+    producers = {name: index for index, (_, _, writes) in enumerate(nodes) for name in writes if name}
+    needs = {}
+    for index, (proto, reads, _) in enumerate(nodes):
+        needs[index] = [producers[name] for name in (*reads, *_free_names(proto)) if name in producers]
+    if all(earlier < index for index, listed in needs.items() for earlier in listed):
+        return range(len(nodes))
+    try:
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError:
+        return range(len(nodes))
+
+
+def _free_names(node: onnx.NodeProto) -> Iterable[str]:
+    """The names that a node's subgraphs read and do not define."""
+    if not node.attribute or not (graphs := subgraphs_of(node.attribute)):
+        return ()
+    free = set()
+    for graph in graphs:
+        read = {name for inner in graph.node for name in (*inner.input, *_free_names(inner))}
+        defined = {name for inner in graph.node for name in inner.output}
+        defined |= {one.name for one in graph.input} | {one.name for one in graph.initializer}
+        free |= (read | {one.name for one in graph.output}) - defined
+    return free

@@ -1,0 +1,105 @@
+"""What would bring a cause's nodes back to the GPU."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from opgap.audit.gaps import SCHEMAS, Gap, Kind, find_gaps, kernels_before
+from opgap.audit.models.graph import Op, Types
+from opgap.audit.models.inference import parameters, violation
+from opgap.audit.models.reexport import arguments_at
+from opgap.audit.models.results import Cause, Remedy, Why
+from opgap.audit.models.runtime import Runtime
+from opgap.audit.report.common import short_types
+from opgap.registry.matching import bind, serves
+from opgap.registry.schemas import Schema
+
+_WIDER = {
+    "bool": "uint8 int8 int32 int64 float16 float",
+    "int8": "int16 int32 int64 float16 float",
+    "uint8": "int16 uint16 int32 int64 float16 float",
+    "int16": "int32 int64 float double",
+    "uint16": "int32 uint32 int64 float double",
+    "int32": "int64 double",
+    "uint32": "int64 uint64 double",
+    "float16": "float double",
+    "bfloat16": "float double",
+    "float": "double",
+    **dict.fromkeys(("int2", "uint2", "int4", "uint4"), "int8 uint8 int32 float"),
+}
+"""The types that hold every value of a type, the cheapest first."""
+_NARROWER = {
+    "int32": "float",
+    "int64": "int32 double float",
+    "uint32": "int32",
+    "uint64": "int64 double",
+    "double": "float",
+}
+
+
+def for_cause(cause: Cause, ops: Sequence[Op], runtime: Runtime) -> Iterator[Remedy]:
+    """All but the model's opset, which does not belong to one cause."""
+    forms = list({op.types: op for op in ops if op.schema}.values())
+    if cause.kind is Why.VERSION and (gap := version_gap(cause, runtime)):
+        yield _register(gap, forms, runtime)
+    elif cause.kind is Why.TYPE and (cast := _cast(cause, forms, runtime)):
+        yield cast
+    elif cause.kind is Why.ATTRIBUTE:
+        yield Remedy("attribute", "Export the node without that setting, if the model allows it.")
+    elif cause.kind in (Why.VERSION, Why.TYPE, Why.OPERATOR) and forms:
+        yield Remedy("kernel", f"It takes a new {runtime.provider} kernel, or a model that avoids such nodes.")
+
+
+def version_gap(cause: Cause, runtime: Runtime) -> Gap | None:
+    """The gap that `opgap register` would close."""
+    if cause.kind is not Why.VERSION or not cause.domain or not cause.op or cause.domain not in runtime.ceiling.opsets:
+        return None
+    gaps = find_gaps(runtime.registry, runtime.ceiling, runtime.provider, SCHEMAS, cause.domain, cause.op)
+    return next((g for g in gaps if g.kind is Kind.VERSION and cause.version in g.versions and not g.deprecated), None)
+
+
+def _register(gap: Gap, forms: Sequence[Op], runtime: Runtime) -> Remedy:
+    registry = runtime.registry
+    words = ["opgap", "register", registry.source if registry.tree else "CHECKOUT", gap.op]
+    words[2] = f"./{words[2]}" if words[2].startswith("-") else words[2]
+    words += ["--provider", gap.provider] * (gap.provider != "cuda")
+    words += ["--opset", str(runtime.ceiling.opsets[gap.domain])] * (runtime.ceiling.wanted != registry.opsets)
+    words += ["--accept-review"] * gap.needs_review
+    command = shlex.join(words)
+    text = f"Close the gap with `{command}`"
+    text += f", after the review that `opgap explain {gap.op}` describes." if gap.needs_review else "."
+    if not all(_older_kernel_takes(op, runtime) for op in forms):
+        text += " That is not enough here, as the kernel also lacks the node's types."
+    return Remedy("register", text, command)
+
+
+def _older_kernel_takes(op: Op, runtime: Runtime) -> bool:
+    assert op.schema
+    history = runtime.ceiling.history(op.domain, op.op)
+    for kernel in kernels_before(runtime.registry.of(runtime.provider, op.domain, op.op), history, op.schema):
+        schema = runtime.schema(op.domain, op.op, kernel.until or kernel.since)
+        if schema and (types := arguments_at(op, schema) or op.types) and serves(kernel, bind(schema, *types)):
+            return True
+    return False
+
+
+def _cast(cause: Cause, forms: Sequence[Op], runtime: Runtime) -> Remedy | None:
+    for table, proviso in ((_WIDER, ""), (_NARROWER, ", if its values fit")):
+        for old in dict.fromkeys(name for _, name in cause.types):
+            for new in table.get(short_types([old]), "").split():
+                if new.startswith("u") and short_types([old]).startswith("i"):
+                    continue
+                if all(op.schema and _served_as(op, op.schema, old, f"tensor({new})", runtime) for op in forms):
+                    return Remedy("cast", f"Cast {short_types([old])} to {new}{proviso}.", f"tensor({new})")
+    return None
+
+
+def _served_as(op: Op, schema: Schema, old: str, new: str, runtime: Runtime) -> bool:
+    """Whether there is a kernel once `new` replaces `old` wherever the schema allows it."""
+
+    def changed(side: str, types: Types) -> Types:
+        formal = parameters(getattr(schema, side), len(types))
+        allowed = [new in (schema.allowed(one.type) or ()) for one in formal]
+        return tuple(new if one == old and fits else one for one, fits in zip(types, allowed, strict=True))
+
+    types = changed("inputs", op.types[0]), changed("outputs", op.types[1])
+    return not violation(schema, *types) and bool(runtime.offer(schema, *types).gpu)

@@ -1,0 +1,136 @@
+"""What a prediction says."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Placement(StrEnum):
+    GPU = "gpu"
+    CPU = "cpu"
+    CPU_PREFERRED = "cpu-preferred"
+    EXPANDED = "expanded"
+    NONE = "none"
+    UNKNOWN = "unknown"
+
+
+class Why(StrEnum):
+    VERSION = "version"
+    TYPE = "type"
+    OPERATOR = "operator"
+    ATTRIBUTE = "attribute"
+    SHAPE = "shape"
+    """The runtime's choice to keep shape arithmetic on the CPU."""
+    CEILING = "ceiling"
+    INVALID = "invalid"
+    UNKNOWN = "unknown"
+
+
+GAPS = (Why.VERSION, Why.TYPE, Why.OPERATOR, Why.ATTRIBUTE)
+"""The causes that are the provider's doing."""
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why some nodes do not run on the GPU."""
+
+    kind: Why
+    text: str
+    domain: str | None = None
+    op: str | None = None
+    version: int | None = None
+    types: tuple[tuple[str, str], ...] = ()
+    """For a type gap, each type parameter and its type."""
+
+
+@dataclass(frozen=True, slots=True)
+class PlacedNode:
+    name: str
+    domain: str
+    op: str
+    version: int | None
+    """The schema version."""
+    placement: Placement
+    reason: str
+    cause: Cause | None
+    output: str
+    """The name of its first output, which tells unnamed nodes apart."""
+    scope: tuple[str, ...]
+    """The subgraphs and function calls that it is in, outermost first."""
+    body: tuple["PlacedNode", ...] = ()
+    """For an expanded operator, the nodes of ONNX's function body, with those of any body inside it."""
+
+    @property
+    def label(self) -> str:
+        return "/".join([*self.scope, self.name or f"{self.op} of {self.output}"])
+
+    @property
+    def falls_back(self) -> bool:
+        """Whether a gap keeps it off the GPU, or it will not load."""
+        gap = self.placement is Placement.UNKNOWN and self.cause is not None and self.cause.kind in GAPS
+        return gap or self.placement in (Placement.CPU, Placement.NONE)
+
+
+@dataclass(frozen=True)
+class Remedy:
+    kind: str
+    """`opset`, `cast`, `register`, `attribute` or `kernel`."""
+    text: str
+    value: str | int | None = None
+    """The opset, the type or the command."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """The nodes that have one cause and one placement."""
+
+    cause: Cause
+    placement: Placement
+    nodes: tuple[PlacedNode, ...]
+    followers: int
+    """How many more nodes the runtime keeps on the CPU because they read the results of these."""
+    copies: int
+    remedies: tuple[Remedy, ...]
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """A node, or the nodes of one operator in ONNX's function bodies, that a real session placed otherwise."""
+
+    name: str
+    op: str
+    predicted: str
+    observed: str
+
+
+@dataclass(frozen=True)
+class Verification:
+    compared: int
+    disagreements: tuple[Disagreement, ...]
+    observed: tuple[str, ...] = ()
+    """For each of the prediction's nodes: `gpu`, `cpu`, `cpu+gpu` if its function's calls differ, or `expanded`."""
+    error: str | None = None
+    """The runtime's message, if the model did not load."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    path: str
+    opsets: Mapping[str, int] = field(hash=False)
+    nodes: tuple[PlacedNode, ...]
+    """Those of the file, in its order. A subgraph's follow their owner, and a model function's follow each call."""
+    causes: tuple[Group, ...]
+    copies: int
+    """Between host and device, apart from those of the model's inputs and outputs."""
+    gpu_opset: int | None
+    """For a model that falls back, the newest opset at which none of it would."""
+    verification: Verification | None = None
+
+    def every_node(self) -> Iterator[PlacedNode]:
+        for node in self.nodes:
+            yield node
+            yield from node.body
+
+    @property
+    def loads(self) -> bool:
+        return all(group.placement is not Placement.NONE for group in self.causes)

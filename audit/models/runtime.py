@@ -1,0 +1,152 @@
+"""One provider beside the CPU's, as a model meets them: their schemas, and who has a kernel for a node."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from opgap.audit.gaps import CPU
+from opgap.audit.models import providers
+from opgap.audit.models.graph import UNTYPED, Types
+from opgap.audit.models.results import Cause, Why
+from opgap.audit.report.common import operator_name, short_types
+from opgap.errors import OpgapError
+from opgap.registry import runtime_schemas, sources
+from opgap.registry.ceiling import Ceiling
+from opgap.registry.matching import Node, bind, serves, serving
+from opgap.registry.memory import cpu_memory_like
+from opgap.registry.model import ANY_CONSTRAINT, NHWC, ONNX, CpuMemory, Registration, Registry
+from opgap.registry.schemas import Schema
+
+_FLOAT, _FLOAT16 = "tensor(float)", "tensor(float16)"
+_LENDER = "cuda"
+"""Whose memory types stand in for those that a source lacks."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Who has a kernel for a node. None is "cannot tell"."""
+
+    gpu: bool | None
+    cpu: bool | None
+    cpu_as_float: bool | None
+    """Whether the CPU has one once the runtime has cast the node's float16 arguments to float."""
+    memory: CpuMemory | None
+    cause: Cause | None
+    """Why the GPU has none, or why that cannot be told."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    registry: Registry
+    provider: str
+    ceiling: Ceiling
+    _offers: dict[tuple[Schema, Types, Types], Offer] = field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.provider == CPU:
+            raise OpgapError("a model's nodes fall back to cpu, so the provider must be another one")
+
+    @cached_property
+    def behaviour(self) -> providers.Behaviour:
+        return providers.behaviour(self.provider)
+
+    @cached_property
+    def opsets(self) -> dict[str, int]:
+        """The newest opset of each domain. A model that does not import a domain gets this one."""
+        newest = dict(runtime_schemas.newest_opsets())
+        for kernel in self.registry.kernels:
+            newest[kernel.domain] = max(newest.get(kernel.domain, 0), kernel.since)
+        return {**newest, **self.ceiling.wanted, NHWC: self.ceiling.wanted[ONNX]}
+
+    @cached_property
+    def _lender(self) -> Registry | None:
+        own = [kernel for kernel in self.registry.kernels if kernel.provider == self.provider]
+        lacking = self.behaviour.shape_arithmetic_on_cpu and not any(kernel.cpu_memory for kernel in own)
+        return sources.read(None, [_LENDER]) if lacking else None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = list(self.registry.notes)
+        if self.ceiling.notes:
+            notes.append("The installed onnx is older than the source, so more nodes may be unknown: upgrade onnx.")
+        if self._lender:
+            notes.append(
+                "The source does not say which arguments its kernels keep in CPU memory. For shape arithmetic and "
+                f"copies, those of {_LENDER} in {self._lender.source} are assumed."
+            )
+        if not self.behaviour.known:
+            notes.append(f"{self.provider} may refuse a node that it has a kernel for; opgap does not know its rules.")
+        if CPU not in self.registry.providers:
+            notes.append("The source has no cpu provider, so what becomes of a node that leaves the GPU is unknown.")
+        return tuple(notes)
+
+    def schema(self, domain: str, op: str, opset: int) -> Schema | None:
+        history = reversed(runtime_schemas.history(domain, op))
+        return next((one for one in history if one.version <= opset and self.ceiling.released(one)), None)
+
+    def kernels(self, domain: str, op: str) -> tuple[Registration, ...]:
+        """Those of both providers."""
+        return *self.registry.of(self.provider, domain, op), *self.registry.of(CPU, domain, op)
+
+    def offer(self, schema: Schema, inputs: Types, outputs: Types) -> Offer:
+        key = schema, inputs, outputs
+        if key not in self._offers:
+            node = bind(schema, inputs, outputs)
+            gpu, kernel = self._search(self.provider, schema, node)
+            as_float = bind(schema, *([_FLOAT if one == _FLOAT16 else one for one in side] for side in key[1:]))
+            self._offers[key] = Offer(
+                gpu=gpu,
+                cpu=self._search(CPU, schema, node)[0],
+                cpu_as_float=_FLOAT16 in inputs and self._search(CPU, schema, as_float)[0],
+                memory=self._memory(kernel) if kernel else None,
+                cause=None if gpu else self._cause(schema, node, gpu),
+            )
+        return self._offers[key]
+
+    def _search(self, provider: str, schema: Schema, node: Node) -> tuple[bool | None, Registration | None]:
+        typed = Node(node.domain, node.op, node.version, {n: one for n, one in node.types.items() if one != UNTYPED})
+        missed = any(
+            (one.provider, one.op) == (provider, schema.op) and not self.registry.of(provider, schema.domain, schema.op)
+            for one in self.registry.unresolved
+        )
+        answer = None if missed or provider not in self.registry.providers else False
+        for kernel in self.registry.of(provider, schema.domain, schema.op):
+            if (verdict := serves(kernel, typed)) is not False:
+                # A name that the schema lacks shows that the source's schema is not the one that opgap has.
+                names = kernel.types.keys() - {ANY_CONSTRAINT}
+                if verdict and all(node.types.get(n) != UNTYPED and schema.allowed(n) is not None for n in names):
+                    return True, kernel
+                answer = None
+        return answer, None
+
+    def _memory(self, kernel: Registration) -> CpuMemory | None:
+        if not self.behaviour.shape_arithmetic_on_cpu:
+            return CpuMemory()
+        if self._lender:
+            return cpu_memory_like(kernel, self._lender.of(_LENDER, kernel.domain, kernel.op))
+        return kernel.cpu_memory
+
+    def _cause(self, schema: Schema, node: Node, found: bool | None) -> Cause:
+        kernels = self.registry.of(self.provider, schema.domain, schema.op)
+        name = f"{operator_name(schema.domain, schema.op)}-{schema.version}"
+        identity = schema.domain, schema.op, schema.version
+        if found is None and UNTYPED in node.types.values():
+            return Cause(Why.UNKNOWN, f"the type of an output of {name} could not be inferred", *identity)
+        if found is None:
+            return Cause(Why.UNKNOWN, f"the types of {self.provider}'s kernels for {name} are not known", *identity)
+        if not kernels:
+            return Cause(Why.OPERATOR, f"{self.provider} has no kernel for {name.rpartition('-')[0]}", *identity)
+        if not (current := serving(kernels, schema)):
+            ranges = ", ".join(dict.fromkeys(one.versions for one in sorted(kernels, key=lambda one: one.since)))
+            return Cause(Why.VERSION, f"{self.provider} has no kernel for {name}, only for {ranges}", *identity)
+        types = _unserved(current, node)
+        listed = " with ".join(f"{name} = {short_types([one])}" for name, one in types)
+        return Cause(Why.TYPE, f"{self.provider} has no kernel for {name} on {listed}", *identity, types)
+
+
+def _unserved(kernels: Sequence[Registration], node: Node) -> tuple[tuple[str, str], ...]:
+    """The types that no kernel admits; if each has a kernel, the whole combination."""
+    named = [(name, one) for name, one in node.types.items() if any(name in kernel.types for kernel in kernels)]
+    named = [(name, one) for name, one in named if one != UNTYPED]
+    alone = [(name, one) for name, one in named if all(one not in k.types.get(name, {one}) for k in kernels)]
+    return tuple(alone or named)

@@ -1,0 +1,80 @@
+"""A copy of a model that a real session can load and report on: every node is named, and no weights file is needed."""
+
+import math
+from collections.abc import Iterator
+
+import onnx
+
+from opgap.audit.models.graph import nodes_in, subgraphs_of
+from opgap.audit.models.shape_arithmetic import SMALL
+
+TAG = r"opgap(\d+)node"
+_MAX_ZEROS = 2**30
+"""Bytes. A model that is handed over in memory must stay under protobuf's 2 GiB."""
+_PACKED_BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2}
+
+
+def tagged(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The runtime adds to a name when it inlines or duplicates a node, and the tag survives that."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    for index, node in enumerate(_nodes(copy)):
+        node.name = f"opgap{index}node"
+    return copy
+
+
+def drop_external_data(model: onnx.ModelProto) -> None:
+    """Replace each tensor that is stored in another file by something that is placed alike."""
+    room = min(_MAX_ZEROS, 2**31 - 2**20 - model.ByteSize())
+    external = [pair for pair in _tensors(model) if pair[0].data_location == onnx.TensorProto.EXTERNAL]
+    inputs = {one.name for one in model.graph.input}
+    for tensor, in_main_graph in sorted(external, key=lambda pair: (pair[1], _bytes(pair[0]))):
+        if (room := room - _bytes(tensor)) < 0:
+            if in_main_graph:
+                _compute(tensor, model.graph)
+            continue
+        del tensor.external_data[:]
+        tensor.data_location, tensor.raw_data = onnx.TensorProto.DEFAULT, bytes(_bytes(tensor))
+        # Zeros are no valid shape or step. Inference does not read an initializer that the caller may replace.
+        if in_main_graph and math.prod(tensor.dims) <= SMALL and tensor.name not in inputs:
+            model.graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+            model.ir_version = max(model.ir_version, 4)
+    kept = [one for one in model.graph.initializer if one.data_location != onnx.TensorProto.EXTERNAL]
+    if len(kept) < len(model.graph.initializer):
+        del model.graph.initializer[:]
+        model.graph.initializer.extend(kept)
+
+
+def _compute(tensor: onnx.TensorProto, graph: onnx.GraphProto) -> None:
+    """Like a large initializer, and unlike an input, a node's result does not count as being on the CPU."""
+    if any(one.name == tensor.name for one in graph.input):
+        return
+    name = tensor.name
+    if _type_name(tensor) not in _PACKED_BITS:  # Identity has no kernel for those.
+        name = f"opgap weight {len(graph.input)}"
+        graph.node.insert(0, onnx.helper.make_node("Identity", [name], [tensor.name], name))
+    graph.input.append(onnx.helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
+
+
+def _nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    return nodes_in([*model.graph.node, *(node for function in model.functions for node in function.node)])
+
+
+def _tensors(model: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, bool]]:
+    """Each with whether it is an initializer of the main graph."""
+    yield from ((tensor, True) for tensor in model.graph.initializer)
+    for node in _nodes(model):
+        yield from ((one.t, False) for one in node.attribute if one.HasField("t"))
+        yield from ((tensor, False) for graph in subgraphs_of(node.attribute) for tensor in graph.initializer)
+
+
+def _type_name(tensor: onnx.TensorProto) -> str:
+    return next((name for name, number in onnx.TensorProto.DataType.items() if number == tensor.data_type), "")
+
+
+def _bytes(tensor: onnx.TensorProto) -> int:
+    name = _type_name(tensor)
+    if name in ("", "UNDEFINED"):
+        return 0
+    bits = _PACKED_BITS.get(name) or 8 * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    return (max(math.prod(tensor.dims), 0) * bits + 7) // 8

@@ -1,0 +1,232 @@
+"""The report of `opgap model`, and the audit's when it is ranked by models."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+
+from opgap.audit.gaps import Gap
+from opgap.audit.models.results import Cause, Group, PlacedNode, Placement, Prediction, Verification
+from opgap.audit.models.survey import Impact, Ranking, Survey
+from opgap.audit.report import audit as audit_report
+from opgap.audit.report.common import Links, caveats, numbers, operator_name
+from opgap.audit.run import Audit
+from opgap.page import Cell, Heading, Items, Page, Table, Text, code, count
+from opgap.registry.model import ONNX
+from opgap.stored import FORMAT_VERSION
+
+BEFORE_OPTIMIZATION = (
+    "This is a prediction for the graph before optimization. By default a session first folds constants and fuses "
+    "nodes, which can remove some of these nodes and add others."
+)
+_TITLES = {
+    Placement.NONE: "Will not load",
+    Placement.CPU: "On the CPU",
+    Placement.UNKNOWN: "Unknown",
+    Placement.EXPANDED: "Expanded",
+    Placement.CPU_PREFERRED: "On the CPU by choice",
+}
+_NAMES_SHOWN = 5
+_ROWS_SHOWN = 20
+
+
+def document(survey: Survey) -> dict[str, object]:
+    runtime = survey.runtime
+    return {
+        "format_version": FORMAT_VERSION,
+        "source": runtime.registry.source,
+        "provider": runtime.provider,
+        "opsets": dict(runtime.ceiling.wanted),
+        "notes": [BEFORE_OPTIMIZATION, *survey.notes],
+        "unreadable": _unreadable(survey),
+        "models": list(map(_model_document, survey.models)),
+    }
+
+
+def _unreadable(survey: Survey) -> list[dict[str, str]]:
+    return [{"path": path, "message": message} for path, message in survey.unreadable]
+
+
+def _model_document(model: Prediction) -> dict[str, object]:
+    causes = {(group.cause, group.placement): index for index, group in enumerate(model.causes)}
+
+    def node_document(node: PlacedNode) -> dict[str, object]:
+        return {
+            "name": node.name,
+            "op": node.op,
+            "domain": node.domain,
+            "version": node.version,
+            "placement": node.placement,
+            "reason": node.reason,
+            "output": node.output,
+            **({"cause": causes[key]} if node.cause and (key := (node.cause, node.placement)) in causes else {}),
+            **({"scope": node.scope} if node.scope else {}),
+            **({"body": list(map(node_document, node.body))} if node.body else {}),
+        }
+
+    nodes = list(map(node_document, model.nodes))
+    checked = model.verification
+    for node, observed in zip(nodes, checked.observed if checked else (), strict=False):
+        node["observed"] = observed
+    return {
+        "path": model.path,
+        "opsets": dict(model.opsets),
+        "loads": model.loads,
+        "copies": model.copies,
+        "gpu_opset": model.gpu_opset,
+        "causes": list(map(_group_document, model.causes)),
+        **({"verification": _verification_document(checked)} if checked else {}),
+        "nodes": nodes,
+    }
+
+
+def _cause_document(cause: Cause) -> dict[str, object]:
+    return asdict(cause) | {"types": dict(cause.types)}
+
+
+def _group_document(group: Group) -> dict[str, object]:
+    return _cause_document(group.cause) | {
+        "placement": group.placement,
+        "nodes": len(group.nodes),
+        "followers": group.followers,
+        "copies": group.copies,
+        "remedies": list(map(asdict, group.remedies)),
+    }
+
+
+def _verification_document(checked: Verification) -> dict[str, object]:
+    return {
+        "compared": checked.compared,
+        "error": checked.error,
+        "disagreements": list(map(asdict, checked.disagreements)),
+    }
+
+
+def page(survey: Survey, full: bool = False) -> Page:
+    """With `full`, every node is listed."""
+    runtime = survey.runtime
+    blocks: list[Heading | Items | Table | Cell] = []
+    if len(survey.models) > 1:
+        blocks += [Heading(f"{count(len(survey.models), 'model')} on {runtime.provider}"), _overview(survey.models)]
+    for model in survey.models:
+        opset = f", opset {model.opsets[ONNX]}," if ONNX in model.opsets else ""
+        blocks += [
+            Heading(f"{code(model.path)}{opset} on {runtime.provider} in {runtime.registry.source}"),
+            summary(model),
+        ]
+        for group in model.causes if full else model.causes[:_ROWS_SHOWN]:
+            blocks += _group(group)
+        if not full and len(model.causes) > _ROWS_SHOWN:
+            blocks.append(f"`--full` shows {count(len(model.causes) - _ROWS_SHOWN, 'more cause')}.")
+        if model.verification:
+            blocks += _verification(model.verification)
+        if full:
+            rows = [[_name(node.label), _name(node.op), node.placement, node.reason] for node in model.every_node()]
+            blocks += [Heading("Nodes"), Table(["node", "operator", "placement", "reason"], rows)]
+    return [*blocks, Text(BEFORE_OPTIMIZATION, "dim"), *caveats(survey.notes, runtime.registry, links=Links())]
+
+
+def _name(name: str) -> str:
+    return code(name if len(name) <= 100 else f"{name[:40]}...{name[-57:]}")
+
+
+def _copies(number: int) -> str:
+    return f"{number} {'copy' if number == 1 else 'copies'}"
+
+
+def _counts(model: Prediction) -> Counter[Placement]:
+    """Constants and calls are left out, as they never run."""
+    return Counter(node.placement for node in model.every_node() if node.placement is not Placement.EXPANDED)
+
+
+def summary(model: Prediction) -> str:
+    counts = _counts(model)
+    listed = ", ".join(f"{counts[one]} {one}" for one in Placement if counts[one])
+    text = f"{count(counts.total(), 'node')} to run{f': {listed}' * bool(listed)}."
+    return f"{text} {_copies(model.copies)} between host and device." if model.loads else f"It will not load. {text}"
+
+
+def _overview(models: Sequence[Prediction]) -> Table:
+    shown = [one for one in Placement if one is not Placement.EXPANDED]
+    rows = []
+    for model in models:
+        counts = _counts(model)
+        rows.append([code(model.path), *(str(counts[one]) for one in shown), str(model.copies)])
+    return Table(["model", *shown, "copies"], rows)
+
+
+def _group(group: Group) -> list[Heading | Items]:
+    names = ", ".join(_name(node.label) for node in group.nodes[:_NAMES_SHOWN])
+    line = count(len(group.nodes), "node") + f", {_copies(group.copies)}" * bool(group.copies)
+    line += f": {names}{', ...' * (len(group.nodes) > _NAMES_SHOWN)}" if names else ""
+    items: list[list[Cell]] = [[line]]
+    if group.followers:
+        items.append([f"The runtime then keeps {count(group.followers, 'more node')} on the CPU, to avoid a copy."])
+    items += [[Text("Remedy:", "green"), remedy.text] for remedy in group.remedies]
+    return [Heading(f"{_TITLES[group.placement]}: {group.cause.text}"), Items(items)]
+
+
+def _verification(checked: Verification) -> Page:
+    wrong = checked.disagreements
+    if checked.observed or not (wrong or checked.error):
+        text = f"{checked.compared - len(wrong)} of {count(checked.compared, 'placement')} agree with a real session."
+    else:
+        text = f"A real session fails: {code(checked.error)}" if checked.error else "A real session loads the model."
+    rows = [[_name(one.name), _name(one.op), one.predicted, one.observed] for one in wrong[:_ROWS_SHOWN]]
+    return [Heading("Verified"), text, *[Table(["node", "operator", "predicted", "observed"], rows)] * bool(rows)]
+
+
+def _impact_document(impact: Impact) -> dict[str, object]:
+    return {"models": list(impact.models), "hurt": impact.hurt, "nodes": impact.nodes, "copies": impact.copies}
+
+
+def ranked_document(audit: Audit, ranking: Ranking, new: Collection[Gap] | None) -> dict[str, object]:
+    """The audit's document, in which each gap also says what it does to the models."""
+    stored = audit_report.document(audit, new)
+    gaps = stored["gaps"]
+    assert isinstance(gaps, list)
+    return stored | {
+        "notes": _ranked_notes(audit, ranking),
+        "gaps": [item | _impact_document(ranking.impact(gap)) for item, gap in zip(gaps, audit.gaps, strict=True)],
+        "models": [model.path for model in ranking.survey.models],
+        "unreadable": _unreadable(ranking.survey),
+        "other_causes": [_cause_document(cause) | _impact_document(impact) for cause, impact in ranking.others],
+    }
+
+
+def _ranked_notes(audit: Audit, ranking: Ranking) -> list[str]:
+    unknown = sum(_counts(model)[Placement.UNKNOWN] for model in ranking.survey.models)
+    doubt = [f"The placement of {count(unknown, 'node')} is unknown; `opgap model` says why."] * bool(unknown)
+    return list(dict.fromkeys([*audit.notes, *ranking.survey.notes, *doubt, BEFORE_OPTIMIZATION]))
+
+
+def ranked_page(audit: Audit, ranking: Ranking, links: Links, new: Collection[Gap] | None, full: bool) -> Page:
+    """Only the gaps that a model falls into; with a baseline, only those in `new`."""
+    ranked = [(gap, impact) for gap, impact in ranking.gaps if new is None or gap in new]
+    found = f"{count(len(ranked), 'gap')}{' not in the baseline' * (new is not None)}"
+    blocks: list[Heading | Items | Table | Cell] = [
+        Heading(audit_report.title(audit)),
+        f"The nodes of {count(len(ranking.survey.models), 'model')} fall into {found}.",
+    ]
+    columns = ["models hurt", "nodes", "copies", "in"]
+    if ranked:
+        rows = [
+            [
+                operator_name(gap.domain, gap.op),
+                gap.kind,
+                numbers(gap.versions),
+                audit_report.verdict_name(gap),
+                *_cells(impact),
+            ]
+            for gap, impact in ranked
+        ]
+        blocks.append(Table(["operator", "gap", "at", "verdict", *columns], rows))
+    if ranking.others:
+        rows = [[cause.text, *_cells(impact)] for cause, impact in ranking.others]
+        blocks += [Heading("Other causes"), Table(["cause", *columns], rows)]
+    details = audit_report.details([gap for gap, _ in ranked], links) if full else []
+    return [*blocks, *details, *caveats(_ranked_notes(audit, ranking), audit.registry, links=links)]
+
+
+def _cells(impact: Impact) -> list[str]:
+    models = ", ".join(map(code, impact.models[:3])) + ", ..." * (len(impact.models) > 3)
+    return [str(impact.hurt), str(impact.nodes), str(impact.copies), models]

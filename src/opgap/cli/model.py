@@ -1,0 +1,57 @@
+"""`opgap model`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from opgap.cli import options
+from opgap.cli.output import Format, FormatOption, OutputOption, say, show
+from opgap.page import count
+
+
+class FailOn(StrEnum):
+    FALLBACK = "fallback"
+    UNKNOWN = "unknown"
+
+
+def model(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="An .onnx file, or a folder of them.")],
+    source: Annotated[
+        str | None, typer.Option(help=f"{options.SOURCE_HELP} The default is the newest shipped release.")
+    ] = None,
+    provider: options.Provider = "cuda",
+    opset: options.Opset = None,
+    full: Annotated[bool, typer.Option("--full", help="List every node.")] = False,
+    form: FormatOption = Format.TABLE,
+    output: OutputOption = None,
+    fail_on: Annotated[
+        list[FailOn] | None,
+        typer.Option(
+            case_sensitive=False,
+            help="Exit 1 if a node falls back or will not load, or if one is unknown. May be repeated.",
+        ),
+    ] = None,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Compare with a real session. It needs onnxruntime-gpu and a GPU.")
+    ] = False,
+    define: options.Define = None,
+    undefine: options.Undefine = None,
+) -> None:
+    """Tell which nodes of a model leave the GPU, why, and what would fix it."""
+    from opgap import api
+    from opgap.audit import gate
+    from opgap.audit.report import models as report
+
+    flags = options.build_flags(define, undefine)
+    result = api.model(models, source, provider=provider, opset=opset, verify=verify, flags=flags)
+    show(form, output, report.document(result) if form is Format.JSON else {}, report.page(result, full))
+    result.require_all()
+    failures = [f"--fail-on matched {text}" for text in gate.failing_models(result.models, fail_on or ())]
+    for one in result.models:
+        if one.verification and (wrong := one.verification.disagreements):
+            failures.append(f"a real session disagrees on {count(len(wrong), 'placement')} in {one.path}")
+    for failure in failures:
+        say(f"opgap: {failure}")
+    if failures:
+        raise typer.Exit(1)
