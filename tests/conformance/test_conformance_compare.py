@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from opgap.conformance.compare import difference
+from opgap.conformance.compare import Accuracy, Tolerance, difference
 
 X = np.array([1, np.nan, np.inf], np.float32)
 
@@ -18,10 +18,29 @@ X = np.array([1, np.nan, np.inf], np.float32)
     ],
 )
 def test_difference(actual, expected, reason):
-    assert difference(actual, [expected]) == reason
+    assert difference(actual, [expected], Tolerance()) == reason
 
 
-@pytest.mark.parametrize(("first", "is_close"), [(1.0009, True), (1.0011, False), (np.nan, False)])
-def test_a_tolerance_is_a_share_of_the_largest_finite_magnitude(first, is_close):
-    expected = np.array([1, -100, np.inf])
-    assert (difference([np.array([first, -100, np.inf])], [expected], 1e-5) is None) == is_close
+@pytest.mark.parametrize(
+    ("accuracy", "got", "is_close"),
+    [
+        (Accuracy.SUM, [1.0009, -100, np.inf, 0], True),
+        (Accuracy.SUM, [1.0011, -100, np.inf, 0], False),
+        (Accuracy.SUM, [np.nan, -100, np.inf, 0], False),
+        (Accuracy.SUM, [1, -100, 3e38, 0], False),
+        (Accuracy.ELEMENTWISE, [1, -100.0009, np.inf, 0], True),
+        (Accuracy.ELEMENTWISE, [1.0009, -100, np.inf, 0], False),
+        (Accuracy.EXACT, [1, -100, np.inf, -0.0], True),
+        (Accuracy.EXACT, [1.0000001, -100, np.inf, 0], False),
+        (Accuracy.COPY, [1, -100, np.inf, -0.0], False),
+    ],
+)
+def test_tolerances(accuracy, got, is_close):
+    expected = np.float32([1, -100, np.inf, 0])
+    assert (difference([np.float32(got)], [expected], Tolerance(accuracy)) is None) == is_close
+
+
+def test_sequences_and_optionals():
+    assert difference([[X], None], [[X], None], Tolerance()) is None
+    assert difference([None], [[X]], Tolerance()) == "output is empty, expected a sequence of 1"
+    assert "1 of 3 differ" in difference([[X, X * 2]], [[X, X]], Tolerance())

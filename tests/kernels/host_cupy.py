@@ -51,7 +51,13 @@ cuda = SimpleNamespace(
     runtime=SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0),
     alloc=_allocate,
     Device=lambda number: nullcontext(),
+    set_allocator=lambda allocator: None,
 )
+__version__ = "on the host"
+
+
+def get_default_memory_pool():
+    return None
 
 
 class ndarray:

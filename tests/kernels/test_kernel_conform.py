@@ -1,93 +1,80 @@
-"""`opgap conform` on the provider itself."""
+"""`opgap conform` on the provider itself. Its child processes take the host harness for CuPy, or the real one."""
 
 import json
 import shutil
-import sys
+from pathlib import Path
 
-import onnx
 import pytest
 
-from opgap.cli import main
 from opgap.conformance import Status, conform
+from opgap.conformance.onnx_cases import node_cases
+from opgap.conformance.suites import suite_of
 from opgap.kernels import device
-from opgap.kernels.ops import OPERATORS, views
+from opgap.kernels.ops import OPERATORS
+
+HARNESS = Path(__file__).with_name("host") / "path"
 
 
 @pytest.fixture
-def opgap_conform(monkeypatch, capsys):
-    def invoke(*arguments):
-        monkeypatch.setattr(sys, "argv", ["opgap", "conform", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return invoke
+def harness(host, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(HARNESS))
+    monkeypatch.chdir(tmp_path)
 
 
-def test_every_case_passes_but_strings(xp):
-    report = conform()
-    assert {case.op for case in report.cases} == set(OPERATORS)
-    is_old = not hasattr(onnx.TensorProto, "FLOAT6E2M3")  # before 1.24
+def assert_right(report):
     for case in report.cases:
-        if is_old and case.status is Status.DISPUTED:
-            assert case.name.endswith("_align_corners")
-        else:
-            assert case.status == (Status.UNSUPPORTED if "string" in case.name else Status.PASS), case
-        assert (case.reason is None) == (case.status is Status.PASS)
+        is_excused = "string" in case.name or (case.status is Status.DISPUTED and "onnx 1.24" in case.reason)
+        assert case.status is Status.PASS or is_excused, case
 
 
-def test_another_answer_is_only_disputed_where_the_specification_is_silent(host, opgap_conform, monkeypatch):
-    given_axes = views._given_axes
-    monkeypatch.setattr(views, "_given_axes", lambda call: given_axes(call) or None)
-    status, out, _ = opgap_conform("Squeeze")
-    assert status == 0
-    assert "1 disputed" in out
-    assert "edge_squeeze_empty_axes" in out
+@pytest.mark.parametrize("op", OPERATORS)
+def test_some_cases_pass_on_the_host(harness, op):
+    """Each further typing is a compile, so those wait for a GPU."""
+    names = [sample.name for sample in (*node_cases(op), *suite_of(op).edges)]
+    assert_right(conform([op], target="cupy", names=[*names, "sweep_*-float", "sweep_*-float-float"], jobs=1))
 
 
-def test_json(host, opgap_conform, tmp_path):
-    assert opgap_conform("round", "--format", "json", "--output", tmp_path / "r.json") == (0, "", "")
-    document = json.loads((tmp_path / "r.json").read_text())
-    assert (document["format_version"], document["target"]) == (1, "cupy")
-    assert {"name": "test_round", "op": "Round", "opset": 22, "status": "pass", "reason": None} in document["cases"]
+def test_every_case_passes_on_the_gpu(gpu):
+    report = conform(target="cupy")
+    assert_right(report)
+    assert ({case.op for case in report.cases}, report.untested) == (set(OPERATORS), ())
 
 
-@pytest.mark.parametrize("form", ["table", "markdown"])
-def test_the_page_says_why_a_case_is_unsupported(host, opgap_conform, form):
-    status, out, _ = opgap_conform("Equal", "--format", form)
-    assert status == 0
-    assert "tensor(string) is unsupported" in out
+def test_the_best_target_is_named_and_strings_are_unsupported(harness, opgap):
+    status, out, err = opgap("conform", "equal", "--case", "test_equal_string", "--format", "json")
+    document = json.loads(out)
+    assert (status, document["format_version"], document["target"]) == (0, 1, "cupy")
+    assert "The best target here is cupy" in err
+    expected = {"name": "test_equal_string", "op": "Equal", "opset": 19, "status": "unsupported"}
+    assert expected.items() <= document["cases"][0].items()
 
 
 @pytest.mark.parametrize(
-    ("op", "file", "right", "wrong", "line"),
+    ("op", "file", "right", "wrong", "case", "status"),
     [
-        ("Round", "round.cu", "rint(", "round(", "fail `test_round`"),
-        ("QuantizeLinear", "numbers.cuh", "(quotient + WHOLE) + zero", "quotient + zero + WHOLE", "fail `edge_quant"),
-        ("Equal", "elementwise.cuh", "(base.offset + ", "(base.offset - 4 + ", "crash `test_equal`"),
+        ("Round", "round.cu", "rint(", "round(", "test_round", "fail"),
+        (
+            "QuantizeLinear",
+            "numbers.cuh",
+            "(quotient + WHOLE) + zero",
+            "quotient + zero + WHOLE",
+            "*_then_adds",
+            "fail",
+        ),
+        ("Equal", "elementwise.cuh", "(base.offset + ", "(base.offset - 4 + ", "test_equal", "crash"),
     ],
 )
-def test_a_planted_fault_exits_1(host, opgap_conform, monkeypatch, tmp_path, op, file, right, wrong, line):
+def test_a_planted_fault_exits_1(harness, opgap, monkeypatch, tmp_path, op, file, right, wrong, case, status):
     sources = shutil.copytree(device.SOURCES, tmp_path / "cuda")
     (sources / file).write_text((sources / file).read_text().replace(right, wrong))
-    monkeypatch.setattr(device, "SOURCES", sources)
-    status, out, _ = opgap_conform(op)
-    assert status == 1
-    assert line in out
+    monkeypatch.setenv("KERNEL_SOURCES", str(sources))
+    outcome = opgap("conform", op, "--case", case, "--format", "json", "--no-save")
+    assert (outcome.status, json.loads(outcome.out)["cases"][0]["status"]) == (1, status)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ([], "the kernels need CuPy"),
-        (["Rund"], "unknown operator 'Rund'; did you mean Round"),
-        (["Abs"], "the cupy target has no Abs; choose from DequantizeLinear, Equal"),
-        (["--target", "ort-cpu"], "cannot run the target ort-cpu"),
-        (["--target", "tpu"], "unknown target 'tpu'"),
-    ],
-)
-def test_unusable_input_exits_2_with_one_message(no_cupy, opgap_conform, tmp_path, arguments, message):
-    status, out, err = opgap_conform(*arguments, "--output", tmp_path / "report")
+def test_without_cupy(opgap, monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError(name='cupy')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    status, out, err = opgap("conform", "--target", "cupy")
     assert (status, out, len(err.splitlines())) == (2, "", 1)
-    assert message in err
-    assert not (tmp_path / "report").exists()
+    assert "the kernels need CuPy" in err

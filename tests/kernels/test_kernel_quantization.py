@@ -6,9 +6,9 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-import quantization_oracle as oracle
 from kernel_arrays import assert_same_bits, random_bits, scattered, strided
 
+from opgap.conformance.suites import quantization_reference as oracle
 from opgap.kernels import PackedArray, device, dispatch, launch, run
 from opgap.kernels.packed import PACKED_BITS
 

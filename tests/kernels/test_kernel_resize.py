@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from kernel_arrays import assert_same_bits, newest_types, random_bits, random_shape, scattered
 from resize_nodes import CROP, TRANSFORMS, random_node, resize
-from resize_oracle import resize_nearest
 
+from opgap.conformance.suites.resize_reference import resize_nearest
 from opgap.kernels import device, run
 
 pytestmark = pytest.mark.usefixtures("either_index")

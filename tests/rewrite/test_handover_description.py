@@ -1,5 +1,6 @@
 """What a pull request says."""
 
+import json
 import re
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ from compiled import CHECKOUT
 from markdown_it import MarkdownIt
 
 from opgap import api
+from opgap.errors import OpgapError
 from opgap.rewrite.handover import hand_over, proposal
 from opgap.rewrite.plan import Declined
 
@@ -77,3 +79,28 @@ def test_own_templates_and_a_description_for_each_group(patch, tmp_path):
     ]
     for one, name in zip(proposals, ["pr-math.md", "pr-nn.md", "pr-tensor-review.md"], strict=True):
         assert (tmp_path / name).read_text("utf-8") == one.description
+
+
+def conformance_report(file, target, *cases):
+    keys = "name", "op", "opset", "status", "reason"
+    items = [dict(zip(keys, case, strict=True), types={"T": "tensor(float)"}) for case in cases]
+    file.write_text(json.dumps({"format_version": 1, "target": target, "cases": items}), encoding="utf-8-sig")
+    return [file]
+
+
+def test_evidence_shows_what_ran_and_what_did_not(patch, tmp_path):
+    cases = [
+        ("test_round", "Round", 22, "pass", None),
+        ("test_<b>", "Resize", 19, "fail", "@you got 2"),
+        ("test_abs", "Abs", 13, "fail", "of another operator"),
+    ]
+    some = patch.only(["Round", "Resize"])
+    told = sections(some, evidence=conformance_report(tmp_path / "run.json", "ort-cuda", *cases))["Evidence"]
+    assert "on ort-cuda**: 1 pass, 1 fail." in told
+    assert "| Round | 22 | 1 |  | passes: float |" in told
+    assert re.search(r"No case passes for [^.]*Resize-19, so the build", told)
+    assert not re.search("Abs|Round-22|@you|not the CUDA", told)
+    other = sections(some, evidence=conformance_report(tmp_path / "run.json", "cupy", *cases))["Evidence"]
+    assert "not the CUDA provider" in other
+    with pytest.raises(OpgapError, match="has no case for"):
+        sections(some, evidence=conformance_report(tmp_path / "run.json", "ort-cuda", cases[2]))

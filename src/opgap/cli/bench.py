@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from opgap.cli.output import Format, FormatOption, OutputOption, say, show, write
-from opgap.errors import OpgapError
+from opgap.cli.output import Format, FormatOption, OutputOption, require_writable, say, show, write
 
 
 def bench(
@@ -44,9 +43,7 @@ def bench(
         selected = workloads.select(ops, sets, names)
         write("".join(f"{name}\t{workload.name}\n" for name, workload in selected), output)
         return
-    for path in (output, chart):  # Found out later, it would cost the whole run.
-        if path and (path.is_dir() or not path.parent.is_dir()):
-            raise OpgapError(f"cannot write {path}: it must be a file in a folder that exists")
+    require_writable(output, chart)
     start = time.monotonic()
 
     def progress(message: str) -> None:

@@ -1,25 +1,84 @@
 """`opgap conform`."""
 
+from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from opgap.cli.output import Format, FormatOption, OutputOption, show
+from opgap.cli.output import OutputOption, progress_bar, require_writable, say, show, write
+
+
+class ConformFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    JUNIT = "junit"
+
+
+class AlsoFailing(StrEnum):
+    FALLBACK = "fallback"
+    UNSUPPORTED = "unsupported"
+    DISPUTED = "disputed"
 
 
 def conform(
     ops: Annotated[
         list[str] | None, typer.Argument(metavar="[OP]...", help="Operators; by default all that the target has.")
     ] = None,
-    target: Annotated[str, typer.Option(help="The provider to test: cupy, opgap's own kernels.")] = "cupy",
-    form: FormatOption = Format.TABLE,
+    target: Annotated[
+        str | None, typer.Option(help="cupy, ort-cuda or ort-cpu; by default the first of these that runs here.")
+    ] = None,
+    python: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The Python of an environment with the ONNX Runtime to test.")
+    ] = None,
+    names: Annotated[
+        list[str] | None, typer.Option("--case", metavar="NAME", help="Only these cases; * and ? match. Repeatable.")
+    ] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Only the I-th of N parts of the cases.")] = None,
+    seed: Annotated[int, typer.Option(help="Draw other sweeps.")] = 0,
+    expected_failures: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Names or patterns, one a line, or an earlier JSON report.")
+    ] = None,
+    fail_on: Annotated[
+        list[AlsoFailing] | None, typer.Option(case_sensitive=False, help="Exit 1 on this status too. Repeatable.")
+    ] = None,
+    save: Annotated[Path, typer.Option(metavar="FOLDER", help="Where shrunk failures go.")] = Path("opgap-failures"),
+    no_save: Annotated[bool, typer.Option("--no-save", help="Neither shrink nor save failures.")] = False,
+    replay: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Run saved cases instead.")] = None,
+    jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Processes; by default one a core, up to 8.")] = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="After this long, a case has hung.")] = 60,
+    form: Annotated[
+        ConformFormat, typer.Option("--format", case_sensitive=False, help="The form of the report.")
+    ] = ConformFormat.TABLE,
     output: OutputOption = None,
 ) -> None:
-    """Run ONNX's node cases and opgap's edge cases on a provider's kernels. Exits 1 if a case fails."""
+    """Test that a provider runs what it registers, and gets it right. Exits 1 if a case fails or crashes."""
     from opgap import conformance
-    from opgap.conformance.report import document, page
+    from opgap.conformance import report, results
 
-    report = conformance.conform(ops or (), target=target)
-    show(form, output, document(report), page(report))
-    if report.failed:
+    require_writable(output)
+    with progress_bar() as progress:
+        found = conformance.conform(
+            ops or (),
+            target=target,
+            python=python,
+            names=names or (),
+            shard=shard,
+            seed=seed,
+            expected_failures=expected_failures,
+            replay=replay,
+            save=None if no_save else save,
+            jobs=jobs,
+            timeout=timeout,
+            progress=progress,
+        )
+    failing = [*results.FAILURES, *map(results.Status, fail_on or ())]
+    if form == ConformFormat.JUNIT:
+        write(report.junit(found, failing), output)
+    else:
+        show(form, output, results.document(found), report.page(found, python))
+    if target is None and (output or form in (ConformFormat.JSON, ConformFormat.JUNIT)):
+        say(found.notes[0])
+    if any(case.status in failing and not case.expected for case in found.cases):
         raise typer.Exit(1)

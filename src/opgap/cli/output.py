@@ -3,7 +3,8 @@
 import io
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -48,6 +49,26 @@ def show(form: str, output: Path | None, document: Mapping[str, object], content
         buffer = io.StringIO()
         _print(rich.console.Console(file=buffer, width=_WIDTH_WITHOUT_TERMINAL), content)
         write("".join(line.rstrip() + "\n" for line in buffer.getvalue().splitlines()), output)
+
+
+def require_writable(*paths: Path | None) -> None:
+    """Found out later, it would cost the whole run."""
+    for path in paths:
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            raise OpgapError(f"cannot write {path}: it must be a file in a folder that exists")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """Takes what is going on, and the share that is done. It shows only in a terminal."""
+    from rich import progress
+
+    console = rich.console.Console(stderr=True)
+    label = progress.TextColumn("{task.description}", markup=False)
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn(), label
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("starting", total=1)
+        yield lambda message, share: bar.update(task, description=page.printable(message), completed=min(share, 0.99))
 
 
 def write(text: str, output: Path | None) -> None:

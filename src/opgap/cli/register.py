@@ -39,6 +39,10 @@ def register(
     compile_commands: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Syntax-check the patch with this compile_commands.json.")
     ] = None,
+    evidence: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Put this JSON report of `opgap conform` into the description. Repeatable."),
+    ] = None,
     no_tests: Annotated[bool, typer.Option("--no-tests", help="Add no C++ tests.")] = False,
     templates: Annotated[
         Path | None, typer.Option(help="A folder of templates that override the shipped ones.")
@@ -77,6 +81,7 @@ def register(
             base=base,
             description=description,
             compile_commands=compile_commands,
+            evidence=evidence or (),
             templates=templates,
             progress=say,
         )

@@ -1,29 +1,83 @@
-"""How outputs differ from the expected ones."""
+"""How outputs differ from the expected ones, and by how much they may."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from opgap.conformance.values import Array, Value, is_float, limits
+
+PRECISION = {"float64": 1e-12, "float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
+"""The share by which arithmetic may be off. Every other type is compared exactly."""
 
 
-def difference(actual: Sequence[NDArray[Any]], expected: Sequence[NDArray[Any]], tolerance: float = 0) -> str | None:
-    """The first difference in words, or None. Types and shapes must match, and any NaN matches a NaN.
+class Accuracy(Enum):
+    COPY = "equal, with the sign of a zero"
+    EXACT = "equal"
+    ELEMENTWISE = "within a share of each expected value"
+    SUM = "within a share of the largest value, as terms may cancel"
 
-    Values may be off by `tolerance` times the largest finite magnitude that is expected.
-    """
+
+@dataclass(frozen=True, eq=False)
+class Tolerance:
+    accuracy: Accuracy = Accuracy.EXACT
+    floor: float = 0
+    """For `SUM`: the least magnitude that the share is taken of."""
+    slack: Any = 0
+    """By how much an integer may be off: a number, or an array like the first output."""
+    coarsest: float = 0
+    """The least share, whatever the output's type."""
+
+    def share(self, kind: np.dtype[Any]) -> float:
+        is_rounded = self.accuracy in (Accuracy.ELEMENTWISE, Accuracy.SUM) and kind.name in PRECISION
+        return max(PRECISION[kind.name], self.coarsest) if is_rounded else 0
+
+    def allowed(self, want: Array) -> Any:
+        """The largest error of each element."""
+        if not is_float(want.dtype):
+            return self.slack
+        if not (share := self.share(want.dtype)):
+            return 0
+        size = abs(want.astype(np.float64))
+        if self.accuracy is Accuracy.SUM:
+            size = size.max(initial=self.floor, where=np.isfinite(size))
+        return share * size + float(limits(want.dtype).smallest_normal) * max(share, 2**-8)
+
+
+def difference(actual: Sequence[Value], expected: Sequence[Value], tolerance: Tolerance) -> str | None:
+    """The first difference in words, or None. Types and shapes must match, and any NaN matches a NaN."""
     if len(actual) != len(expected):
         return f"{len(actual)} outputs, expected {len(expected)}"
-    for got, want in zip(actual, expected, strict=True):
-        if (got.dtype, got.shape) != (want.dtype, want.shape):
-            return f"output is {got.dtype} {list(got.shape)}, expected {want.dtype} {list(want.shape)}"
-        differs = (got != want) & ((got == got) | (want == want))
-        if tolerance:
-            differs &= ~np.isclose(got, want, 0, tolerance * abs(want).max(initial=0, where=np.isfinite(want)))
-        wrong = np.argwhere(differs)
-        if len(wrong):
-            first = tuple(wrong[0])
-            return (
-                f"{len(wrong)} of {want.size} differ; at {wrong[0].tolist()} got {got[first]}, expected {want[first]}"
-            )
+    for number, (got, want) in enumerate(zip(actual, expected, strict=True)):
+        if isinstance(got, list) and isinstance(want, list):
+            found = difference(got, want, tolerance)
+        elif described(got) != described(want):
+            found = f"output is {described(got)}, expected {described(want)}"
+        else:
+            found = _values(got, want, tolerance) if isinstance(got, np.ndarray) else None  # type: ignore[arg-type]
+        if found:
+            return f"output {number}: {found}" if len(expected) > 1 else found
     return None
+
+
+def described(value: Value) -> str:
+    if value is None or isinstance(value, list):
+        return "empty" if value is None else f"a sequence of {len(value)}"
+    return f"{value.dtype} {list(value.shape)}"
+
+
+@np.errstate(all="ignore")
+def _values(got: Array, want: Array, tolerance: Tolerance) -> str | None:
+    differs = (got != want) & ((got == got) | (want == want))
+    if is_float(want.dtype) and tolerance.accuracy is Accuracy.COPY:
+        differs |= (want == 0) & (np.signbit(got.astype(np.float64)) != np.signbit(want.astype(np.float64)))
+    elif differs.any() and np.any(allowed := tolerance.allowed(want)):
+        a, b = got.astype(np.float64), want.astype(np.float64)
+        differs &= ~((abs(a - b) <= allowed) & np.isfinite(b) & (allowed > 0))
+    wrong = np.argwhere(differs)
+    if not len(wrong):
+        return None
+    first = tuple(wrong[0])
+    return f"{len(wrong)} of {want.size} differ; at {wrong[0].tolist()} got {got[first]!s}, expected {want[first]!s}"

@@ -3,14 +3,11 @@
 import importlib
 import pkgutil
 import warnings
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
-import numpy as np
-import onnx
-from numpy.typing import NDArray
+from opgap.conformance.samples import Sample, from_model
+from opgap.conformance.values import value_of
 
 _PACKAGE = "onnx.backend.test.case.node"
 
@@ -23,17 +20,18 @@ def _modules() -> dict[str, str]:
     return {name.rpartition(".")[2].replace("_", "").replace("rangeop", "range"): name for name in names}
 
 
-def single_node_cases(op: str) -> list[Any]:
-    """onnx's own TestCase objects."""
+def node_cases(op: str) -> list[Sample]:
+    """Those of one node, by name."""
     # Importing a module generates its cases into one private list. The public `collect_testcases` imports every
     # operator's module, which takes many seconds, and keeps only one operator for the rest of the process.
     if op.lower() in _modules():
         # A few modules need a package that onnx does not depend on.
         with warnings.catch_warnings(action="ignore"), suppress(ImportError):
             importlib.import_module(_modules()[op.lower()])
-    cases = importlib.import_module(_PACKAGE)._NodeTestCases
-    return [case for case in cases if [node.op_type for node in case.model.graph.node] == [op]]
-
-
-def arrays(values: Sequence[Any]) -> list[NDArray[Any]]:
-    return [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else np.asarray(v) for v in values]
+    found = [
+        from_model(case.name, case.model, *(list(map(value_of, values)) for values in case.data_sets[0]))
+        for case in importlib.import_module(_PACKAGE)._NodeTestCases
+        # The expansion of another operator may be one node of this one.
+        if [node.op_type for node in case.model.graph.node] == [op] and "_expanded" not in case.name
+    ]
+    return sorted(found, key=lambda sample: sample.name)

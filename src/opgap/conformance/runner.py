@@ -1,77 +1,173 @@
-"""Run cases on a target, and give each a status."""
+"""Runs many cases on a target."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from enum import StrEnum
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
-from opgap.conformance.cases import Case, node_cases
-from opgap.conformance.compare import difference
-from opgap.conformance.edges import edge_cases
-from opgap.conformance.targets import Target, target_named
-from opgap.errors import OpgapError, choose
-from opgap.kernels import UnavailableError, UnsupportedError
+from opgap.audit.coverage import union
+from opgap.conformance import folders, selection, shrinking
+from opgap.conformance.cases import Case, cases_of
+from opgap.conformance.judging import judge, status_of
+from opgap.conformance.results import FAILURES, Report, Result, Status, Untested
+from opgap.conformance.selection import NameTest
+from opgap.conformance.targets import Target, open_target
+from opgap.errors import OpgapError
 from opgap.registry import schemas
+from opgap.registry.matching import admitted, serving
+
+_PathLike = str | os.PathLike[str]
+_Progress = Callable[[str, float], object]
+
+_MOST_JOBS = 8
+"""By default, as each process on a GPU holds a context of its own."""
+_BATCH = 100
+_SAVED_PER_OPERATOR = 12
+_ORIGINS = ("edge_", "test_", "sweep")
 
 
-class Status(StrEnum):
-    PASS = "pass"
-    FAIL = "fail"
-    """A wrong output, or a valid case rejected as invalid."""
-    UNSUPPORTED = "unsupported"
-    """The target has no kernel for the case, and says so."""
-    DISPUTED = "disputed"
-    """Another output than the expected one, where the authorities disagree."""
-    CRASH = "crash"
-    """The target raised an error that is not one of its own refusals."""
+def conform(
+    ops: Iterable[str] = (),
+    *,
+    target: str | None = None,
+    python: _PathLike | None = None,
+    names: Iterable[str] = (),
+    shard: str | None = None,
+    seed: int = 0,
+    expected_failures: _PathLike | None = None,
+    replay: _PathLike | None = None,
+    save: _PathLike | None = None,
+    jobs: int | None = None,
+    timeout: float = 60,
+    progress: _Progress = lambda message, share: None,
+) -> Report:
+    """Run the cases of `ops` on a target, by default those of all its operators on the best one here.
 
+    `python` is the interpreter of another environment, whose ONNX Runtime is tested. `names`, which may have `*` and
+    `?`, and `shard`, such as "2/4", choose among the cases. `seed` gives other sweeps. `replay` is a folder of saved
+    cases to run instead. Failures are shrunk and written under `save`. `jobs` cases run at once, each for at most
+    `timeout` seconds. `progress` is told what is going on, and what share is done.
 
-@dataclass(frozen=True)
-class Result:
-    name: str
-    op: str
-    opset: int
-    status: Status
-    reason: str | None
-    """Why the case did not pass."""
-
-
-@dataclass(frozen=True)
-class Report:
-    target: str
-    cases: tuple[Result, ...]
-
-    @property
-    def failed(self) -> bool:
-        return any(case.status in (Status.FAIL, Status.CRASH) for case in self.cases)
-
-
-def conform(ops: Iterable[str] = (), *, target: str = "cupy") -> Report:
-    """Run ONNX's node cases and opgap's edge cases for `ops` on a target, by default for all that it has.
-
-    Raises `OpgapError` for an unknown operator or target, and when the target cannot run on this machine.
+    Raises `OpgapError` for unusable input, and when the target cannot run on this machine.
     """
-    provider = target_named(target)
-    known = [name for _, name in schemas.operators()]
-    chosen = sorted({choose("operator", op, known) for op in ops} or provider.operators)
-    if absent := [op for op in chosen if op not in provider.operators]:
-        present = ", ".join(sorted(provider.operators))
-        raise OpgapError(f"the {provider.name} target has no {' or '.join(absent)}; choose from {present}")
-    cases = (case for op in chosen for case in (*node_cases(op), *edge_cases(op)))
-    return Report(provider.name, tuple(Result(c.name, c.op, c.opset, *_outcome(c, provider)) for c in cases))
+    if not 0 <= seed < 2**32 or not 0 < timeout < 1e6 or (jobs is not None and jobs < 1):
+        raise OpgapError("the seed must be from 0 to 2^32 - 1, and the timeout and the number of jobs positive")
+    names = list(names)
+    tests = [*([selection.matcher(names)] if names else []), *([selection.shard(shard)] if shard is not None else [])]
+    is_expected = selection.expected_failures(expected_failures)
+    if save is not None and Path(save).exists() and not Path(save).is_dir():
+        raise OpgapError(f"cannot save failures in {save}: it is not a folder")
+    chosen = operator_names(ops)
+    saved = [] if replay is None else [c for c in folders.load(Path(replay)) if not chosen or c.op in chosen]
+
+    def wanted(name: str) -> bool:
+        return all(test(name) for test in tests)
+
+    needed = sorted({case.op for case in saved}) or chosen
+    with closing(open_target(target, needed, None if python is None else Path(python), timeout)) as running:
+        progress(f"{running.name}, {running.runtime}", 0)
+        every = needed if chosen or replay is not None else running.operators()
+
+        def cases(op: str) -> Iterable[Case]:
+            if replay is None:
+                return cases_for(op, running, wanted, seed)
+            return [case for case in saved if case.op == op and wanted(case.name)]
+
+        results, failing = _run(every, cases, running, jobs or min(os.cpu_count() or 1, _MOST_JOBS), progress)
+        unexpected = [(case, result) for case, result in failing if not is_expected(case.name)]
+        places = {} if save is None or replay is not None else dict(_saved(unexpected, running, Path(save), progress))
+
+    without = sorted(set(every) - {result.op for result in results})
+    if not results and shard is None:
+        raise OpgapError(f"there is no case{' of that name' * bool(names)} for {', '.join(chosen) or 'any operator'}")
+    notes = [*running.notes, *([f"There is no case for {', '.join(without)}."] if without and not tests else [])]
+    results = [replace(one, expected=is_expected(one.name), saved=places.get(one.name)) for one in results]
+    untested = () if tests or replay is not None else tuple(_untested(every, results, running))
+    return Report(running.name, tuple(results), running.runtime, tuple(notes), untested)
 
 
-def _outcome(case: Case, target: Target) -> tuple[Status, str | None]:
+def operator_names(ops: Iterable[str]) -> list[str]:
+    return sorted({schemas.find_operator(op)[1] for op in ops})
+
+
+def cases_for(op: str, target: Target, wanted: NameTest = lambda name: True, seed: int = 0) -> Iterator[Case]:
+    history = target.history(op)
+    return cases_of(history, target.kernels(op), wanted, seed) if history else iter(())
+
+
+def _untested(ops: Sequence[str], results: Sequence[Result], target: Target) -> Iterator[Untested]:
+    tried = {(one.op, one.opset, *pair) for one in results for pair in one.types.items()}
+    for schema in (schema for op in ops for schema in target.history(op)):
+        listed = union(admitted(kernel, schema) for kernel in serving(target.kernels(schema.op), schema))
+        for name, types in listed.items():
+            if left := sorted(one for one in types if (schema.op, schema.version, name, one) not in tried):
+                yield Untested(schema.op, schema.version, name, tuple(left))
+
+
+def _run(
+    ops: Sequence[str], cases: Callable[[str], Iterable[Case]], target: Target, jobs: int, progress: _Progress
+) -> tuple[list[Result], list[tuple[Case, Result]]]:
+    """The results, and the failures with their cases. One operator runs while the next one's cases are made."""
+    failing: dict[str, Case] = {}
+    shares: list[float] = []
+
+    def run(batch: Sequence[Case], share: float) -> list[Result]:
+        results = [judge(case, target) for case in batch]
+        failing.update({case.name: case for case, one in zip(batch, results, strict=True) if one.status in FAILURES})
+        shares.append(share)
+        progress(batch[0].op, sum(shares))
+        return results
+
+    pool = ThreadPoolExecutor(jobs)
     try:
-        outputs = target.run(case.model, case.inputs)
-    except UnavailableError:
-        raise
-    except UnsupportedError as error:
-        return Status.UNSUPPORTED, str(error)
-    except OpgapError as error:
-        return Status.FAIL, str(error)
-    except Exception as error:  # Whatever the target throws costs one case, not the report.
-        return Status.CRASH, f"{type(error).__name__}: {error}"
-    reason = difference(outputs, case.expected, case.tolerance)
-    if reason is None:
-        return Status.PASS, None
-    return (Status.DISPUTED, f"{case.dispute}; {reason}") if case.dispute else (Status.FAIL, reason)
+        futures: list[Future[list[Result]]] = []
+        for op in ops:
+            # A process compiles a kernel for each typing that it meets.
+            by_types = defaultdict(list)
+            for case in cases(op):
+                by_types[frozenset(case.types.values())].append(case)
+            total = len(ops) * sum(map(len, by_types.values()))
+            batches = [same[i : i + _BATCH] for same in by_types.values() for i in range(0, len(same), _BATCH)]
+            futures += [pool.submit(run, batch, len(batch) / total) for batch in batches]
+            shares += [] if batches else [1 / len(ops)]
+        results = sorted((one for future in futures for one in future.result()), key=lambda r: (r.op, r.opset, r.name))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    return results, [(failing[one.name], one) for one in results if one.name in failing]
+
+
+def _saved(
+    failing: Sequence[tuple[Case, Result]], target: Target, root: Path, progress: _Progress
+) -> Iterator[tuple[str, str]]:
+    """The name and folder of one failure of each kind, from the newest version. Edges and node cases come first."""
+    kinds: set[tuple[object, ...]] = set()
+    counts: Counter[str] = Counter()
+    for case, result in sorted(failing, key=lambda pair: (_ORIGINS.index(pair[0].name[:5]), -pair[0].opset)):
+        symptom = shrinking.symptom(result.reason)
+        is_edge = case.name.startswith("edge_")
+        in_integers = symptom == "values differ" and "int" in next(iter(case.types.values()), "")
+        kind = case.op, symptom, case.answer.sample.name if is_edge else in_integers
+        if kind in kinds or counts[case.op] == _SAVED_PER_OPERATOR:
+            continue
+        kinds.add(kind)
+        counts[case.op] += 1
+        progress(f"shrinking {case.name}", 1)
+        small, reason = _smallest(case, result, target)
+        folders.save(small, reason, target, root / case.name)
+        yield case.name, str(root / case.name)
+
+
+def _smallest(case: Case, result: Result, target: Target) -> tuple[Case, str | None]:
+    reasons = {case: result.reason}
+
+    def fails(smaller: Case) -> bool:
+        status, reasons[smaller] = status_of(smaller, target)
+        return status is result.status and shrinking.symptom(reasons[smaller]) == shrinking.symptom(result.reason)
+
+    # Each try of a crash costs a process, and of a hang the whole timeout.
+    is_hang = (result.reason or "").startswith("no answer")
+    small = shrinking.shrunk(case, fails, 200 if result.status is Status.FAIL else 0 if is_hang else 6)
+    return small, reasons[small]

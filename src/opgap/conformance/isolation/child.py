@@ -87,7 +87,7 @@ class Runtime:
     def _run(self, session: Any, feeds: Message, plain: bool) -> list[Any]:
         """Plain tensors of numbers travel as their bytes, so that types which NumPy lacks arrive as they are."""
         if not plain:
-            return [_from_numpy(value) for value in session.run(None, {k: _to_numpy(v) for k, v in feeds.items()})]
+            return [as_lists(value) for value in session.run(None, {k: from_lists(v) for k, v in feeds.items()})]
         values = {}
         for name, (element, shape, data) in feeds.items():
             values[name] = self.ort.OrtValue.ortvalue_from_shape_and_type(shape, element)
@@ -109,18 +109,19 @@ def _bytes_of(value: Any) -> tuple[int, list[int], bytes]:
     return value.element_type(), value.shape(), ctypes.string_at(value.data_ptr(), size) if count else b""
 
 
-def _to_numpy(value: Any) -> Any:
+def from_lists(value: Any) -> Any:
     import numpy
 
     if isinstance(value, tuple):
         dtype, shape, items = value
         return numpy.array(items, dtype).reshape(shape)
-    return None if value is None else [_to_numpy(item) for item in value]
+    return None if value is None else [from_lists(item) for item in value]
 
 
-def _from_numpy(value: Any) -> Any:
+def as_lists(value: Any) -> Any:
+    """Strings, sequences and optionals travel like this."""
     if isinstance(value, list):
-        return [_from_numpy(item) for item in value]
+        return [as_lists(item) for item in value]
     return None if value is None else (value.dtype.name, value.shape, value.ravel().tolist())
 
 
@@ -168,7 +169,8 @@ def main(provider: str) -> None:
     try:
         target = Kernels() if provider == CUPY else Runtime(provider)
     except Exception as error:
-        send({"unavailable": str(error)})
+        is_absent = isinstance(error, ModuleNotFoundError) and error.name == "onnxruntime"
+        send({"unavailable": f"{sys.executable} has no onnxruntime" if is_absent else str(error)})
         return
     send({"name": target.name})
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]

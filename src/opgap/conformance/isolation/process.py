@@ -82,8 +82,8 @@ class Process:
 
     def close(self) -> None:
         self._child.kill()
-        with suppress(OSError), self._log, self._child:
-            pass
+        with suppress(OSError), self._child:  # Leaving it closes the pipes, and waits.
+            self._log.close()
 
     def _ending(self) -> str:
         with suppress(subprocess.TimeoutExpired):

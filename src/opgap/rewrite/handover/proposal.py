@@ -10,9 +10,11 @@ from opgap import page
 from opgap.audit import changes, coverage, labels
 from opgap.audit.report.audit import effect_text
 from opgap.audit.report.common import short_types
+from opgap.conformance import Report
 from opgap.errors import OpgapError
 from opgap.registry.model import NHWC, Registration
 from opgap.registry.schemas import history
+from opgap.rewrite.handover import evidence
 from opgap.rewrite.handover.syntax import SyntaxCheck
 from opgap.rewrite.patch import Patch
 from opgap.rewrite.plan import Plan
@@ -52,7 +54,14 @@ def slug(name: str) -> str:
     return re.sub(r"[^a-z0-9_]+", "-", name.lower())
 
 
-def propose(patch: Patch, group: str | None, branch: str, syntax: SyntaxCheck | None, templates: Templates) -> Proposal:
+def propose(
+    patch: Patch,
+    group: str | None,
+    branch: str,
+    syntax: SyntaxCheck | None,
+    runs: Sequence[Report],
+    templates: Templates,
+) -> Proposal:
     """docs/pull-requests.md lists the values that the templates get."""
     plans = patch.plans
     values = {
@@ -64,6 +73,7 @@ def propose(patch: Patch, group: str | None, branch: str, syntax: SyntaxCheck | 
         "schema_changes": _shared(plans, _schema_changes),
         "left_out": _shared(plans, _left_out),
         "syntax": syntax,
+        "runs": [evidence.about(run, patch) for run in runs],
         "listing": lambda items: changes.listing(map(str, items)),
         "count": page.count,
         "text": markdown_text,

@@ -1,7 +1,7 @@
 """The order of a hand-over: every refusal and check comes before the first change."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from opgap.errors import OpgapError
 from opgap.page import count
 from opgap.rewrite.handover import github, groups, programs, repository, syntax
+from opgap.rewrite.handover.evidence import read_run
 from opgap.rewrite.handover.proposal import MAX_DESCRIPTION, Proposal, branch_name, propose, slug
 from opgap.rewrite.patch import Patch
 from opgap.templates import Templates
@@ -33,6 +34,7 @@ def hand_over(
     base: str | None = None,
     description: str | os.PathLike[str] | None = None,
     compile_commands: str | os.PathLike[str] | None = None,
+    evidence: Iterable[str | os.PathLike[str]] = (),
     templates: str | os.PathLike[str] | None = None,
     progress: Callable[[str], object] = lambda message: None,
 ) -> tuple[Proposal, ...]:
@@ -43,13 +45,15 @@ def hand_over(
     drafts against `base`. An empty patch gives no proposal.
 
     `description` is a file to save the description in; a group's name is added to its stem. With `compile_commands`,
-    the patched C++ is checked first, and CompileError is raised if it fails. `progress` gets messages for the user.
+    the patched C++ is checked first, and CompileError is raised if it fails. `evidence` names JSON reports of
+    `opgap conform`, whose results go into the description. `progress` gets messages for the user.
     After any error the checkout is as it was, except that the branches stay if the push or gh fails.
     """
     _require_fitting(action, {"split": split or None, "branch": branch, "remote": remote, "base": base})
     if not patch.files:
         return ()
     renderer = Templates(templates)
+    runs = [read_run(file, patch, progress) for file in evidence]
     git = repository.open_repository(patch) if action in ("commit", "pr") else None
     if git and action == "pr":
         programs.locate("gh")
@@ -63,7 +67,7 @@ def hand_over(
     proposals = []
     for (group, part), name in zip(parts, names, strict=True):
         checked = _check(part, Path(compile_commands), progress) if compile_commands else None
-        proposals.append(proposal := propose(part, group, name, checked, renderer))
+        proposals.append(proposal := propose(part, group, name, checked, runs, renderer))
         if remote and len(proposal.description) > MAX_DESCRIPTION:
             raise OpgapError(f"the description exceeds GitHub's {MAX_DESCRIPTION} characters; try --split")
         if description:

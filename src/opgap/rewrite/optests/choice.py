@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
 import numpy as np
-import onnx
 
 from opgap.audit import coverage
 from opgap.audit.changes import Change, diff
+from opgap.conformance.samples import parameter, with_attributes
+from opgap.conformance.values import element
 from opgap.registry.model import Registration
 from opgap.registry.schemas import Schema
-from opgap.rewrite.optests.examples import Example, example, parameter, retyped
-from opgap.rewrite.optests.samples import Sample, element, samples, settings
+from opgap.rewrite.optests.examples import Example, example, retyped
+from opgap.rewrite.optests.samples import Sample, samples, settings
 from opgap.rewrite.plan import Plan
 
 _COMMON_TYPES = ("float", "double", "int8", "uint8", "int32", "int64", "bool")
@@ -117,7 +118,4 @@ def _parameters(one: Example) -> set[str]:
 
 
 def _with_attribute(sample: Sample, name: str, value: str | int) -> Sample:
-    others = [attribute for attribute in sample.node.attribute if attribute.name != name]
-    node = onnx.helper.make_node(sample.node.op_type, sample.node.input, sample.node.output, domain=sample.node.domain)
-    node.attribute.extend([*others, onnx.helper.make_attribute(name, value)])
-    return replace(sample, node=node)
+    return replace(sample, node=with_attributes(sample.node, **{name: value}))

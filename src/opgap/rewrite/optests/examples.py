@@ -3,17 +3,18 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from opgap.audit.changes import diff
-from opgap.registry.matching import bind, serves
+from opgap.conformance.carrying import carry
+from opgap.conformance.samples import parameter
+from opgap.conformance.values import Array, dtype, element
+from opgap.registry.matching import serves
 from opgap.registry.model import Registration
-from opgap.registry.schemas import Parameter, Schema, history
-from opgap.rewrite.optests.samples import Array, Sample, dtype, element
+from opgap.registry.schemas import Schema, history
+from opgap.rewrite.optests.samples import Sample
 
 MAX_VALUES = 160
 """In all the tensors of a test. More is not read."""
@@ -39,54 +40,20 @@ class Example:
 
     def model(self) -> onnx.ModelProto:
         """The model that OpTester builds."""
-        return _model([self.sample.node], self.sample.inputs, self.outputs, self.schema.version)
-
-
-def parameter(parameters: Sequence[Parameter], position: int) -> Parameter:
-    """The last parameter may be variadic."""
-    return parameters[min(position, len(parameters) - 1)]
+        return replace(self.sample, outputs=self.outputs).model(self.schema.version)
 
 
 def example(sample: Sample, schema: Schema, kernels: Sequence[Registration]) -> Example | None:
     """The smallest form of `sample` that one of `kernels` is known to serve at this version."""
     carried = carry(sample, schema)
+    carried = carried and replace(carried, opset=sample.opset)
     for typed in _typings(carried, schema) if carried else ():
-        if _served(typed, typed.inputs, schema, kernels):
+        if _served(typed, schema, kernels):
             for sized in _sizes(typed):
                 found = evaluate(sized, schema)
-                if found and _served(sized, found.arrays, schema, kernels):
+                if found and _served(replace(sized, outputs=found.outputs), schema, kernels):
                     return found
     return None
-
-
-def carry(sample: Sample, schema: Schema) -> Sample | None:
-    """`sample` as this version spells it; None if it relies on a value or a default of a later one."""
-    attributes = sample.attributes
-    versions = history(schema.domain, schema.op)
-    later = [one for one in versions if schema.version <= one.version <= (sample.opset or schema.version)]
-    for change in (change for old, new in pairwise(later) for change in diff(old, new)):
-        if change.kind == "default" and change.subject not in attributes:
-            return None
-        if change.kind == "values" and attributes.get(change.subject) in change.added:
-            return None
-    if len(later) < 2:
-        return sample
-    # Such inputs as `axes` and `pads` began as attributes.
-    moved = {
-        argument: name
-        for position, argument in enumerate(sample.node.input)
-        if argument and (name := parameter(later[-1].inputs, position).name) in schema.attributes
-    }
-    node = onnx.NodeProto()
-    node.CopyFrom(sample.node)
-    node.input[:] = [argument for argument in node.input if argument not in moved]
-    for argument, name in moved.items():
-        values = sample.inputs[argument].ravel().tolist()
-        if not values:
-            return None
-        plural = schema.attributes[name].type.endswith("s")
-        node.attribute.append(onnx.helper.make_attribute(name, values if plural else values[0]))
-    return replace(sample, node=node, inputs={name: x for name, x in sample.inputs.items() if name not in moved})
 
 
 def evaluate(sample: Sample, schema: Schema) -> Example | None:
@@ -133,34 +100,12 @@ def _sizes(sample: Sample) -> Iterator[Sample]:
     yield replace(sample, inputs=inputs)
 
 
-def _served(sample: Sample, arrays: Mapping[str, Array], schema: Schema, kernels: Sequence[Registration]) -> bool:
-    types = {name: f"tensor({element(array)})" for name, array in arrays.items()}
-    node = bind(schema, list(map(types.get, sample.node.input)), list(map(types.get, sample.node.output)))
-    return any(serves(kernel, node) for kernel in kernels)
+def _served(sample: Sample, schema: Schema, kernels: Sequence[Registration]) -> bool:
+    return any(serves(kernel, sample.matched(schema)) for kernel in kernels)
 
 
 def _reference(sample: Sample, opset: int) -> dict[str, Array]:
-    names = list(filter(None, sample.node.output))
     with warnings.catch_warnings(action="ignore"):
-        evaluator = ReferenceEvaluator(_model(sample.like or [sample.node], sample.inputs, dict.fromkeys(names), opset))
-        values = evaluator.run(None, dict(sample.inputs))
+        values = ReferenceEvaluator(sample.model(opset, sample.like)).run(None, dict(sample.inputs))
+    names = filter(None, sample.node.output)
     return {name: np.zeros_like(x) if sample.bounds else np.asarray(x) for name, x in zip(names, values, strict=True)}
-
-
-def _model(
-    nodes: Sequence[onnx.NodeProto], inputs: Mapping[str, Array], outputs: Mapping[str, Array | None], opset: int
-) -> onnx.ModelProto:
-    graph = onnx.helper.make_graph(nodes, "test", _declared(inputs), _declared(outputs))
-    opsets = [onnx.helper.make_opsetid(nodes[0].domain, opset)]
-    # Before IR version 4 every initializer is an input, which no test needs.
-    version = max(onnx.helper.find_min_ir_version_for(opsets), onnx.IR_VERSION_2019_1_22)
-    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=version)
-
-
-def _declared(arrays: Mapping[str, Array | None]) -> list[onnx.ValueInfoProto]:
-    return [
-        onnx.helper.make_empty_tensor_value_info(name)
-        if x is None
-        else onnx.helper.make_tensor_value_info(name, onnx.TensorProto.DataType.Value(element(x).upper()), x.shape)
-        for name, x in arrays.items()
-    ]

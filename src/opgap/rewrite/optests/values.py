@@ -7,10 +7,11 @@ import numpy as np
 import onnx
 import onnx.printer
 
+from opgap.conformance.samples import attribute_value, parameter
+from opgap.conformance.values import Array, element
 from opgap.registry.schemas import Parameter
-from opgap.rewrite.optests.examples import Example, parameter
+from opgap.rewrite.optests.examples import Example
 from opgap.rewrite.optests.harness import Harness
-from opgap.rewrite.optests.samples import Array, attribute_value, element
 
 _WRITABLE = re.compile(r"bool|string|double|b?float(16)?|u?int(2|4|8|16|32|64)|float8e(4m3fn|5m2)(uz|fnuz)?|float4e2m1")
 _PLAIN_TEXT = re.compile(r"[\w .,:+-]*", re.ASCII)

@@ -1,14 +1,23 @@
-"""Resize written straight from the specification's formulas, one coordinate at a time, in fractions."""
+"""Resize straight from the specification's formulas, one coordinate at a time, in fractions.
+
+ONNX's reference makes NaN of an infinity, rounds large integers, and misplaces ties.
+"""
 
 import math
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
+from opgap.conformance.values import Array
+
 HALF = Fraction(1, 2)
+CROP = "tf_crop_and_resize"
 
 
-def _coordinate(mode, x, length, resized, scale, start, end):
+def _coordinate(mode: str, x: int, length: int, resized: int, scale: Fraction, *region: Fraction) -> Fraction:
+    start, end = region
     match mode:
         case "asymmetric":
             return x / scale
@@ -24,11 +33,10 @@ def _coordinate(mode, x, length, resized, scale, start, end):
             return Fraction(x * (length - 1), resized - 1)
         case "tf_crop_and_resize" if resized == 1:
             return HALF * (start + end) * (length - 1)
-        case "tf_crop_and_resize":
-            return start * (length - 1) + x * (end - start) * (length - 1) / (resized - 1)
+    return start * (length - 1) + x * (end - start) * (length - 1) / (resized - 1)
 
 
-def _rounded(mode, coordinate):
+def _rounded(mode: str, coordinate: Fraction) -> int:
     below, above = math.floor(coordinate), math.ceil(coordinate)
     if mode in ("floor", "ceil"):
         return below if mode == "floor" else above
@@ -38,14 +46,14 @@ def _rounded(mode, coordinate):
 
 
 def _coordinates(
-    shape,
-    roi,
-    scales,
-    sizes,
-    axes=None,
-    coordinate_transformation_mode="half_pixel",
-    keep_aspect_ratio_policy="stretch",
-):
+    shape: Sequence[int],
+    roi: Array | None,
+    scales: Any,
+    sizes: Any,
+    axes: Sequence[int] | None = None,
+    coordinate_transformation_mode: str = "half_pixel",
+    keep_aspect_ratio_policy: str = "stretch",
+) -> Iterator[tuple[int, Fraction, list[Fraction], Array]]:
     """For each axis: its number, its scale, the coordinate of each output, and which outputs are extrapolated."""
     axes = range(len(shape)) if axes is None else axes
     lengths = [shape[axis] for axis in axes]
@@ -53,46 +61,59 @@ def _coordinates(
         scales = [Fraction(float(np.float32(scale))) for scale in scales]
         sizes = [int(scale * length) for scale, length in zip(scales, lengths, strict=True)]
     else:
-        scales = list(map(Fraction, sizes, lengths))
+        sizes = list(map(int, sizes))
+        scales = [Fraction(size, length) if size else Fraction(1) for size, length in zip(sizes, lengths, strict=True)]
         if keep_aspect_ratio_policy != "stretch":
             scales = [(min if keep_aspect_ratio_policy == "not_larger" else max)(scales)] * len(scales)
             sizes = [_rounded("round_prefer_ceil", scales[0] * length) for length in lengths]
-    roi = [0] * 2 * len(axes) if roi is None else list(map(Fraction, roi.tolist()))
-    crops = coordinate_transformation_mode == "tf_crop_and_resize"
-    for i, (axis, length) in enumerate(zip(axes, lengths, strict=True)):
-        geometry = length, sizes[i], scales[i], roi[i], roi[len(axes) + i]
-        coordinates = [_coordinate(coordinate_transformation_mode, x, *geometry) for x in range(sizes[i])]
-        yield axis, scales[i], coordinates, np.array([crops and not 0 <= c <= length - 1 for c in coordinates], bool)
+    crops = coordinate_transformation_mode == CROP
+    regions = [Fraction(0)] * 2 * len(axes) if roi is None or not crops else list(map(Fraction, roi.tolist()))
+    for axis, length, *geometry in zip(
+        axes, lengths, sizes, scales, regions[: len(axes)], regions[len(axes) :], strict=True
+    ):
+        coordinates = [_coordinate(coordinate_transformation_mode, x, length, *geometry) for x in range(geometry[0])]
+        yield axis, geometry[1], coordinates, np.array([crops and not 0 <= c <= length - 1 for c in coordinates], bool)
 
 
-def resize_nearest(data, *inputs, nearest_mode="round_prefer_floor", extrapolation_value=0.0, **geometry):
-    for axis, _, coordinates, outside in _coordinates(data.shape, *inputs, **geometry):
-        indices = [min(max(_rounded(nearest_mode, c), 0), data.shape[axis] - 1) for c in coordinates]
+def resize_nearest(
+    data: Array, *inputs: Any, nearest_mode: str = "round_prefer_floor", extrapolation_value: float = 0, **geometry: Any
+) -> Array:
+    """`inputs` are roi, scales and sizes. The mode `by_scale` is Resize-10's: up where an axis shrinks, else down."""
+    for axis, scale, coordinates, outside in _coordinates(data.shape, *inputs, **geometry):
+        mode = ("ceil" if scale < 1 else "floor") if nearest_mode == "by_scale" else nearest_mode
+        indices = [min(max(_rounded(mode, c), 0), data.shape[axis] - 1) for c in coordinates]
         data = np.take(data, np.array(indices, np.intp), axis)
         if outside.any():
             np.moveaxis(data, axis, 0)[outside] = extrapolation_value
     return data
 
 
-def _linear(d, _a):
-    return np.maximum(1 - d, 0)
+def _linear(d: Array, _a: float) -> Array:
+    return np.asarray(np.maximum(1 - d, 0))
 
 
-def _cubic(d, a):
+def _cubic(d: Array, a: float) -> Array:
     """Equation 4 of Keys, "Cubic convolution interpolation for digital image processing"."""
     near, far = (a + 2) * d**3 - (a + 3) * d**2 + 1, a * d**3 - 5 * a * d**2 + 8 * a * d - 4 * a
-    return np.select([d <= 1, d < 2], [near, far])
+    return np.asarray(np.select([d <= 1, d < 2], [near, far]))
 
 
 def resize_interpolated(
-    data, *inputs, mode, antialias=0, exclude_outside=0, cubic_coeff_a=-0.75, extrapolation_value=0.0, **geometry
-):
+    data: Array,
+    *inputs: Any,
+    mode: str,
+    antialias: int = 0,
+    exclude_outside: int = 0,
+    cubic_coeff_a: float = -0.75,
+    extrapolation_value: float = 0,
+    **geometry: Any,
+) -> Array:
     """In float64, and not rounded to the type. Each axis is one dense matrix."""
     data = data.astype(np.float64)
     for axis, scale, coordinates, outside in _coordinates(data.shape, *inputs, **geometry):
-        length, shrink = data.shape[axis], float(min(scale, 1)) if antialias else 1
+        length, shrink = data.shape[axis], min(float(scale), 1) if antialias else 1
         margin = math.ceil(2 / shrink) + 2
-        taps = np.arange(-margin, length + margin)
+        taps = np.arange(-margin, length + margin) if length else np.arange(0)
         whole, fraction = np.array([divmod(c, 1) for c in coordinates], np.float64).reshape(-1, 2)[~outside].T
         distances = abs(taps - whole[:, None] - fraction[:, None]) * shrink
         weights = {"linear": _linear, "cubic": _cubic}[mode](distances, float(np.float32(cubic_coeff_a)))

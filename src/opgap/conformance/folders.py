@@ -1,0 +1,98 @@
+"""A case as a folder, in the layout that ONNX Runtime's onnx_test_runner reads."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import numpy_helper
+
+from opgap.conformance import oracle
+from opgap.conformance.cases import Case
+from opgap.conformance.samples import from_model
+from opgap.conformance.targets import Target
+from opgap.conformance.values import Value, arrays_in, value_of
+from opgap.errors import OpgapError
+from opgap.tree import read_file
+
+_MODEL, _DATA = "model.onnx", "test_data_set_0"
+_FORMATS: dict[str | None, tuple[Any, Any, Any]] = {
+    "tensor_type": (onnx.TensorProto, numpy_helper.from_array, numpy_helper.to_array),
+    "sequence_type": (onnx.SequenceProto, numpy_helper.from_list, numpy_helper.to_list),
+    "optional_type": (onnx.OptionalProto, numpy_helper.from_optional, numpy_helper.to_optional),
+}
+
+
+def replay_command(folder: str, target: str, python: Path | None = None) -> str:
+    words = ["opgap", "conform", "--replay", folder, "--target", target]
+    return _command([*words, "--python", str(python)] if python else words)
+
+
+def _command(words: Sequence[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def save(case: Case, reason: str | None, target: Target, folder: Path) -> None:
+    data = folder / _DATA
+    data.mkdir(parents=True, exist_ok=True)
+    for stale in data.glob("*put_*.pb"):
+        stale.unlink()
+    (folder / _MODEL).write_bytes(case.model.SerializeToString())
+    for side, infos in ("input", case.model.graph.input), ("output", case.model.graph.output):
+        for number, info in enumerate(infos):
+            _, to_proto, _ = _FORMATS[info.type.WhichOneof("value")]
+            proto = to_proto(case.sample.values[info.name], info.name)
+            (data / f"{side}_{number}.pb").write_bytes(proto.SerializeToString())
+    lines = [f"{case.op}-{case.opset} on {target.name} ({target.runtime}): {reason}", "", "To replay it:", ""]
+    lines.append(replay_command(str(folder), target.name, target.python))
+    if target.name != "cupy":
+        allowed = (np.max(case.answer.tolerance.allowed(a), initial=0) for v in case.expected for a in arrays_in(v))
+        runner = ["onnx_test_runner", "-e", target.name.removeprefix("ort-"), "-o", "0", "-t", "0"]
+        lines.append(_command([*runner, "-a", f"{max(allowed, default=0):.3g}", str(folder)]))
+    lines += ["", onnx.printer.to_text(case.model), ""]
+    lines += [f"{name} = {value!r}" for name, value in case.sample.values.items()]
+    (folder / "README.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def load(folder: Path) -> list[Case]:
+    """The case in this folder, or else those in its subfolders."""
+    if not folder.is_dir():
+        raise OpgapError(f"{folder}: no such folder")
+    models = sorted(folder.glob(_MODEL)) or sorted(folder.glob(f"*/{_MODEL}"))
+    if not models:
+        raise OpgapError(f"{folder} holds no saved case: it has no {_MODEL}, and nor has any folder in it")
+    return [_load(model.parent) for model in models]
+
+
+def _load(folder: Path) -> Case:
+    try:
+        model = onnx.load_from_string(read_file(folder / _MODEL))
+        if len(model.graph.node) != 1 or model.graph.initializer:
+            raise OpgapError(f"{folder} is not a case: its model must have one node and no initializer")
+        onnx.checker.check_model(model)
+        inputs, outputs = (
+            [_read(folder / _DATA / f"{side}_{number}.pb", info) for number, info in enumerate(infos)]
+            for side, infos in (("input", model.graph.input), ("output", model.graph.output))
+        )
+        sample = from_model(folder.resolve().name, model, inputs, outputs)
+        if not sample.history:
+            raise OpgapError(f"{folder} is not a case: onnx has no operator {sample.node.op_type}")
+    except (DecodeError, KeyError, TypeError, ValueError, onnx.checker.ValidationError) as error:
+        raise OpgapError(f"{folder} is not a case: {' '.join(str(error).split())}") from error
+    given = oracle.answer(sample)
+    assert given
+    # A reference also knows which results are too near a tie to insist on.
+    return Case(sample.name, sample, oracle.recomputed(given) or given)
+
+
+def _read(file: Path, info: onnx.ValueInfoProto) -> Value:
+    kind, _, to_value = _FORMATS[info.type.WhichOneof("value")]
+    proto = kind.FromString(read_file(file))
+    if any(getattr(tensor, "external_data", ()) for tensor in (proto, *getattr(proto, "tensor_values", ()))):
+        raise OpgapError(f"{file} keeps its data in another file, which is not read")
+    return value_of(to_value(proto))

@@ -1,0 +1,34 @@
+"""Each operator's own cases. A module here declares `SUITES`, by operator; nothing else needs to list it."""
+
+import importlib
+import pkgutil
+from functools import cache
+
+from opgap.conformance.compare import Accuracy
+from opgap.conformance.suites.suite import Suite
+
+# How closely the operators without a suite are compared. The others are sums.
+_ACCURACY = {
+    Accuracy.COPY: """
+        CenterCropPad Compress Concat Constant ConstantOfShape DepthToSpace Expand Flatten Gather GatherElements
+        GatherND Identity OneHot Reshape ReverseSequence Scatter SequenceInsert Slice SpaceToDepth Split
+        SplitToSequence TensorScatter Tile Transpose Trilu Upsample
+    """,
+    Accuracy.EXACT: """
+        Abs ArgMax ArgMin Ceil Clip Floor GlobalMaxPool Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Max Min Neg
+        NonZero ReduceMax ReduceMin Relu Sign TopK Unique Where BitCast DynamicQuantizeLinear EyeLike Hardmax MaxPool
+        MaxUnpool Pad
+    """,
+}
+
+
+@cache
+def _declared() -> dict[str, Suite]:
+    found = {op: Suite(accuracy=accuracy) for accuracy, ops in _ACCURACY.items() for op in ops.split()}
+    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
+        found |= getattr(importlib.import_module(module.name), "SUITES", {})
+    return found
+
+
+def suite_of(op: str) -> Suite:
+    return _declared().get(op) or Suite()

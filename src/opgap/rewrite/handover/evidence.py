@@ -1,0 +1,62 @@
+"""What a conformance run shows about a patch."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from opgap import page
+from opgap.conformance import Report, Result, Status, load
+from opgap.conformance.report import by_version, failure_lines, summary
+from opgap.conformance.results import FAILURES
+from opgap.errors import OpgapError
+from opgap.rewrite.patch import Patch
+
+_FAILURES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Of the cases of the patch's operators."""
+
+    target: str
+    runtime: str
+    is_this_provider: bool
+    summary: str
+    table: str
+    """Markdown."""
+    failures: list[str]
+    unproven: list[str]
+    """The new versions at which no case passes, such as `Round-22`."""
+
+
+def read_run(file: str | os.PathLike[str], patch: Patch, say: Callable[[str], object]) -> Report:
+    run = load(file)
+    if not (cases := _cases(run, patch)):
+        raise OpgapError(f"{file} has no case for {', '.join(plan.op for plan in patch.plans)}")
+    if failed := sum(case.status in FAILURES for case in cases):
+        say(f"{page.count(failed, 'case')} of these operators failed in {file}; the description says so.")
+    return run
+
+
+def about(run: Report, patch: Patch) -> Evidence:
+    cases = _cases(run, patch)
+    passed = {(case.op, case.opset) for case in cases if case.status is Status.PASS}
+    lines = failure_lines(case for case in cases if case.status in FAILURES)
+    failures = [" ".join(getattr(cell, "text", str(cell)) for cell in line) for line in lines]
+    if len(failures) > _FAILURES_SHOWN:
+        failures[_FAILURES_SHOWN:] = [f"{len(failures) - _FAILURES_SHOWN} more kinds of failure"]
+    new = [(plan.op, one.since) for plan in patch.plans for one in plan.ranges]
+    return Evidence(
+        run.target,
+        run.runtime,
+        run.target.removeprefix("ort-") == patch.provider,
+        summary(cases),
+        page.markdown([by_version(cases)]) if cases else "",
+        failures,
+        [f"{op}-{version}" for op, version in new if (op, version) not in passed],
+    )
+
+
+def _cases(run: Report, patch: Patch) -> list[Result]:
+    ops = {plan.op for plan in patch.plans}
+    return [case for case in run.cases if case.op in ops]

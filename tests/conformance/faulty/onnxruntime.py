@@ -1,0 +1,57 @@
+"""On PYTHONPATH, the real CPU wheel posing as a CUDA build that has a fault for each of a few operators."""
+
+import importlib
+import os
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import onnx
+
+sys.path.remove(str(Path(__file__).parent))
+del sys.modules["onnxruntime"]
+real = importlib.import_module("onnxruntime")
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+Session = real.InferenceSession
+poisoned = []
+
+
+class FaultySession(Session):
+    def __init__(self, model, options, providers, **_):
+        self.op, self.provider = onnx.load_from_string(model).graph.node[0].op_type, providers[0][0]
+        if self.op == "Atan" and options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1":
+            raise RuntimeError("but fallback to CPU EP has been explicitly disabled by the user.")
+        super().__init__(model, providers=[CPU])
+
+    def get_providers(self):
+        return [self.provider]
+
+    def get_provider_graph_assignment_info(self):
+        node = SimpleNamespace(name="", op_type=self.op, domain="")
+        return [SimpleNamespace(ep_name=CPU if self.op == "Atan" else self.provider, get_nodes=lambda: [node])]
+
+    def run(self, *arguments):
+        if poisoned:
+            raise RuntimeError("CUDA failure 700: an illegal memory access was encountered")
+        return super().run(*arguments)
+
+    def run_with_ort_values(self, *arguments):
+        print("a library that prints")
+        if self.op == "Acos":
+            os.abort()
+        if self.op == "Acosh":
+            time.sleep(60)
+        if self.op == "Asin" or poisoned:
+            poisoned.append(True)
+            self.run()
+        outputs = super().run_with_ort_values(*arguments)
+        if self.op == "Cos" and self.provider == CUDA:
+            outputs[0].update_inplace(outputs[0].numpy() * 1.001)
+        return outputs
+
+
+real.InferenceSession = FaultySession
+real.get_available_providers = lambda: [CUDA, CPU]
+real.preload_dlls = lambda: None

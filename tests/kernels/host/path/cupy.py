@@ -1,0 +1,11 @@
+"""On PYTHONPATH, this makes the host harness the CuPy of a child process. KERNEL_SOURCES names other CUDA sources."""
+
+import os
+import sys
+from pathlib import Path
+
+from opgap.kernels import device
+
+sys.path.append(str(Path(__file__).parents[2]))
+sys.modules[__name__] = __import__("host_cupy")
+device.SOURCES = Path(os.environ.get("KERNEL_SOURCES", device.SOURCES))
