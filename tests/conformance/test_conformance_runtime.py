@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 from opgap.conformance import Status, conform, load
+from opgap.conformance.targets import NAMES
 
 pytest.importorskip("onnxruntime", reason="needs the onnxruntime wheel")
 
@@ -48,12 +49,21 @@ def test_narrow_types_strings_and_sequences_are_fed_and_compared():
 
 
 def test_a_fault_costs_one_case(faulty):
-    ops = ["Acos", "Acosh", "Asin", "Atan", "Cos", "Sin"]
+    ops = ["Acos", "Acosh", "Asin", "Atan", "Cos", "Sin", "Tan"]
     names = [f"test_{op.lower()}-v{9 if op == 'Acosh' else 7}" for op in ops]
     found = conform(ops, target="ort-cuda", names=names, jobs=1, timeout=3).cases
-    assert [case.status for case in found] == ["crash", "crash", "crash", "fallback", "fail", "pass"]
-    for case, words in zip(found, ["process ended", "no answer", "nothing after", "Atan ran", "CPU provider passes"]):  # noqa: B905
+    assert [case.status for case in found] == ["crash", "crash", "crash", "fallback", "fail", "pass", "fallback"]
+    for case, words in zip(found, ["process ended", "no answer", "nothing after", "Atan went", "CPU provider passes"]):  # noqa: B905
         assert words in case.reason
+
+
+def test_cases_that_share_a_session_fare_as_they_do_alone(faulty):
+    names = ["test_resize_upsample*-v18-*int8", "test_resize_upsample*-v18", "test_atan*-v7*", "edge_squeeze*"]
+    names += ["test_squeeze-v13-*int*", "test_cos*-v7"]
+    together, alone = (statuses(["Resize", "Squeeze", "Atan", "Cos"], target=t, names=names) for t in NAMES[1:])
+    assert {case.status for case in together.values()} == set(Status) - {Status.CRASH}
+    for name, case in alone.items():
+        assert together[name].status is {"Atan": Status.FALLBACK, "Cos": Status.FAIL}.get(case.op, case.status), name
 
 
 def test_a_fallback_fails_only_on_request(faulty, opgap):

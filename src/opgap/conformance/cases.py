@@ -146,8 +146,7 @@ def _carried(
         )
 
     # A subgraph would need its types changed too.
-    has_graph = any(attribute.type == attribute.GRAPH for attribute in origin.node.attribute)
-    retypes = suite.retypes and own.oracle != "specification" and not has_graph
+    retypes = suite.retypes and own.oracle != "specification" and not origin.has_subgraph
     for schema in history:
         name = origin.name if schema == origin.schema else f"{origin.name}-v{schema.version}"
         if wanted(name) and (case := case_at(name, to_every_digit(), schema)):

@@ -49,7 +49,8 @@ def start(provider: str, python: Path | None) -> Process:
 def ailment(process: Process) -> str | None:
     """Why the runtime cannot run the simplest node. After some CUDA errors it never can again."""
     model = onnx.parser.parse_model(_CANARY).SerializeToString()
-    reply = process.ask({"model": model, "feeds": {"x": ("float32", (1,), [1])}, "plain": False}, _LOAD_SECONDS)
+    request = {"model": model, "names": [""], "feeds": {"x": ("float32", (1,), [1])}, "plain": False}
+    reply = process.ask(request, _LOAD_SECONDS)
     return None if "outputs" in reply else gist(reply.get("error", "a node of Neg ran elsewhere"))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from opgap.audit.coverage import union
 from opgap.conformance import folders, selection, shrinking
 from opgap.conformance.cases import Case, cases_of
+from opgap.conformance.execution import run_alone
 from opgap.conformance.judging import judge, status_of
 from opgap.conformance.results import FAILURES, Report, Result, Status, Untested
 from opgap.conformance.selection import NameTest
@@ -115,7 +116,7 @@ def _run(
     shares: list[float] = []
 
     def run(batch: Sequence[Case], share: float) -> list[Result]:
-        results = [judge(case, target) for case in batch]
+        results = judge(batch, target)
         failing.update({case.name: case for case, one in zip(batch, results, strict=True) if one.status in FAILURES})
         shares.append(share)
         progress(batch[0].op, sum(shares))
@@ -125,12 +126,12 @@ def _run(
     try:
         futures: list[Future[list[Result]]] = []
         for op in ops:
-            # A process compiles a kernel for each typing that it meets.
-            by_types = defaultdict(list)
+            # A CuPy process compiles a kernel for each typing that it meets, and a model has one opset.
+            groups = defaultdict(list)
             for case in cases(op):
-                by_types[frozenset(case.types.values())].append(case)
-            total = len(ops) * sum(map(len, by_types.values()))
-            batches = [same[i : i + _BATCH] for same in by_types.values() for i in range(0, len(same), _BATCH)]
+                groups[frozenset(case.types.values()) if target.name == "cupy" else case.opset].append(case)
+            total = len(ops) * sum(map(len, groups.values()))
+            batches = [same[i : i + _BATCH] for same in groups.values() for i in range(0, len(same), _BATCH)]
             futures += [pool.submit(run, batch, len(batch) / total) for batch in batches]
             shares += [] if batches else [1 / len(ops)]
         results = sorted((one for future in futures for one in future.result()), key=lambda r: (r.op, r.opset, r.name))
@@ -164,7 +165,7 @@ def _smallest(case: Case, result: Result, target: Target) -> tuple[Case, str | N
     reasons = {case: result.reason}
 
     def fails(smaller: Case) -> bool:
-        status, reasons[smaller] = status_of(smaller, target)
+        status, reasons[smaller] = status_of(smaller, run_alone(smaller, target))
         return status is result.status and shrinking.symptom(reasons[smaller]) == shrinking.symptom(result.reason)
 
     # Each try of a crash costs a process, and of a hang the whole timeout.

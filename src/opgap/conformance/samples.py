@@ -51,6 +51,10 @@ class Sample:
         return given + [None] * (len(self.schema.inputs) - len(given))
 
     @property
+    def has_subgraph(self) -> bool:
+        return any(attribute.type == attribute.GRAPH for attribute in self.node.attribute)
+
+    @property
     def values(self) -> dict[str, Value]:
         return {**self.inputs, **(self.outputs or {})}
 

@@ -41,7 +41,7 @@ def as_tests(
 
     @pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])
     def test(case: Case) -> None:
-        result = judge(case, running)
+        (result,) = judge([case], running)
         message = f"{result.status} on {running.name}: {result.reason}"
         if result.status in FAILURES:
             (pytest.xfail if is_expected(case.name) else pytest.fail)(message)

@@ -20,17 +20,19 @@ poisoned = []
 
 class FaultySession(Session):
     def __init__(self, model, options, providers, **_):
-        self.op, self.provider = onnx.load_from_string(model).graph.node[0].op_type, providers[0][0]
-        if self.op == "Atan" and options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1":
+        self.nodes, self.provider = onnx.load_from_string(model).graph.node, providers[0][0]
+        self.op = self.nodes[0].op_type
+        if self.op == "Tan" and options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1":
             raise RuntimeError("but fallback to CPU EP has been explicitly disabled by the user.")
-        super().__init__(model, providers=[CPU])
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "0")
+        super().__init__(model, options, providers=[CPU])
 
     def get_providers(self):
         return [self.provider]
 
     def get_provider_graph_assignment_info(self):
-        node = SimpleNamespace(name="", op_type=self.op, domain="")
-        return [SimpleNamespace(ep_name=CPU if self.op == "Atan" else self.provider, get_nodes=lambda: [node])]
+        listed = [] if self.op == "Tan" else self.nodes
+        return [SimpleNamespace(ep_name=CPU if self.op == "Atan" else self.provider, get_nodes=lambda: listed)]
 
     def run(self, *arguments):
         if poisoned:

@@ -1,7 +1,7 @@
 """Runs models on one provider for the parent process. Usage: child.py PROVIDER
 
 For ONNX Runtime this is a script in any Python that has onnxruntime and NumPy, so it imports nothing else, and its
-messages hold only built-in types. A request is a dict with a `model`, and `feeds` if the model is to run.
+messages hold only built-in types. A request has a `model` and, if that is to run, `feeds` and its nodes' `names`.
 """
 
 from __future__ import annotations
@@ -39,28 +39,21 @@ class Runtime:
     def answer(self, request: Message) -> Message:
         provider = request.get("provider", self.provider)
         try:
-            session, refused = self._placed(request["model"], provider, strict="feeds" in request)
+            session = self._session(request["model"], provider, strict=False)
+            nodes = self._nodes(session)
+            if "feeds" not in request or any(node[-1] != provider for node in nodes or ()):
+                return {"nodes": nodes}
+            # The list lacks a node that was expanded, or that was wrapped in casts for the CPU. Old builds have none.
+            if provider != CPU and not set(request["names"]) <= {node[0] for node in nodes or ()}:
+                session = self._session(request["model"], provider, strict=True)
         except Exception as error:
-            return {"error": str(error), "loaded": False}
-        nodes = self._nodes(session)
-        if refused or "feeds" not in request or any(node[-1] != provider for node in nodes or ()):
-            return {"nodes": nodes}
+            return {"nodes": None} if _FALLBACK_REFUSED in str(error) else {"error": str(error), "loaded": False}
         try:
-            return {"nodes": nodes, "outputs": self._run(session, request["feeds"], request["plain"])}
+            return {"outputs": self._run(session, request["feeds"], request["plain"])}
         except Exception as error:
-            return {"nodes": nodes, "error": str(error), "loaded": True}
+            return {"error": str(error), "loaded": True}
 
-    def _placed(self, model: bytes, provider: str, *, strict: bool) -> tuple[Any, bool]:
-        """The session, and whether it needs the CPU. That works in builds which cannot list their nodes too."""
-        strict = strict and provider != CPU
-        try:
-            return self._session(model, provider, strict), False
-        except Exception as error:
-            if not strict or _FALLBACK_REFUSED not in str(error):
-                raise
-        return self._session(model, provider, False), True
-
-    def _session(self, model: bytes, provider: str, strict: bool) -> Any:
+    def _session(self, model: bytes, provider: str, *, strict: bool) -> Any:
         options = self.ort.SessionOptions()
         options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads, options.log_severity_level = 1, 4
