@@ -14,6 +14,8 @@ _PIN = re.compile(r"^onnx;[^;\n]*/(?:v|rel-)(\d++\.\d++)[^/;\n]*+;", re.MULTILIN
 
 _ADDED_LATE = {(ONNX, "Attention", 25): 28}
 """Schemas that ONNX added to an opset after releasing it, and the newest opset of the release that did so."""
+_IR_VERSIONS = {27: 13, 28: 14}
+"""By newest opset, for the releases between the oldest supported onnx and that of the shipped snapshot."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,11 @@ class Ceiling:
 
     @property
     def ir_version(self) -> int | None:
-        """The newest file format that the assumed release reads; None if the installed onnx is older than that."""
-        known = (ir for _, ir, opset, *_ in onnx.helper.VERSION_TABLE if opset <= self.release)
-        return max(known, default=None) if self.release <= schemas.newest_opsets()[ONNX] else None
+        """The newest file format that the assumed release reads; None for a release that is too new."""
+        known = [*((opset, ir) for _, ir, opset, *_ in onnx.helper.VERSION_TABLE), *_IR_VERSIONS.items()]
+        if self.release > max(known)[0]:
+            return None
+        return max((ir for opset, ir in known if opset <= self.release), default=None)
 
 
 def from_pin(dependencies: str) -> dict[str, int] | None:

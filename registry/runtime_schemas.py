@@ -18,9 +18,19 @@ _HAVE_BODIES = {"FastGelu", "Gelu", "LayerNormalization", "QuickGelu"}
 
 
 @cache
+def _document() -> Any:
+    return json.loads(files("opgap.registry").joinpath(FILE).read_bytes())
+
+
+def release() -> str:
+    """The source that the schemas were recorded from. Another's contrib operators may take other arguments."""
+    return str(_document()["source"])
+
+
+@cache
 def _recorded() -> dict[tuple[str, str], list[Schema]]:
     grouped = defaultdict(list)
-    for item in json.loads(files("opgap.registry").joinpath(FILE).read_bytes())["schemas"]:
+    for item in _document()["schemas"]:
         grouped[item["domain"], item["op"]].append(_schema(item))
     return dict(grouped)
 

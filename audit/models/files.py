@@ -16,12 +16,12 @@ _MAX_BYTES = 2**31
 _OTHER_FILES = {
     rb"\Z": "empty",
     rb"(\xef\xbb\xbf)?version https://git-lfs": "a Git LFS pointer, not the model; fetch the model with `git lfs pull`",
-    rb".{4}ORTM": "in ONNX Runtime's .ort format; give the .onnx file that it was made from",
+    rb"..\0\0ORTM": "in ONNX Runtime's .ort format; give the .onnx file that it was made from",
     rb"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint, not an ONNX model",
     rb"\x1f\x8b": "compressed with gzip; unpack it first",
     rb"GGUF": "a GGUF file, not an ONNX model",
     rb"\x89HDF": "an HDF5 file, not an ONNX model",
-    rb".{4}TFL3": "a TensorFlow Lite model, not an ONNX model",
+    rb"..\0\0TFL3": "a TensorFlow Lite model, not an ONNX model",
     rb'.{4}\0{4}\{"': "a safetensors file, not an ONNX model",
     rb"(\xef\xbb\xbf)?\s*<(?i:!doctype|html)": "a web page, not an ONNX model; the download may have failed",
     rb"(\xef\xbb\xbf)?[\t\r\n -~]+\Z": "text, not a binary ONNX model",
@@ -38,8 +38,7 @@ def find(paths: Iterable[ModelPath]) -> list[Path]:
         path = Path(name)
         if not path.exists():
             raise OpgapError(f"{path}: no such file or folder")
-        inside = [Path(folder, file) for folder, _, files in os.walk(path) for file in files]
-        models = sorted(file for file in inside if file.suffix.lower() == ".onnx") if path.is_dir() else [path]
+        models = _models_under(path) if path.is_dir() else [path]
         if not models:
             raise OpgapError(f"{path} holds no .onnx file")
         for model in models:
@@ -47,6 +46,14 @@ def find(paths: Iterable[ModelPath]) -> list[Path]:
     if not found:
         raise OpgapError("name at least one model")
     return list(found.values())
+
+
+def _models_under(root: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise OpgapError(f"cannot list {error.filename}: {error.strerror}")
+
+    inside = (Path(folder, file) for folder, _, files in os.walk(root, onerror=refuse) for file in files)
+    return sorted(file for file in inside if file.suffix.lower() == ".onnx")
 
 
 def read(path: Path) -> onnx.ModelProto:

@@ -16,7 +16,7 @@ from opgap.registry.schemas import Schema
 
 MAX_DEPTH = 100
 """Of function calls and subgraphs together."""
-MAX_ADDED_NODES = 150_000
+MAX_ADDED_NODES = 100_000
 ADDED_PER_NODE = 10
 """Expansion may add MAX_ADDED_NODES, and this many for each node of the file."""
 _ARGUMENTS_PER_NODE = 8

@@ -1,5 +1,6 @@
 """A model as the runtime holds it: values linked to their nodes. Partitioning changes it in place."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -45,6 +46,8 @@ class Op:
     captured: Sequence[Value] = ()
     """The values of outer graphs that its subgraphs read."""
     body: Sequence["Op"] = ()
+    callee: Sequence["Op"] | None = None
+    """For a call of the model's own function, the nodes that will run in its place."""
     placement: Placement | None = None
     reason: str = ""
     cause: Cause | None = None
@@ -96,6 +99,10 @@ def descend(ops: Iterable[Op]) -> list[Op]:
         if op.body or op.subgraphs:
             stack += reversed(op.body or [inner for graph in op.subgraphs for inner in graph.listed])
     return found
+
+
+def elements(dims: Sequence[int]) -> int:
+    return math.prod(dims[:64])  # No tensor has more dimensions, and the product of millions would take hours.
 
 
 def text(name: str | bytes) -> str:

@@ -1,6 +1,5 @@
-"""Builds the graph that the runtime would: names resolved, types inferred, and the model's functions inlined."""
+"""Builds the graph that the runtime would: names resolved, types inferred, and each call given its body."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -16,6 +15,7 @@ from opgap.audit.models.graph import (
     Types,
     Value,
     domain_name,
+    elements,
     subgraphs_of,
     text,
     types_of,
@@ -75,6 +75,10 @@ class Loader:
         self._bodies: dict[object, onnx.FunctionProto | None] = {}
         self._frames: dict[Op, _Frame] = {}
 
+    @property
+    def has_functions(self) -> bool:
+        return bool(self._functions)
+
     def load(self) -> Graph:
         return self._graph(self._model.graph, _Frame(Graph()), ())
 
@@ -104,7 +108,7 @@ class Loader:
             # Since IR version 4, an initializer that is also an input is a default that the caller may replace.
             replaceable = tensor.name in frame.values and self._model.ir_version >= 4
             frame.values[tensor.name] = Value(
-                inference.tensor_type(tensor.data_type), input_of=graph if replaceable else None, size=_size(dims)
+                inference.tensor_type(tensor.data_type), input_of=graph if replaceable else None, size=elements(dims)
             )
         graph.listed = self._nodes(proto.node, frame, graph.ops)
         for one in proto.output:
@@ -137,7 +141,11 @@ class Loader:
         op = Op(text(proto.name), domain, kind, attributes, inputs, outputs, first, frame.scope, frame.written)
         if frame.given is not None:
             names = op.name, domain, kind, *reads, *writes, *attributes, *frame.scope
-            self._spend(frame, len(reads) + len(writes) + len(proto.attribute) + len(frame.scope) // 2, names)
+            # A constant's data is never read, and a subgraph's nodes are charged for themselves.
+            data = sum(one.ByteSize() for one in attributes.values() if kind != "Constant" and not one.HasField("g"))
+            self._spend(
+                frame, len(reads) + len(writes) + len(proto.attribute) + len(frame.scope) // 2 + data // 512, names
+            )
         if (domain, kind) not in self._schemas:
             self._schemas[domain, kind] = self.runtime.schema(domain, kind, self.opsets.get(domain, 0))
         op.schema = self._schemas[domain, kind]
@@ -146,12 +154,11 @@ class Loader:
         elif op.schema is None and (function := self._functions.get(functions.call_key(proto))):
             op.place(Placement.EXPANDED, "a call of the model's own function")
             given = {**{text(one.name): one for one in function.attribute_proto}, **attributes}
-            running += self._inline(op, function, given, frame, frame.written)
+            op.callee = self._inline(op, function, given, frame, frame.written)
+            running.append(op)
         else:
             self._resolve(op, frame, [frame.declared.get(name, UNTYPED) for name in writes])
-            # In a model with functions, the runtime expands what no provider has before it places anything.
-            body = self._early_body(op) if self._functions and op.placement is None else None
-            running += self._expand_early(op, body, frame) if body else [op]
+            running.append(op)
         if undefined is not None:
             _invalid(op, f"its input {code(text(undefined))} is never defined, or depends on its output")
         for name, value in zip(writes, outputs, strict=True):
@@ -185,19 +192,6 @@ class Loader:
             _invalid(op, "it has more arguments than its function")
         return running
 
-    def _early_body(self, op: Op) -> onnx.FunctionProto | None:
-        assert op.schema
-        offer = self.runtime.offer(op.schema, *op.types)
-        if offer.gpu is False and offer.cpu is False and op.schema.has_function and functions.is_defined(op.schema):
-            op.cause = offer.cause
-            return self.body(op)
-        return None
-
-    def _expand_early(self, op: Op, body: onnx.FunctionProto, frame: _Frame) -> list[Op]:
-        assert op.cause
-        op.place(Placement.EXPANDED, op.cause.text, op.cause)
-        return self.expand(op, body, frame.graph)
-
     def _resolve(self, op: Op, frame: _Frame, declared: Sequence[str]) -> None:
         """Give the node's outputs their types, and place it at once if it is invalid or not understood."""
         inputs = types_of(op.inputs)
@@ -224,6 +218,10 @@ class Loader:
             _unknown(op, f"the installed onnx does not know opset {self.opsets[op.domain]} of {op.domain}")
         elif schema.deprecated:
             _invalid(op, f"opset {schema.version} removed the operator")
+        elif problem and not functions.is_defined(schema) and self.runtime.registry.source != runtime_schemas.release():
+            _unknown(
+                op, f"{op.op} does not fit its schema in {runtime_schemas.release()}, the only one known: {problem}"
+            )
         elif problem:
             _invalid(op, problem)
         elif UNTYPED in inputs:
@@ -295,19 +293,15 @@ def _constant(op: Op) -> None:
     op.place(Placement.EXPANDED, "a constant, which the runtime turns into an initializer")
     for name, attribute in op.attributes.items():
         if name == "value":
-            kind, size = inference.tensor_type(attribute.t.data_type), _size(attribute.t.dims)
+            kind, size = inference.tensor_type(attribute.t.data_type), elements(attribute.t.dims)
         elif name == "sparse_value":
             sparse = attribute.sparse_tensor
-            kind, size = inference.tensor_type(sparse.values.data_type), _size(sparse.dims)
+            kind, size = inference.tensor_type(sparse.values.data_type), elements(sparse.dims)
         else:
             kind = _LITERALS.get(name.removeprefix("value_").removesuffix("s"), UNTYPED)
             size = len(attribute.floats) + len(attribute.ints) + len(attribute.strings) or 1
         for value in filter(None, op.outputs):
             value.type, value.size, value.producer = kind, size, None
-
-
-def _size(dims: Sequence[int]) -> int:
-    return math.prod(dims[:64])  # No tensor has more dimensions, and the product of millions would take hours.
 
 
 def _attributes(protos: Iterable[onnx.AttributeProto], given: Attributes | None) -> Attributes:

@@ -21,6 +21,8 @@ _UNSURE = Cause(
 def partition(loader: Loader) -> Graph:
     """The model's main graph, with every node placed."""
     main = loader.load()
+    while loader.has_functions and any([_expand_ahead(graph, loader) for graph in list(main.graphs())]):  # noqa: C419
+        pass
     while True:
         left: dict[Op, Offer] = {}
         graphs = list(main.graphs())
@@ -34,11 +36,23 @@ def partition(loader: Loader) -> Graph:
     return main
 
 
+def _expand_ahead(graph: Graph, loader: Loader) -> bool:
+    """In a model with functions, the runtime first opens, level by level, the calls and what no provider would take."""
+    runtime = loader.runtime
+    unplaced = [op for op in graph.ops if op.placement is None]
+    bodied = {op: _offer(op, runtime) for op in unplaced if op.schema and op.schema.has_function}
+    bodied = {op: offer for op, offer in bodied.items() if offer.cpu is False}
+    left = {op: offer for op, offer in bodied.items() if offer.gpu is False}
+    if len(left) < len(bodied) and runtime.behaviour.shape_arithmetic_on_cpu:
+        kept, _ = kept_on_cpu(graph, {op: _offer(op, runtime) for op in unplaced})
+        left |= {op: replace(offer, cause=SHAPE) for op, offer in bodied.items() if op in kept}
+    return _expand(graph, left, loader)
+
+
 def _round(graph: Graph, runtime: Runtime) -> dict[Op, Offer]:
     """Offers the unplaced nodes to both providers, and gives those that neither takes."""
     offers = {op: _offer(op, runtime) for op in graph.ops if op.placement is None}
     for op, offer in offers.items():
-        op.memory = offer.memory
         if offer.gpu is None and offer.cause:
             op.place(Placement.UNKNOWN, offer.cause.text, offer.cause)
     surely, perhaps = kept_on_cpu(graph, offers) if runtime.behaviour.shape_arithmetic_on_cpu else ({}, {})
@@ -67,6 +81,7 @@ def _round(graph: Graph, runtime: Runtime) -> dict[Op, Offer]:
 def _offer(op: Op, runtime: Runtime) -> Offer:
     assert op.schema
     offer = runtime.offer(op.schema, *op.types)
+    op.memory = offer.memory
     if offer.gpu is not False and (rule := runtime.behaviour.objection(op, fails=False)):
         reason = f"{runtime.provider} declines {operator_name(op.domain, op.op)} when {rule}"
         return replace(offer, gpu=False, cause=Cause(Why.ATTRIBUTE, reason, op.domain, op.op, op.schema.version))
@@ -87,8 +102,13 @@ def _construct(op: Op, provider: str) -> None:
 
 
 def _expand(graph: Graph, left: Mapping[Op, Offer], loader: Loader) -> bool:
-    running, changed = [], False
+    running: list[Op] = []
+    changed = False
     for op in graph.ops:
+        if op.callee is not None:
+            running += op.callee
+            changed = True
+            continue
         if op in left and op.schema and op.schema.has_function and (cause := left[op].cause):
             if not functions.is_defined(op.schema):
                 op.place(Placement.UNKNOWN, f"{cause.text}; the installed onnx lacks the function body, if any", cause)

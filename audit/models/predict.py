@@ -12,7 +12,7 @@ from opgap.audit.models.loading import Loader
 from opgap.audit.models.partition import partition
 from opgap.audit.models.results import GAPS, Cause, Group, PlacedNode, Placement, Prediction, Remedy, Why
 from opgap.audit.models.runtime import Runtime
-from opgap.registry import ceiling
+from opgap.registry import ceiling, runtime_schemas
 from opgap.registry.model import ONNX, Registry
 
 _WORST_FIRST = [Placement.NONE, Placement.CPU, Placement.UNKNOWN, Placement.EXPANDED, Placement.CPU_PREFERRED]
@@ -56,7 +56,7 @@ def _refusal(model: onnx.ModelProto, loader: Loader) -> Cause | None:
     """Why the runtime would not even look at the nodes."""
     limits, newest = loader.runtime.opsets, loader.runtime.ceiling.ir_version
     for domain, opset in loader.imports.items():
-        if domain in loader.runtime.ceiling.opsets and opset > limits[domain]:
+        if domain in runtime_schemas.newest_opsets() and opset > limits[domain]:
             return Cause(
                 Why.CEILING, f"opset {opset} of {domain} is above the source's ceiling of {limits[domain]}", domain
             )

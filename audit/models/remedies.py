@@ -10,6 +10,7 @@ from opgap.audit.models.reexport import arguments_at
 from opgap.audit.models.results import Cause, Remedy, Why
 from opgap.audit.models.runtime import Runtime
 from opgap.audit.report.common import short_types
+from opgap.page import code
 from opgap.registry.matching import bind, serves
 from opgap.registry.schemas import Schema
 
@@ -43,6 +44,12 @@ def for_cause(cause: Cause, ops: Sequence[Op], runtime: Runtime) -> Iterator[Rem
         yield _register(gap, forms, runtime)
     elif cause.kind is Why.TYPE and (cast := _cast(cause, forms, runtime)):
         yield cast
+    elif cause.kind is Why.CEILING and cause.domain:
+        limit = runtime.opsets[cause.domain]
+        yield Remedy("ceiling", f"Use a newer ONNX Runtime, or opset {limit} or lower of {cause.domain}.", limit)
+    elif cause.kind is Why.CEILING:
+        newest = runtime.ceiling.ir_version
+        yield Remedy("ceiling", f"Use a newer ONNX Runtime, or save the model with IR version {newest}.", newest)
     elif cause.kind is Why.ATTRIBUTE:
         yield Remedy("attribute", "Export the node without that setting, if the model allows it.")
     elif cause.kind in (Why.VERSION, Why.TYPE, Why.OPERATOR) and forms:
@@ -65,7 +72,7 @@ def _register(gap: Gap, forms: Sequence[Op], runtime: Runtime) -> Remedy:
     words += ["--opset", str(runtime.ceiling.opsets[gap.domain])] * (runtime.ceiling.wanted != registry.opsets)
     words += ["--accept-review"] * gap.needs_review
     command = shlex.join(words)
-    text = f"Close the gap with `{command}`"
+    text = f"Close the gap with {code(command)}"
     text += f", after the review that `opgap explain {gap.op}` describes." if gap.needs_review else "."
     if not all(_older_kernel_takes(op, runtime) for op in forms):
         text += " That is not enough here, as the kernel also lacks the node's types."

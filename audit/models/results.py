@@ -74,7 +74,7 @@ class PlacedNode:
 @dataclass(frozen=True)
 class Remedy:
     kind: str
-    """`opset`, `cast`, `register`, `attribute` or `kernel`."""
+    """`opset`, `cast`, `register`, `attribute`, `ceiling` or `kernel`."""
     text: str
     value: str | int | None = None
     """The opset, the type or the command."""

@@ -105,12 +105,12 @@ class Runtime:
 
     def _search(self, provider: str, schema: Schema, node: Node) -> tuple[bool | None, Registration | None]:
         typed = Node(node.domain, node.op, node.version, {n: one for n, one in node.types.items() if one != UNTYPED})
-        missed = any(
-            (one.provider, one.op) == (provider, schema.op) and not self.registry.of(provider, schema.domain, schema.op)
-            for one in self.registry.unresolved
-        )
+        kernels = self.registry.of(provider, schema.domain, schema.op)
+        # What the reader left unresolved about this operator is a kernel's types, or else a whole kernel.
+        missed = any((one.provider, one.op) == (provider, schema.op) for one in self.registry.unresolved)
+        missed = missed and not any(kernel.unresolved for kernel in kernels)
         answer = None if missed or provider not in self.registry.providers else False
-        for kernel in self.registry.of(provider, schema.domain, schema.op):
+        for kernel in kernels:
             if (verdict := serves(kernel, typed)) is not False:
                 # A name that the schema lacks shows that the source's schema is not the one that opgap has.
                 names = kernel.types.keys() - {ANY_CONSTRAINT}
@@ -133,7 +133,7 @@ class Runtime:
         if found is None and UNTYPED in node.types.values():
             return Cause(Why.UNKNOWN, f"the type of an output of {name} could not be inferred", *identity)
         if found is None:
-            return Cause(Why.UNKNOWN, f"the types of {self.provider}'s kernels for {name} are not known", *identity)
+            return Cause(Why.UNKNOWN, f"{self.provider}'s kernels for {name} could not all be read", *identity)
         if not kernels:
             return Cause(Why.OPERATOR, f"{self.provider} has no kernel for {name.rpartition('-')[0]}", *identity)
         if not (current := serving(kernels, schema)):

@@ -1,12 +1,12 @@
 """A copy of a model that a real session can load and report on: every node is named, and no weights file is needed."""
 
-import math
 from collections.abc import Iterator
 
 import onnx
 
-from opgap.audit.models.graph import nodes_in, subgraphs_of
+from opgap.audit.models.graph import elements, nodes_in, subgraphs_of
 from opgap.audit.models.shape_arithmetic import SMALL
+from opgap.errors import OpgapError
 
 TAG = r"opgap(\d+)node"
 _MAX_ZEROS = 2**30
@@ -30,13 +30,14 @@ def drop_external_data(model: onnx.ModelProto) -> None:
     inputs = {one.name for one in model.graph.input}
     for tensor, in_main_graph in sorted(external, key=lambda pair: (pair[1], _bytes(pair[0]))):
         if (room := room - _bytes(tensor)) < 0:
-            if in_main_graph:
-                _compute(tensor, model.graph)
+            if not in_main_graph:
+                raise OpgapError("cannot verify a model that has over 1 GiB of external weights in its subgraphs")
+            _compute(tensor, model.graph)
             continue
         del tensor.external_data[:]
         tensor.data_location, tensor.raw_data = onnx.TensorProto.DEFAULT, bytes(_bytes(tensor))
         # Zeros are no valid shape or step. Inference does not read an initializer that the caller may replace.
-        if in_main_graph and math.prod(tensor.dims) <= SMALL and tensor.name not in inputs:
+        if in_main_graph and elements(tensor.dims) <= SMALL and tensor.name not in inputs:
             model.graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
             model.ir_version = max(model.ir_version, 4)
     kept = [one for one in model.graph.initializer if one.data_location != onnx.TensorProto.EXTERNAL]
@@ -77,4 +78,4 @@ def _bytes(tensor: onnx.TensorProto) -> int:
     if name in ("", "UNDEFINED"):
         return 0
     bits = _PACKED_BITS.get(name) or 8 * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-    return (max(math.prod(tensor.dims), 0) * bits + 7) // 8
+    return (max(elements(tensor.dims), 0) * bits + 7) // 8
