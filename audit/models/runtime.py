@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from opgap.audit.gaps import CPU
 from opgap.audit.models import providers
@@ -20,6 +20,11 @@ from opgap.registry.schemas import Schema
 _FLOAT, _FLOAT16 = "tensor(float)", "tensor(float16)"
 _LENDER = "cuda"
 """Whose memory types stand in for those that a source lacks."""
+
+
+@cache
+def _shipped_lender() -> Registry:
+    return sources.read(None, [_LENDER])
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class Runtime:
     def _lender(self) -> Registry | None:
         own = [kernel for kernel in self.registry.kernels if kernel.provider == self.provider]
         lacking = self.behaviour.shape_arithmetic_on_cpu and not any(kernel.cpu_memory for kernel in own)
-        return sources.read(None, [_LENDER]) if lacking else None
+        return _shipped_lender() if lacking else None
 
     @property
     def notes(self) -> tuple[str, ...]:

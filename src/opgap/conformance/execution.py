@@ -58,7 +58,7 @@ def run_alone(case: Case, target: Target, provider: str | None = None) -> Outcom
 
 
 def run_together(cases: Sequence[Case], target: Target) -> dict[Case, Outcome]:
-    """Cases of one opset as one model, since a CUDA session takes far longer to start than a case to run.
+    """Cases of one opset as one model, since a CUDA session takes twenty times as long as a case.
 
     Only what cannot be a neighbour's doing is settled here: a pass, and a fallback or a refusal that names the node.
     """

@@ -81,6 +81,7 @@ MEANINGS = (
         "Mod", 28, "floats may go without `fmod`", lambda s: is_float(s.arrays[0].dtype) and not s.settings["fmod"]
     ),
     Meaning("HammingWindow", 29, "the coefficients are others"),
+    Meaning("GridSample", 20, "the input may have any rank", lambda s: s.arrays[0].ndim != 4),
     Meaning("Scan", 9, "there is no batch axis"),
     Meaning("AveragePool LpPool MaxPool", 22, "no window starts in the padding", lambda s: s.settings.get("ceil_mode")),
     Meaning("DequantizeLinear QuantizeLinear", 13, "a scale may be per axis", lambda s: s.arrays[1].size > 1),

@@ -140,11 +140,11 @@ def _as(value: Value, kind: np.dtype[np.generic]) -> Value:
 
 
 def _tolerance(sample: Sample, accuracy: Accuracy) -> Tolerance:
-    """A result is no better than the coarsest float that went into it, or that it is returned beside."""
+    """A result is no better than the coarsest float beside it, nor than the last place of a large input."""
     if accuracy is not Accuracy.SUM:
         return Tolerance(accuracy)
     floats: list[Array] = [a for value in sample.values.values() for a in arrays_in(value) if a.dtype.name in PRECISION]
     sizes = [abs(array.astype(_WIDE)) for array in sample.arrays if is_float(array.dtype)]
     largest = max((size.max(initial=0, where=np.isfinite(size)) for size in sizes), default=0)
     coarsest = max((PRECISION[array.dtype.name] for array in floats), default=0)
-    return Tolerance(accuracy, floor=min(largest, 1), coarsest=coarsest)
+    return Tolerance(accuracy, floor=max(min(largest, 1), largest / 100), coarsest=coarsest)

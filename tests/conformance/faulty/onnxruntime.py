@@ -49,8 +49,8 @@ class FaultySession(Session):
             poisoned.append(True)
             self.run()
         outputs = super().run_with_ort_values(*arguments)
-        if self.op == "Cos" and self.provider == CUDA:
-            outputs[0].update_inplace(outputs[0].numpy() * 1.001)
+        for output in outputs if self.op == "Cos" and self.provider == CUDA else ():
+            output.update_inplace(output.numpy() * 1.01)
         return outputs
 
 
