@@ -4,8 +4,8 @@ The names in `__all__` and `registrations.registrations` are the public interfac
 """
 
 from opgap.kernels import backend
-from opgap.kernels.dispatch import run
+from opgap.kernels.dispatch import run, use_folder
 from opgap.kernels.errors import UnavailableError, UnsupportedError
 from opgap.kernels.packed import PackedArray
 
-__all__ = ["PackedArray", "UnavailableError", "UnsupportedError", "backend", "run"]
+__all__ = ["PackedArray", "UnavailableError", "UnsupportedError", "backend", "run", "use_folder"]

@@ -14,11 +14,8 @@ from opgap.errors import OpgapError, choose
 from opgap.kernels import device
 from opgap.registry.schemas import Parameter, Schema
 
-_LIST_TYPES: dict[bool, tuple[str, np.dtype[Any]]] = {
-    True: ("q", np.dtype(np.int64)),
-    False: ("f", np.dtype(np.float32)),
-}
-"""By whether the schema asks for integers."""
+_PLAIN_TYPES = {"tensor(float)": "f", "tensor(int64)": "q", "tensor(bool)": "?"}
+"""What Python's numbers become: the first of these that the schema allows."""
 
 
 class HostValue(NamedTuple):
@@ -32,23 +29,27 @@ class HostValue(NamedTuple):
         return np.frombuffer(self.data, self.dtype).reshape(self.shape)
 
 
-def host_value(value: Any, parameter: Parameter) -> HostValue:
-    """An array keeps its type. Plain Python numbers become int64 where the schema asks for that, else float."""
+@cache
+def _plain_type(schema: Schema, spelling: str) -> tuple[str, np.dtype[Any]]:
+    code = next((code for name, code in _PLAIN_TYPES.items() if name in (schema.allowed(spelling) or ())), "f")
+    return code, np.dtype(np.int64 if code == "q" else code)
+
+
+def host_value(value: Any, parameter: Parameter, schema: Schema) -> HostValue:
+    """An array keeps its type. Plain Python numbers become what a model would store."""
+    code, dtype = _plain_type(schema, parameter.type)
     if type(value) is list:
-        code, dtype = _LIST_TYPES[parameter.type == "tensor(int64)"]
         try:
             return HostValue(dtype, (len(value),), array.array(code, value).tobytes())
-        except (TypeError, OverflowError):
+        except (TypeError, ValueError, OverflowError):
             pass  # NumPy is slower, but reads more and says what is wrong.
     elif device.is_on_device(value):
         value = device.download(device.borrow(value))
     try:
         if hasattr(value, "dtype"):
             read = np.asarray(value)
-        elif parameter.type == "tensor(int64)":
-            read = np.array(_integers(value), np.int64)
         else:
-            read = np.array(value, np.float32)
+            read = np.array(_integers(value) if code == "q" and not isinstance(value, int) else value, dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise OpgapError(f"cannot read input {parameter.name}: {error}") from error
     return HostValue(read.dtype, read.shape, read.tobytes())
@@ -69,14 +70,28 @@ def spelled(element: int) -> str:
     return f"tensor({onnx.TensorProto.DataType.Name(element).lower()})"
 
 
-def check_types(schema: Schema, types: Sequence[str | None], output: str | None) -> None:
-    """`types` has an entry for each input of the schema, None for an omitted one. None leaves the output open."""
+def parameters(schema: Schema, count: int) -> tuple[Parameter, ...]:
+    """Those of the schema's inputs, with a variadic one repeated until there are `count`."""
+    if count > len(schema.inputs) and schema.inputs[-1].option != "variadic":
+        raise OpgapError(f"too many inputs; it takes {', '.join(parameter.name for parameter in schema.inputs)}")
+    return schema.inputs + schema.inputs[-1:] * (count - len(schema.inputs))
+
+
+def output_count(schema: Schema, wanted: int | None) -> int:
+    least = sum(parameter.option == "single" for parameter in schema.outputs)
+    if wanted is not None and wanted not in range(least, len(schema.outputs) + 1):
+        raise OpgapError(f"it has from {least} to {len(schema.outputs)} outputs, not {wanted!r}")
+    return least if wanted is None else int(wanted)
+
+
+def check_types(schema: Schema, types: Sequence[str | None], outputs: Sequence[str]) -> None:
+    """`types` has an entry for each input of the schema, None for an omitted one."""
     first: dict[str, str] = {}
-    for parameter, actual in (*zip(schema.inputs, types, strict=True), (schema.outputs[0], output)):
-        is_input = parameter in schema.inputs
-        name = f"{'input' if is_input else 'output'} {parameter.name}"
+    inputs = zip(parameters(schema, len(types)), types, strict=True)
+    for parameter, actual in (*inputs, *zip(schema.outputs, outputs, strict=False)):
+        name = f"{'input' if parameter in schema.inputs else 'output'} {parameter.name}"
         if actual is None:
-            if is_input and parameter.option == "single":
+            if parameter.option != "optional":
                 raise OpgapError(f"{name} is required")
             continue
         allowed = schema.allowed(parameter.type) or frozenset()
@@ -96,6 +111,7 @@ def _string(value: Any) -> str:
 
 _CONVERTERS: dict[str, Callable[[Any], object]] = {
     "float": lambda value: float(np.float32(float(value))),
+    "floats": lambda values: tuple(float(np.float32(float(value))) for value in values),
     "int": operator.index,
     "ints": _integers,
     "string": _string,

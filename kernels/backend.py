@@ -75,8 +75,9 @@ def run_node(
     names = [name for name in node.input if name]
     graph.check_names([step], names, [])
     feeds = named(inputs, names, names)
+    outputs = [name for name in step.outputs if name]
     with on_gpu(gpu):
-        return _outputs([step.output], graph.evaluate([step], feeds, graph.uploaded([step], feeds), [step.output]))
+        return _outputs(outputs, graph.evaluate([step], feeds, graph.uploaded([step], feeds), outputs))
 
 
 @dataclass(frozen=True)

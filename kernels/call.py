@@ -1,10 +1,11 @@
 """What a planner sees of a call, and what it returns. Planners touch no GPU, so their results can be cached."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 from opgap.errors import OpgapError
@@ -39,10 +40,12 @@ class Call:
     """The shape-like inputs that are present, by the schema's names."""
     attributes: Mapping[str, Any]
     """Every attribute of the schema: as given, else its default, else None."""
+    outputs: int = 1
+    """How many of the schema's outputs are wanted, from the first."""
 
 
 class Plan(Protocol):
-    """Computes an output of a known shape and type."""
+    """Computes an output of a known shape and type. `launch.Filling` is the plan that may have several."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -55,6 +58,27 @@ class Plan(Protocol):
 
         `out` is contiguous, aligned to 16 bytes and apart from the inputs. For a packed output it is the bytes.
         """
+
+
+@dataclass(frozen=True)
+class Operator:
+    plan: Callable[[Call], Plan]
+    host_inputs: frozenset[str] = frozenset()
+    """The inputs that the planner reads, as they decide the output's shape or the kernel."""
+    reads_data: bool = True
+    """False for an operator that only makes a view."""
+    versions: tuple[int, ...] = ()
+    """The schema versions that it is registered for. With none, the table of registrations.py says."""
+    types: frozenset[str] | None = None
+    """With `versions`: the only types that are registered. None is every tensor type but string."""
+
+
+def named_dtype(call: Call, attribute: str) -> np.dtype[Any]:
+    """The element type whose number an attribute holds."""
+    try:
+        return onnx.helper.tensor_dtype_to_np_dtype(call.attributes[attribute])
+    except KeyError as error:
+        raise OpgapError(f"{attribute} {call.attributes[attribute]} is not an element type") from error
 
 
 def normal_axes(axes: Iterable[int], rank: int, *, allow_negative: bool = True) -> tuple[int, ...]:

@@ -8,14 +8,17 @@ import numpy as np
 from opgap.kernels import device
 from opgap.kernels.device import DeviceArray
 from opgap.kernels.launch import PLANS_KEPT, Kernel, Launch, element_count, index_bits, structure
-from opgap.kernels.layout import ceil_div, span, strided_fields
+from opgap.kernels.layout import ceil_div, footprint, span, strided_fields
 
 _THREADS = 256
 
 
 def copy(target: DeviceArray, source: DeviceArray) -> DeviceArray:
     """Fill and return `target`, which has the source's shape and type. Either may have any strides and address."""
-    if source.size:
+    lies = (footprint(each.shape, each.strides, each.dtype.itemsize) for each in (target, source))
+    if source.size and all(each.is_contiguous for each in lies):
+        target.data.copy_from_device_async(source.data, source.size * source.dtype.itemsize)
+    elif source.size:
         size = source.dtype.itemsize
         word = math.gcd(8, size, target.data.ptr, source.data.ptr, *target.strides, *source.strides)
         layouts = (*target.strides, word), (*source.strides, word)

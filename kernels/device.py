@@ -59,12 +59,14 @@ def _compile_options() -> tuple[str, ...]:
 
 
 @cache
-def load(file: str, names: tuple[str, ...]) -> tuple[Callable[..., None], ...]:
+def load(file: str, names: tuple[str, ...], prelude: str = "") -> tuple[Callable[..., None], ...]:
     """Compile the named template instantiations of a source file, all at once."""
-    code = (SOURCES / file).read_text(encoding="utf-8")
+    code = prelude + "\n" * bool(prelude) + (SOURCES / file).read_text(encoding="utf-8")
     try:
         module = cupy().RawModule(code=code, options=_compile_options(), name_expressions=names)
         return tuple(map(module.get_function, names))
+    except cupy().cuda.compiler.CompileException as error:
+        raise OpgapError(f"the kernel does not compile: {error.get_message()}") from error
     except RuntimeError as error:
         raise UnavailableError(f"CuPy cannot compile kernels on this machine: {error}") from error
 

@@ -1,10 +1,12 @@
 """The host half of cuda/elementwise.cuh."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
+from opgap.errors import OpgapError
 from opgap.kernels.call import Operand, Plan
 from opgap.kernels.launch import Kernel, Launch, element_count, index_bits, no_launch, structure
 from opgap.kernels.layout import ceil_div, span, strided_fields
@@ -17,13 +19,15 @@ _CHUNK_BYTES = 16
 _CHUNKS_PER_THREAD = 2
 
 
-def kernel(file: str, function: str, operation: str, itemsize: int) -> Kernel:
+def kernel(file: str, function: str, operation: str, itemsize: int, prelude: str = "") -> Kernel:
     """The instantiation that applies the C++ type `operation` to inputs of this element size."""
-    return Kernel(file, function, (operation, _CHUNK_BYTES // itemsize, _CHUNKS_PER_THREAD))
+    return Kernel(file, function, (operation, _CHUNK_BYTES // itemsize, _CHUNKS_PER_THREAD), prelude)
 
 
-def plan(kernel: Kernel, operands: Sequence[Operand], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Plan:
-    """Launch `kernel` over an output to whose shape every operand broadcasts."""
+def plan(
+    kernel: Kernel, operands: Sequence[Operand], shape: tuple[int, ...], dtype: np.dtype[Any], more: Sequence[int] = ()
+) -> Plan:
+    """Launch `kernel` over an output to whose shape every operand broadcasts. `more` fields follow the loop's."""
     count = element_count(shape)
     if count == 0:
         return no_launch(shape, dtype)
@@ -32,7 +36,16 @@ def plan(kernel: Kernel, operands: Sequence[Operand], shape: tuple[int, ...], dt
     fields = [count]
     for operand in operands:
         fields += strided_fields(shape, _broadcast(operand, shape), bits)
-    return Launch(kernel, bits, ceil_div(count, per_block), _THREADS, structure(fields), shape, dtype)
+    return Launch(kernel, bits, ceil_div(count, per_block), _THREADS, structure([*fields, *more]), shape, dtype)
+
+
+def common_shape(shapes: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
+    """What they broadcast to."""
+    given = list(shapes)
+    lengths = [set(axis) - {1} for axis in zip_longest(*map(reversed, given), fillvalue=1)]
+    if any(len(own) > 1 for own in lengths):
+        raise OpgapError(f"shapes {' and '.join(str(list(shape)) for shape in given)} do not broadcast")
+    return tuple(max(own, default=1) for own in reversed(lengths))
 
 
 def _broadcast(operand: Operand, shape: tuple[int, ...]) -> list[int]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import dropwhile, zip_longest
+from operator import not_
 from typing import Any
 
 import onnx
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from opgap.errors import OpgapError
 from opgap.kernels import device
-from opgap.kernels.arguments import tensor_type
+from opgap.kernels.arguments import parameters, tensor_type
 from opgap.kernels.device import DeviceArray
 from opgap.kernels.dispatch import name_in, run
 from opgap.kernels.errors import UnsupportedError
@@ -30,7 +31,8 @@ class Step:
     data: frozenset[str]
     """The inputs that must be on the device."""
     attributes: Mapping[str, object]
-    output: str
+    outputs: tuple[str, ...]
+    """Up to the last that has a name."""
 
 
 def step(node: onnx.NodeProto, opset: int) -> Step:
@@ -39,14 +41,16 @@ def step(node: onnx.NodeProto, opset: int) -> Step:
             f"{node.op_type} of domain {node.domain} is unsupported; the cupy provider has only {ONNX}"
         )
     schema, operator = resolve(node.op_type, opset)
-    if len(node.output) != 1 or len(node.input) > len(schema.inputs):
+    outputs = tuple(reversed([*dropwhile(not_, reversed(node.output))]))
+    is_variadic = schema.inputs[-1].option == "variadic"
+    if not 1 <= len(outputs) <= len(schema.outputs) or (len(node.input) > len(schema.inputs) and not is_variadic):
         raise OpgapError(f"a {node.op_type} node cannot have {len(node.input)} inputs and {len(node.output)} outputs")
-    bound = zip(schema.inputs, node.input, strict=False)
+    bound = zip(parameters(schema, len(node.input)), node.input, strict=False)
     data = frozenset(name for parameter, name in bound if name and parameter.name not in operator.host_inputs)
     attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
-    if reserved := sorted(attributes.keys() & {"opset", "out"}):
+    if reserved := sorted(attributes.keys() & {"opset", "out", "outputs"}):
         raise OpgapError(f"a {node.op_type} node has no attribute {reserved[0]!r}")
-    return Step(schema, tuple(node.input), data, attributes, node.output[0])
+    return Step(schema, tuple(node.input), data, attributes, outputs)
 
 
 def check_names(steps: Iterable[Step], given: Iterable[str], outputs: Iterable[str]) -> None:
@@ -55,9 +59,10 @@ def check_names(steps: Iterable[Step], given: Iterable[str], outputs: Iterable[s
     for each in steps:
         if undefined := sorted(set(each.inputs) - defined):
             raise OpgapError(f"a {each.schema.op} node reads {undefined}, which nothing before it defines")
-        if each.output in defined:
-            raise OpgapError(f"a {each.schema.op} node writes {each.output!r}, which is not a new name")
-        defined.add(each.output)
+        for name in filter(None, each.outputs):
+            if name in defined:
+                raise OpgapError(f"a {each.schema.op} node writes {name!r}, which is not a new name")
+            defined.add(name)
     if undefined := [name for name in outputs if not name or name not in defined]:
         raise OpgapError(f"nothing defines the graph's outputs {undefined}")
 
@@ -79,7 +84,9 @@ def evaluate(
     on_device = dict(resident)
     last_use = {name: index for index, each in enumerate(steps) for name in each.inputs}
     for index, each in enumerate(steps):
-        on_device[each.output] = _run(each, host, on_device)
+        results = _run(each, host, on_device)
+        named = zip(each.outputs, results if len(each.outputs) > 1 else [results], strict=True)
+        on_device |= {name: array for name, array in named if name}
         for name in each.data:
             if last_use[name] == index and name not in outputs:
                 del on_device[name]
@@ -99,4 +106,5 @@ def _run(node: Step, host: Mapping[str, NDArray[Any]], on_device: Mapping[str, D
         except OpgapError as error:
             name_in(error, node.schema)
             raise
-    return run(node.schema.op, *inputs, opset=node.schema.version, out=None, **node.attributes)
+    schema = node.schema
+    return run(schema.op, *inputs, opset=schema.version, out=None, outputs=len(node.outputs), **node.attributes)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,8 @@ class Kernel:
     file: str
     function: str
     arguments: tuple[str | int, ...]
+    prelude: str = ""
+    """The text of another file, to be compiled ahead of it."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -80,7 +82,9 @@ class Launch:
     @cached_property
     def _function(self) -> Callable[..., None]:
         names = tuple(name for kernel in self.family or [self.kernel] for name in kernel.names)
-        return device.load(self.kernel.file, names)[names.index(self.kernel.names[INDEX_BITS.index(self.bits)])]
+        return device.load(self.kernel.file, names, self.kernel.prelude)[
+            names.index(self.kernel.names[INDEX_BITS.index(self.bits)])
+        ]
 
     @cached_property
     def _new_output(self) -> Callable[[], DeviceArray]:
@@ -106,6 +110,41 @@ class _NoLaunch:
 def no_launch(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Plan:
     """The plan for an output with no elements."""
     return _NoLaunch(shape, dtype)
+
+
+class Output(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class Filling:
+    """A plan of several launches or outputs. It gives a tuple if there are several, and takes one as `out`."""
+
+    outputs: tuple[Output, ...]
+    fill: Callable[..., object]
+    """Takes the outputs, then the inputs. A `Launch` passes any array that its kernel also writes as an input."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.outputs[0].shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.outputs[0].dtype
+
+    @cached_property
+    def _allocators(self) -> list[Callable[[], DeviceArray]]:
+        return [_allocator(*output) for output in self.outputs]
+
+    def __call__(self, *inputs: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+        arrays = [new() for new in self._allocators] if out is None else out if type(out) is tuple else [out]
+        self.fill(*map(packed.storage, arrays), *inputs)
+        return tuple(arrays) if len(arrays) > 1 else arrays[0]
+
+
+def outputs_of(plan: Plan) -> tuple[Output, ...]:
+    return plan.outputs if isinstance(plan, Filling) else (Output(plan.shape, plan.dtype),)
 
 
 def _allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], DeviceArray]:

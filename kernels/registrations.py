@@ -1,6 +1,12 @@
 """What the CuPy provider claims to run: one line per range, in the model that the audit uses for any provider."""
 
+from collections.abc import Iterator
+from functools import cache
+
+from opgap.kernels.call import Operator
+from opgap.kernels.catalog import operators
 from opgap.registry.model import ONNX, Registration
+from opgap.registry.schemas import history
 
 __all__ = ["registrations"]
 
@@ -92,6 +98,22 @@ _TABLE = (
 )
 
 
+def _generated(op: str, operator: Operator) -> Iterator[Registration]:
+    """A range for each version that the operator names and the installed onnx has, with the schema's types."""
+    versions = history(ONNX, op)
+    for schema, following in zip(versions, [*versions[1:], None], strict=True):
+        if schema.version in operator.versions:
+            until = following.version - 1 if following and schema.version < max(operator.versions) else None
+            types = {
+                name: listed - _tensors("string") if operator.types is None else listed & operator.types
+                for name, listed in schema.constraints.items()
+            }
+            yield _versioned(op, schema.version, until, **types)
+
+
+@cache
 def registrations() -> tuple[Registration, ...]:
-    """The provider's table. Reading it needs neither CuPy nor a GPU."""
-    return _TABLE
+    """The table above, and the ranges of the operators that name their versions. It needs neither CuPy nor a GPU."""
+    named = {op: operator for op, operator in operators().items() if operator.versions}
+    listed = (kernel for kernel in _TABLE if kernel.op not in named)
+    return *listed, *(kernel for op, operator in named.items() for kernel in _generated(op, operator))

@@ -6,8 +6,9 @@ from numbers import Integral
 
 from opgap.errors import OpgapError, choose
 from opgap.kernels.arguments import check_types
+from opgap.kernels.call import Operator
+from opgap.kernels.catalog import operators
 from opgap.kernels.errors import UnsupportedError
-from opgap.kernels.ops import OPERATORS, Operator
 from opgap.kernels.registrations import registrations
 from opgap.registry import matching, schemas
 from opgap.registry.model import ONNX
@@ -24,14 +25,14 @@ def resolve(op: str, opset: int) -> tuple[Schema, Operator]:
     schema = schemas.schema_at(ONNX, op, opset)
     if schema is None:
         raise OpgapError(f"{op} does not exist at opset {opset}; it begins at {schemas.history(ONNX, op)[0].version}")
-    if op not in OPERATORS:
-        raise UnsupportedError(f"{op} is unsupported; the cupy provider has {', '.join(OPERATORS)}")
-    return schema, OPERATORS[op]
+    if op not in operators():
+        raise UnsupportedError(f"{op} is unsupported; the cupy provider has {', '.join(operators())}")
+    return schema, operators()[op]
 
 
-def require_kernel(schema: Schema, types: Sequence[str | None], output: str | None = None) -> None:
-    """Raise unless the schema allows inputs and an output of these types, and a registration serves them."""
-    check_types(schema, types, output)
-    node = matching.bind(schema, types, [output])
+def require_kernel(schema: Schema, types: Sequence[str | None], outputs: Sequence[str] = ()) -> None:
+    """Raise unless the schema allows inputs and outputs of these types, and a registration serves them."""
+    check_types(schema, types, outputs)
+    node = matching.bind(schema, types, outputs)
     if not any(matching.serves(registration, node) for registration in registrations()):
         raise UnsupportedError(f"{types[0]} is unsupported; the cupy provider registers no kernel for it")

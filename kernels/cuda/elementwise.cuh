@@ -51,7 +51,8 @@ __device__ __forceinline__ Chunk<T, N> load_chunk(const T* in, const Layout<Stri
 
 // A thread computes `Chunks` runs of N outputs, and issues all its loads before it uses any.
 template <class Op, class Index, int N, int Chunks, class Out, class In, int Inputs>
-__device__ __forceinline__ void elementwise(Out* out, const In* const (&in)[Inputs], const Elementwise<Inputs>& plan) {
+__device__ __forceinline__ void elementwise(Out* out, const In* const (&in)[Inputs], const Elementwise<Inputs>& plan,
+                                            const Op& op = {}) {
   const Index step = Index(blockDim.x) * N;
   const Index first = Index(blockIdx.x) * step * Chunks + Index(threadIdx.x) * N;
   if (first >= Index(plan.count)) return;
@@ -70,7 +71,7 @@ __device__ __forceinline__ void elementwise(Out* out, const In* const (&in)[Inpu
       In operands[Inputs];
 #pragma unroll
       for (int i = 0; i < Inputs; ++i) operands[i] = bit_cast<Elements<In, N>>(chunks[i][c]).at[j];
-      results.at[j] = Op::apply(operands);
+      results.at[j] = op.apply(operands);
     }
     store_chunk(out, first + c * step, Index(plan.count), results);
   }

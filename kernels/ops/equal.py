@@ -1,13 +1,12 @@
 """Equal, with the broadcasting rule of each version."""
 
 import math
-from itertools import zip_longest
 
 import numpy as np
 
 from opgap.errors import OpgapError
 from opgap.kernels import elementwise
-from opgap.kernels.call import Call, Operand, Plan
+from opgap.kernels.call import Call, Operand, Operator, Plan
 
 
 def plan(call: Call) -> Plan:
@@ -15,18 +14,11 @@ def plan(call: Call) -> Plan:
     if "broadcast" in call.attributes:
         shape, b = a.shape, _placed(a, b, call.attributes["broadcast"], call.attributes["axis"])
     else:
-        shape = _common_shape(a.shape, b.shape)
+        shape = elementwise.common_shape([a.shape, b.shape])
     floats = elementwise.FLOAT_FORMATS.get(a.dtype.name)
     operation = f"EqualFloats<{floats}>" if floats else f"EqualBits<u{a.dtype.itemsize * 8}>"
     kernel = elementwise.kernel("equal.cu", "equal", operation, a.dtype.itemsize)
     return elementwise.plan(kernel, [a, b], shape, np.dtype(np.bool_))
-
-
-def _common_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
-    pairs = list(zip_longest(reversed(a), reversed(b), fillvalue=1))
-    if any(m != n and 1 not in (m, n) for m, n in pairs):
-        raise OpgapError(f"shapes {list(a)} and {list(b)} do not broadcast")
-    return tuple(n if m == 1 else m for m, n in reversed(pairs))
 
 
 def _placed(a: Operand, b: Operand, broadcast: int, axis: int | None) -> Operand:
@@ -43,3 +35,6 @@ def _placed(a: Operand, b: Operand, broadcast: int, axis: int | None) -> Operand
         where = "at its end" if axis is None else f"at axis {axis}"
         raise OpgapError(f"shape {list(b.shape)} does not match {list(a.shape)} {where}")
     return Operand(b.dtype, b.shape + (1,) * (spare - start), b.byte_strides + (0,) * (spare - start))
+
+
+OPERATORS = {"Equal": Operator(plan)}

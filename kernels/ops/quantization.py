@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from opgap.errors import OpgapError
-from opgap.kernels.call import Call, Plan
+from opgap.kernels.call import Call, Operator, Plan
 from opgap.kernels.ops import scaling
 from opgap.kernels.ops.scaling import Loop, Tuning
 
@@ -67,3 +67,6 @@ def _named_type(call: Call, attribute: str, allowed: dict[str, str], default: np
     if dtype.name not in allowed:
         raise OpgapError(f"{attribute} cannot be {number}, which is {onnx.TensorProto.DataType.Name(number)}")
     return dtype
+
+
+OPERATORS = {"DequantizeLinear": Operator(dequantize), "QuantizeLinear": Operator(quantize)}

@@ -1,6 +1,6 @@
 """Resize: check what all modes share, and hand over to the mode's planner."""
 
-from opgap.kernels.call import Call, Plan
+from opgap.kernels.call import Call, Operator, Plan
 from opgap.kernels.ops import coordinates, interpolate, nearest
 
 _CUBIC_SINCE = 11
@@ -12,3 +12,6 @@ def plan(call: Call) -> Plan:
     axes = coordinates.resized_axes(call)
     lengths = enumerate(call.operands[0].shape)
     return planner(call, axes, tuple(axes[number].resized if number in axes else size for number, size in lengths))
+
+
+OPERATORS = {"Resize": Operator(plan, frozenset({"roi", "scales", "sizes"}))}

@@ -1,4 +1,4 @@
-"""Squeeze and Unsqueeze. Adding or dropping axes of length 1 never makes `reshape` copy."""
+"""Squeeze, Unsqueeze and BitCast. Adding or dropping axes of length 1 never makes `reshape` copy."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from opgap.errors import OpgapError
-from opgap.kernels import packed
-from opgap.kernels.call import Call, Plan, normal_axes
+from opgap.kernels import device, packed
+from opgap.kernels.call import Call, Operator, Plan, named_dtype, normal_axes
 from opgap.kernels.device import DeviceArray
 
 _NEGATIVE_AXES_SINCE = 11
@@ -22,6 +22,21 @@ class _View:
     def __call__(self, *inputs: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
         """A view ignores `out`: the dispatcher copies it there."""
         return packed.trusted(inputs[0], self.shape, self.dtype) if self.is_packed else inputs[0].reshape(self.shape)
+
+
+class _Relabelled(_View):
+    def __call__(self, *inputs: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+        if self.is_packed:
+            return super().__call__(*inputs)
+        return device.cupy().ndarray(self.shape, self.dtype, inputs[0].data, inputs[0].strides)
+
+
+def bit_cast(call: Call) -> Plan:
+    (x,), dtype = call.operands, named_dtype(call, "to")
+    widths = [packed.PACKED_BITS.get(each, each.itemsize * 8) for each in (x.dtype, dtype)]
+    if widths[0] != widths[1] or dtype.kind == "O":
+        raise OpgapError(f"{x.dtype} has {widths[0]} bits, so it cannot be read as {dtype}")
+    return _Relabelled(x.shape, dtype, x.is_packed)
 
 
 def squeeze(call: Call) -> Plan:
@@ -57,3 +72,10 @@ def _given_axes(call: Call) -> list[int] | None:
     if axes.ndim > 1:
         raise OpgapError(f"axes must be a list, not of shape {list(axes.shape)}")
     return [int(axis) for axis in axes.flat]
+
+
+OPERATORS = {
+    "BitCast": Operator(bit_cast, reads_data=False, versions=(26,)),
+    "Squeeze": Operator(squeeze, frozenset({"axes"}), reads_data=False),
+    "Unsqueeze": Operator(unsqueeze, frozenset({"axes"}), reads_data=False),
+}

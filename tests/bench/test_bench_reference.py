@@ -1,6 +1,7 @@
 """The benchmark's data, right answers and floors."""
 
 import numpy as np
+import onnx
 import pytest
 from bench_miniatures import MINIATURES
 from onnx.reference import ReferenceEvaluator
@@ -8,6 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from opgap.bench import nodes, reference, tensors, workloads
 from opgap.bench.floor import traffic
 from opgap.bench.tensors import Tensor
+from opgap.kernels.catalog import operators
 
 
 def named(workload):
@@ -72,7 +74,15 @@ def test_a_skipped_pixel_is_unread_only_when_it_is_wide(channels, read):
     assert traffic(workload) == read * workload.inputs[0].nbytes + workload.output.nbytes
 
 
-def test_names_are_unique_and_every_operator_has_a_small_workload():
+def test_names_are_unique_and_every_operator_that_moves_data_has_a_row():
     every = [workload for _, workload in workloads.select()]
     assert len(set(map(named, every))) == len(every)
-    assert {workload.op for workload in every} == {small.op for small in workloads.SMALL}
+    assert {workload.op for workload in every} == operators().keys() - {"Squeeze", "Unsqueeze"}
+
+
+@pytest.mark.parametrize("workload", workloads.SETS["operators"], ids=named)
+def test_a_further_operators_row_is_a_valid_node_with_an_answer(workload):
+    onnx.checker.check_model(nodes.model(workload), full_check=True)
+    sample = reference.sample(workload)
+    assert reference.difference(workload, sample, sample.expected, peer=False) is None
+    assert reference.difference(workload, sample, np.roll(sample.expected, 1), peer=True)

@@ -25,6 +25,11 @@ class KernelFault(Exception):
     pass
 
 
+class CompileException(Exception):
+    def get_message(self):
+        return str(self)
+
+
 @dataclass(frozen=True)
 class MemoryPointer:
     allocation: np.ndarray
@@ -38,6 +43,12 @@ class MemoryPointer:
     def __add__(self, offset):
         return replace(self, offset=self.offset + offset)
 
+    def copy_from_device_async(self, source, size):
+        self.allocation[self.offset :][:size] = source.allocation[source.offset :][:size]
+
+    def memset_async(self, value, size):
+        self.allocation[self.offset :][:size] = value
+
 
 def _allocate(size):
     spare = np.empty(size + ALIGNMENT, np.uint8)
@@ -50,6 +61,7 @@ def _allocate(size):
 cuda = SimpleNamespace(
     runtime=SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0),
     alloc=_allocate,
+    compiler=SimpleNamespace(CompileException=CompileException),
     Device=lambda number: nullcontext(),
     set_allocator=lambda allocator: None,
 )
@@ -115,7 +127,7 @@ def _compile(code, options, names):
         command += ["-include", "cuda_on_host.h", "-xc++", "-", "-o", library]
         result = subprocess.run(command, input=code + exports, text=True, capture_output=True, check=False)
         if result.returncode:
-            raise KernelFault(f"the host harness cannot run {' and '.join(names)}:\n{result.stderr}")
+            raise CompileException(f"the host harness cannot run {' and '.join(names)}:\n{result.stderr}")
         return ctypes.CDLL(str(library))
 
 
@@ -125,7 +137,7 @@ def _launch(name, function, grid, block, values, shared_mem=0):
     arguments = (_Argument * len(values))(*map(_argument, values, pointers))
     is_large = values[0].data.allocation.size > LARGE
     for first, end in [(0, 8), (blocks - 8, blocks)] if is_large else [(0, blocks)]:
-        if fault := function(first, end, threads, shared_mem, arguments, len(values)):
+        if fault := function(first, end, blocks, threads, shared_mem, arguments, len(values)):
             raise KernelFault(f"{name} made {fault.decode()}")
 
 

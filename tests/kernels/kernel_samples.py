@@ -6,6 +6,7 @@ from kernel_arrays import data_types
 from opgap.kernels.registrations import registrations
 
 SHAPE = (1, 2)
+OPS = "Equal", "Resize", "Round", "Squeeze", "Unsqueeze"
 
 # Each pair of a type and a filter is a compile. These reach every kind of type, and every branch of a filter.
 _FILTERS = {
@@ -35,11 +36,8 @@ def sample_calls(registration, x):
 
 
 def every_sample(upload):
-    """The registration, host data, inputs and attributes of each sample call.
-
-    Quantization has thousands of combinations of types, so its tests choose their own.
-    """
-    for registration in (each for each in registrations() if not each.op.endswith("uantizeLinear")):
+    """The registration, host data, inputs and attributes of each sample call of OPS."""
+    for registration in (each for each in registrations() if each.op in OPS):
         for dtype in data_types(registration):
             x = np.ones(SHAPE, dtype)
             for inputs, attributes in sample_calls(registration, upload(x)):

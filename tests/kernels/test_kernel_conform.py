@@ -10,7 +10,7 @@ from opgap.conformance import Status, conform
 from opgap.conformance.onnx_cases import node_cases
 from opgap.conformance.suites import suite_of
 from opgap.kernels import device
-from opgap.kernels.ops import OPERATORS
+from opgap.kernels.catalog import operators
 
 HARNESS = Path(__file__).with_name("host") / "path"
 
@@ -27,7 +27,7 @@ def assert_right(report):
         assert case.status is Status.PASS or is_excused, case
 
 
-@pytest.mark.parametrize("op", OPERATORS)
+@pytest.mark.parametrize("op", operators())
 def test_some_cases_pass_on_the_host(harness, op):
     """Each further typing is a compile, so those wait for a GPU."""
     names = [sample.name for sample in (*node_cases(op), *suite_of(op).edges)]
@@ -37,7 +37,7 @@ def test_some_cases_pass_on_the_host(harness, op):
 def test_every_case_passes_on_the_gpu(gpu):
     report = conform(target="cupy")
     assert_right(report)
-    assert ({case.op for case in report.cases}, report.untested) == (set(OPERATORS), ())
+    assert ({case.op for case in report.cases}, report.untested) == (set(operators()), ())
 
 
 def test_the_best_target_is_named_and_strings_are_unsupported(harness, opgap):

@@ -3,14 +3,14 @@ import sys
 
 import pytest
 
-from opgap.kernels.ops import OPERATORS
+from opgap.kernels.catalog import operators
 from opgap.kernels.registrations import registrations
 from opgap.registry.matching import serves_version
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import history
 
 
-@pytest.mark.parametrize("op", OPERATORS)
+@pytest.mark.parametrize("op", operators())
 def test_each_schema_version_has_one_range_with_all_its_types_but_strings(op):
     ranges = [kernel for kernel in registrations() if kernel.op == op]
     assert [kernel.until for kernel in ranges] == [*(kernel.since - 1 for kernel in ranges[1:]), None]
@@ -21,7 +21,7 @@ def test_each_schema_version_has_one_range_with_all_its_types_but_strings(op):
 
 
 def test_each_registered_operator_has_a_planner():
-    assert {(kernel.provider, kernel.op) for kernel in registrations()} == {("cupy", op) for op in OPERATORS}
+    assert {(kernel.provider, kernel.op) for kernel in registrations()} == {("cupy", op) for op in operators()}
 
 
 def test_importing_the_provider_leaves_cupy_alone():

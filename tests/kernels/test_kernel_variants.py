@@ -3,6 +3,7 @@
 import ctypes
 import re
 import sys
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, files
 from types import SimpleNamespace
 
@@ -13,7 +14,14 @@ import pytest
 from kernel_arrays import assert_same_bits, strided
 from kernel_samples import every_sample
 
-from opgap.kernels import copying, device, run
+from opgap.conformance.cases import cases_of
+from opgap.kernels import UnsupportedError, backend, copying, device, run
+from opgap.kernels.catalog import operators
+from opgap.kernels.registrations import registrations
+from opgap.registry.model import ONNX
+from opgap.registry.schemas import history
+
+SOME_TYPES = re.compile(r"^sweep_.*-v\d+-(float|bfloat16)(-|$)")
 
 # Between them these reach all the inline PTX.
 QUANTIZATIONS = [
@@ -52,7 +60,12 @@ def modules(fresh_device, monkeypatch):
         y = run("QuantizeLinear", x, scale, zero, opset=23)
         run("DequantizeLinear", y, scale if scale.dtype != np.int32 else x, opset=23)
     for word in "u1", "u2", "u4", "u8":
-        copying.contiguous_copy(device.upload(np.ones(1, word)))
+        copying.contiguous_copy(strided((2,), word, device.upload(np.ones(3, word)), 0, (2 * int(word[1]),)))
+    for op in (op for op, operator in operators().items() if operator.versions):
+        kernels = [kernel for kernel in registrations() if kernel.op == op]
+        for case in cases_of(history(ONNX, op)[-1:], kernels, lambda name: bool(SOME_TYPES.search(name))):
+            with suppress(UnsupportedError):
+                backend.run_model(case.model, case.sample.inputs)
     return requests
 
 
@@ -83,9 +96,10 @@ def test_the_conversions_of_newer_gpus_compile(nvrtc, modules):
 
 
 def test_the_samples_reach_every_kernel_in_the_sources(modules):
-    sources = "".join(path.read_text() for path in device.SOURCES.iterdir())
+    sources = "".join(path.read_text() for path in device.SOURCES.glob("*.cu*"))
     reached = {name.partition("<")[0] for module in modules for name in module["name_expressions"]}
-    assert reached == set(re.findall(r"__global__ void (\w+)", sources))
+    defined = set(re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s*)?(\w+)", sources))
+    assert reached == defined - {"apply_to_two"}  # Only a user's own function has two inputs.
 
 
 def test_every_registered_type_runs_at_every_version(xp):
@@ -122,7 +136,8 @@ def test_a_new_granularity_compiles_nothing(xp):
         ("if (threadIdx.x) __syncthreads();", "probe made a barrier that not every thread reaches"),
         ("if (!threadIdx.x) __syncthreads();", "probe made a barrier that not every thread reaches"),
         ("shared_memory[0].x = 0;", "probe made a write beyond its shared memory"),
-        ("__syncwarp();", "the host harness cannot run probe"),
+        ("if (threadIdx.x) __shfl_xor_sync(~0u, 1, 1);", "probe made a barrier that not every thread reaches"),
+        ("__stwb(const_cast<int*>(x), 1);", "probe made an access out of bounds"),
     ],
 )
 def test_the_harness_reports_a_faulty_kernel(host, body, message):

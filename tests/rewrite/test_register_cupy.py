@@ -6,7 +6,6 @@ from importlib.resources import files
 import pytest
 
 from opgap import api
-from opgap.kernels.registrations import registrations
 from opgap.rewrite import cupy_table
 from opgap.tree import Tree
 
@@ -25,7 +24,7 @@ def with_table(*entries):
 
 def test_parsing_the_table_gives_what_running_it_gives(tmp_path):
     source_tree(tmp_path, SHIPPED)
-    assert cupy_table.read(Tree(tmp_path)).kernels == registrations()
+    assert cupy_table.read(Tree(tmp_path)).kernels == runpy.run_path(tmp_path / "kernels/registrations.py")["_TABLE"]
 
 
 def test_versioned_and_unversioned_entries_are_written(tmp_path):
@@ -39,7 +38,7 @@ def test_constraints_are_renamed_and_forbidden_types_dropped(tmp_path):
     file = source_tree(tmp_path, with_table('_unversioned("QuantizeLinear", 21, T1=FLOATS, T2=_tensors("int8"))'))
     api.register(tmp_path, provider="cupy", opset=23, accept_review=True).write()
     floats = {"tensor(float)", "tensor(float16)"}
-    assert runpy.run_path(file)["registrations"]()[-1].types == {"T1": floats, "T2": floats, "T3": {"tensor(int8)"}}
+    assert runpy.run_path(file)["_TABLE"][-1].types == {"T1": floats, "T2": floats, "T3": {"tensor(int8)"}}
 
 
 @pytest.mark.parametrize("text", ["_TABLE = (", with_table("make()"), with_table('_unversioned("Round", 11, T=f())')])

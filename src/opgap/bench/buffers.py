@@ -15,26 +15,33 @@ from opgap.kernels.device import DeviceArray
 
 # NaN in every floating type, and no bool.
 _POISON = 0xFF
+_LOPSIDED = 32
+"""A side with less than this share of the bytes may stay in the cache."""
 
 
 @dataclass(frozen=True)
 class Buffers:
     inputs: Sequence[DeviceArray]
     output: DeviceArray
+    more: Sequence[DeviceArray] = ()
 
 
 def allocate(workload: Workload, cache_bytes: int = 0) -> list[Buffers]:
     """Enough copies of the data that the inputs alone, and the outputs alone, fill a cache twice."""
-    smaller = min(sum(tensor.nbytes for tensor in workload.inputs), workload.output.nbytes)
+    sides = sum(tensor.nbytes for tensor in workload.inputs), workload.output.nbytes
+    smaller = max(min(sides), max(sides) // _LOPSIDED)
     inputs = [filled(tensor) for tensor in workload.inputs]
-    return [
-        Buffers([each.copy() for each in inputs], device.cupy().empty(workload.output.nbytes, np.uint8))
-        for _ in range(1 + 2 * cache_bytes // smaller)
-    ]
+    copies = []
+    for _ in range(1 + 2 * cache_bytes // smaller):
+        output, *more = (device.cupy().empty(tensor.nbytes, np.uint8) for tensor in workload.outputs)
+        copies.append(Buffers([each.copy() for each in inputs], output, more))
+    return copies
 
 
 def filled(tensor: Tensor) -> DeviceArray:
     """Only one period crosses the bus; the GPU doubles it until the buffer is full."""
+    if tensor.formula:
+        return tensor.formula(device.cupy().arange(tensor.size)).astype(tensor.dtype).view(np.uint8)
     buffer, period = device.cupy().empty(tensor.nbytes, np.uint8), tensors.period_bytes(tensor)
     done = len(period)
     buffer[:done] = device.cupy().asarray(period)

@@ -27,9 +27,9 @@ def bench(
 ) -> Report:
     """Time opgap's kernels on the current GPU, beside the memory floor and their peers, after checking each result.
 
-    `ops`, `sets` ("standard", "varied") and `names` narrow the workloads; a name matches those that have all its
-    words. `peers` are among "ort", "torch", "compile" and "cupy"; None means whichever are installed. `progress`
-    is told of each step.
+    `ops`, `sets` ("standard", "varied", "operators") and `names` narrow the workloads; a name matches those that have
+    all its words. `peers` are among "ort", "torch", "compile" and "cupy"; None means whichever are installed.
+    `progress` is told of each step.
 
     Raises `OpgapError` for an unknown name or a requested peer that cannot run, and `UnavailableError` without
     CuPy or a GPU. A wrong result raises nothing: see `Report.failed`.
@@ -90,18 +90,18 @@ def _timing(
     except UnsupportedError as error:
         return Timing(Status.UNSUPPORTED, reason=_brief(str(error)))
     except Exception as error:  # Whatever a runner throws costs one cell, not the report.
-        _require_working_gpu(workload, runner)
+        _require_working_gpu(workload, runner.library if peer else OPGAP)
         return Timing(Status.ERROR, reason=_brief(f"{type(error).__name__}: {error}"))
     caveat = None if batch.queued else "the call waits for the GPU, so its time includes gaps left by the host"
     return Timing(Status.TIMED, batch.microseconds, caveat)
 
 
-def _require_working_gpu(workload: Workload, runner: Runner) -> None:
+def _require_working_gpu(workload: Workload, library: str) -> None:
     """After a bad memory access, every CUDA call of the process fails."""
     try:
         device.cupy().cuda.get_current_stream().synchronize()
     except RuntimeError as error:
-        culprit = f"{runner.library} on {workload.name}"
+        culprit = f"{library} on {workload.name}"
         raise OpgapError(f"the GPU faulted under {culprit} ({error}); leave it out with --peer or --name") from error
 
 

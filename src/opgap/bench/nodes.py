@@ -1,17 +1,20 @@
 """A workload, and how to describe one for each operator."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from opgap.bench.tensors import Shape, Tensor
+from opgap.conformance.samples import Sample, sample
 
 OPSET = 22
+SQUARE = (8192, 8192)
 AMPLITUDE = 100
 """Floating data lies within this distance of zero."""
 
@@ -27,6 +30,30 @@ class Workload:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     scales: tuple[float, ...] = ()
     """Resize's factor for each axis."""
+    constants: Mapping[int, NDArray[Any] | None] = field(default_factory=dict)
+    """The node's other inputs, by position: on the host, or None if omitted."""
+    more: tuple[Tensor, ...] = ()
+    """Further outputs. They are timed, and conformance checks them."""
+    opset: int = OPSET
+    torch: Callable[[Any], Callable[..., Any] | None] | None = None
+    """Given the module, PyTorch's own operator as a function of `inputs`."""
+    answer: Callable[["Workload"], Any] | None = None
+    """A `reference.Sample`, where the two ends of the first axis cannot be worked out alone."""
+    moved: int = 0
+    """The bytes that a kernel must move, if that is not each tensor once."""
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return self.output, *self.more
+
+    def arguments(
+        self, data: Iterable[Any], constant: Callable[[NDArray[Any]], Any] = lambda value: value
+    ) -> list[Any]:
+        """The node's inputs in order, with `data` standing for `inputs`."""
+        merged = list(data)
+        for position, value in sorted(self.constants.items()):
+            merged.insert(position, None if value is None else constant(value))
+        return merged
 
     @property
     def name(self) -> str:
@@ -44,19 +71,20 @@ def resize(
         attributes |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     if antialias:  # With these the filter is PyTorch's, so that every runner computes the same function.
         attributes |= {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
-    detail = f"{mode}{' antialias' * antialias} {type} {_spelled(shape)}{' channels-last' * last} x{scale}"
+    detail = f"{mode}{' antialias' * antialias} {type} {spelled(shape)}{' channels-last' * last} x{scale}"
     lengths = tuple(math.floor(length * factor) for length, factor in zip(shape, scales, strict=True))
-    return Workload("Resize", detail, (_data(type, shape),), Tensor(type, lengths), attributes, scales)
+    constants = {1: None, 2: np.array(scales, np.float32)}
+    return Workload("Resize", detail, (_data(type, shape),), Tensor(type, lengths), attributes, scales, constants)
 
 
 def rounding(type: str, shape: Shape) -> Workload:
-    return Workload("Round", f"{type} {_spelled(shape)}", (_data(type, shape),), Tensor(type, shape))
+    return Workload("Round", f"{type} {spelled(shape)}", (_data(type, shape),), Tensor(type, shape))
 
 
 def equal(type: str, shape: Shape, other: Shape) -> Workload:
     """Few distinct values, so that many pairs are equal."""
     inputs = tuple(Tensor(type, each, 0, 3, whole=True, seed=seed) for seed, each in enumerate((shape, other)))
-    return Workload("Equal", f"{type} {_spelled(shape)} and {_spelled(other)}", inputs, Tensor("bool", shape))
+    return Workload("Equal", f"{type} {spelled(shape)} and {spelled(other)}", inputs, Tensor("bool", shape))
 
 
 def quantize(real: str, narrow: str, shape: Shape, axis: int | None = None, block: int = 0) -> Workload:
@@ -77,20 +105,25 @@ def limits(tensor: Tensor) -> tuple[int, int]:
     return int(info.min), int(info.max)
 
 
+def as_sample(workload: Workload, data: Iterable[NDArray[Any]]) -> Sample:
+    arguments = workload.arguments(data)
+    return sample(workload.op, workload.name, workload.opset, arguments, len(workload.outputs), **workload.attributes)
+
+
 def model(workload: Workload) -> onnx.ModelProto:
-    """The node as a model with the inputs x0, x1... and the output y. Resize's scales are an initializer."""
-    names = [f"x{number}" for number in range(len(workload.inputs))]
-    *inputs, output = (
-        onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype), tensor.shape)
-        for name, tensor in zip([*names, "y"], [*workload.inputs, workload.output], strict=True)
+    """The node as a model, with its constants as initializers."""
+    data, results = (
+        [np.broadcast_to(np.zeros((), tensor.dtype), tensor.shape) for tensor in side]
+        for side in (workload.inputs, workload.outputs)
     )
-    constants = []
-    if workload.scales:
-        names += ["", "scales"]
-        constants.append(onnx.numpy_helper.from_array(np.array(workload.scales, np.float32), "scales"))
-    node = onnx.helper.make_node(workload.op, names, ["y"], **workload.attributes)
-    graph = onnx.helper.make_graph([node], workload.name, inputs, [output], constants)
-    return onnx.helper.make_model_gen_version(graph, opset_imports=[onnx.helper.make_opsetid("", OPSET)])
+    node = as_sample(workload, data)
+    constants = {node.node.input[at]: value for at, value in workload.constants.items() if value is not None}
+    inputs = {name: value for name, value in node.inputs.items() if name not in constants}
+    result = replace(node, inputs=inputs, outputs=dict(zip(node.node.output, results, strict=True))).model(
+        workload.opset
+    )
+    result.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in constants.items())
+    return result
 
 
 def _data(type: str, shape: Shape) -> Tensor:
@@ -115,8 +148,8 @@ def _quantization(
     step, middle, spread = 2 * AMPLITUDE / (high - low), (low + high + 1) // 2, 0 if blank.floating else 2
     scale = Tensor(real, each, 0.8 * step, 1.4 * step, seed=1)
     zero = Tensor(narrow, each, middle - spread, middle + spread, seed=2)
-    return f"{_spelled(shape)} {how}", (scale, zero), attributes
+    return f"{spelled(shape)} {how}", (scale, zero), attributes
 
 
-def _spelled(shape: Shape) -> str:
+def spelled(shape: Shape) -> str:
     return f"[{','.join(map(str, shape))}]"

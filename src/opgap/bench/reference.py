@@ -8,33 +8,70 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from opgap.bench.nodes import AMPLITUDE, Workload, limits
+from opgap.bench.nodes import AMPLITUDE, Workload, as_sample, limits
 from opgap.bench.taps import taps
 from opgap.bench.tensors import Positions, Tensor, values
+from opgap.conformance import oracle
+from opgap.errors import OpgapError
 
 _SCATTERED = 2**14
 _AT_EACH_END = 2**10
+_LENIENCY = 16
+"""A peer may sum in a narrower type."""
 
 
 @dataclass(frozen=True)
 class Sample:
     positions: Positions
     expected: NDArray[np.float64]
+    allowed: Any = None
+    """The largest error of each element, if the answer states it."""
 
 
 def sample(workload: Workload) -> Sample:
-    """Both ends of the output, and random positions between them."""
-    size = workload.output.size
-    start = np.arange(min(size, _AT_EACH_END))
-    scattered = np.random.default_rng(0).integers(size, size=_SCATTERED)
-    positions = np.unique(np.concatenate([start, scattered, size - 1 - start]))
+    if workload.answer:
+        given: Sample = workload.answer(workload)
+        return given
+    if workload.op not in _ANSWERS:
+        return by_rows(workload)
+    positions = scattered(workload.output.size)
     return Sample(positions, _ANSWERS[workload.op](workload, positions).astype(np.float64))
+
+
+def scattered(size: int) -> Positions:
+    """Both ends of a tensor, and random positions between them."""
+    start = np.arange(min(size, _AT_EACH_END))
+    between = np.random.default_rng(0).integers(size, size=_SCATTERED)
+    return np.unique(np.concatenate([start, between, size - 1 - start]))
+
+
+def by_rows(workload: Workload) -> Sample:
+    """What conformance expects at the two ends of the first axis. An input with that axis is cut along it."""
+    length = workload.output.shape[0]
+
+    def ends(tensor: Tensor) -> Positions:
+        row = np.arange(tensor.size // length)
+        return np.concatenate([row, row + tensor.size - len(row)])
+
+    def part(tensor: Tensor) -> NDArray[Any]:
+        if len(tensor.shape) > 1 and tensor.shape[0] == length:
+            return values(tensor, ends(tensor)).reshape(2, *tensor.shape[1:])
+        return values(tensor, np.arange(tensor.size)).reshape(tensor.shape)
+
+    answer = oracle.answer(as_sample(workload, map(part, workload.inputs)))
+    if answer is None:
+        raise OpgapError(f"no reference can check {workload.name}")
+    expected = answer.sample.answer[0].ravel()
+    return Sample(ends(workload.output), expected.astype(np.float64), answer.tolerance.allowed(expected))
 
 
 def difference(workload: Workload, sample: Sample, actual: NDArray[Any], *, peer: bool) -> str | None:
     """How the sampled elements of an output are wrong, or None."""
     got, expected = actual.astype(np.float64), sample.expected
-    wrong = np.flatnonzero(~(abs(got - expected) <= _tolerance(workload, expected, peer)))
+    allowed = _tolerance(workload, expected, peer) if sample.allowed is None else sample.allowed * _LENIENCY**peer
+    with np.errstate(invalid="ignore"):
+        is_right = (abs(got - expected) <= allowed) | (got == expected) | (np.isnan(got) & np.isnan(expected))
+    wrong = np.flatnonzero(~is_right)
     if not len(wrong):
         return None
     first = wrong[0]

@@ -1,8 +1,13 @@
 """A benchmark report as a page."""
 
+from collections import defaultdict
+from itertools import product
+
 from opgap.bench.results import OPGAP, Report, Row, Status
 from opgap.bench.runners import label
 from opgap.page import Cell, Heading, Items, Page, Table, Text
+
+_TITLES = {"operators": "Further operators"}
 
 
 def page(report: Report) -> Page:
@@ -17,17 +22,17 @@ def page(report: Report) -> Page:
         ]
         rows.append(["geometric mean, times the floor", "1", *(mean(report, each, name) for each in report.runners)])
         columns = ["workload", "floor", *map(label, report.runners)]
-        blocks += [Heading(f"{name.capitalize()} workloads"), Table(columns, rows)]
+        blocks += [Heading(_TITLES.get(name, f"{name.capitalize()} workloads")), Table(columns, rows)]
     if report.host_microseconds:
         times = ", ".join(f"{op} {taken:.0f}" for op, taken in report.host_microseconds.items())
         blocks.append(f"Microseconds of host time for a warm call of opgap on a small tensor: {times}.")
     notes: list[list[Cell]] = [[f"{label(peer)} did not run: {why}"] for peer, why in report.absent.items()]
-    notes += [
-        [f"{label(runner)}, {row.name}: {timing.reason}"]
-        for runner in report.runners
-        for row in report.workloads
-        if (timing := row.timings[runner]).reason
-    ]
+    reasons = defaultdict(list)
+    for runner, row in product(report.runners, report.workloads):
+        if reason := row.timings[runner].reason:
+            reasons[runner, reason].append(row.name)
+    for (runner, reason), (first, *others) in reasons.items():
+        notes.append([f"{label(runner)}, {first}{f' and {len(others)} more' * bool(others)}: {reason}"])
     return [*blocks, Heading("Notes"), Items(notes)] if notes else blocks
 
 

@@ -1,6 +1,7 @@
 """Random tensors that the host knows without holding them: each repeats one long random period."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -27,6 +28,8 @@ class Tensor:
     whole: bool = False
     """Whether a floating type holds only whole numbers."""
     seed: int = 0
+    formula: Callable[[Any], Any] | None = None
+    """Gives the values in place of chance, from a NumPy or CuPy array of flat positions."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -59,6 +62,8 @@ def _period(tensor: Tensor) -> NDArray[Any]:
 
 def values(tensor: Tensor, positions: Positions) -> NDArray[Any]:
     """The elements at flat positions."""
+    if tensor.formula:
+        return np.asarray(tensor.formula(positions), tensor.dtype)
     return _period(tensor)[positions % PERIOD]
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
-from opgap.bench.nodes import Workload, dequantize, equal, quantize, resize, rounding
+from opgap.bench import rows
+from opgap.bench.nodes import SQUARE, Workload, dequantize, equal, quantize, resize, rounding
+from opgap.bench.rows.elementwise import own_workloads
 from opgap.errors import OpgapError, choose
 
-_SQUARE = (8192, 8192)
 _ODD = (8191, 8193)
 
 STANDARD = (
@@ -19,14 +20,14 @@ STANDARD = (
     resize("linear", "float32", (1, 64, 48, 48, 48), 2),
     resize("cubic", "float32", (8, 128, 128, 128), 2),
     resize("linear", "float32", (16, 3, 1024, 1024), 0.25, antialias=True),
-    rounding("float16", _SQUARE),
-    equal("float32", _SQUARE, _SQUARE),
-    equal("float32", _SQUARE, (8192, 1)),
-    quantize("float16", "int8", _SQUARE),
-    quantize("float16", "int8", _SQUARE, axis=0),
-    dequantize("int8", "float16", _SQUARE, axis=0),
-    dequantize("uint4", "float16", _SQUARE, axis=1, block=32),
-    quantize("float16", "uint4", _SQUARE, axis=1, block=32),
+    rounding("float16", SQUARE),
+    equal("float32", SQUARE, SQUARE),
+    equal("float32", SQUARE, (8192, 1)),
+    quantize("float16", "int8", SQUARE),
+    quantize("float16", "int8", SQUARE, axis=0),
+    dequantize("int8", "float16", SQUARE, axis=0),
+    dequantize("uint4", "float16", SQUARE, axis=1, block=32),
+    quantize("float16", "uint4", SQUARE, axis=1, block=32),
 )
 
 # These keep the kernels from being tuned to the standard shapes alone.
@@ -53,9 +54,9 @@ VARIED = (
     dequantize("uint4", "float16", (4099, 14336), axis=1, block=128),
 )
 
-SETS = {"standard": STANDARD, "varied": VARIED}
+SETS = {"standard": STANDARD, "varied": VARIED, "operators": rows.declared()}
 
-# One for each operator, so small that a call costs only its time on the host.
+# So small that a call costs only its time on the host.
 SMALL = (
     resize("nearest", "float32", (1, 1, 4, 4), 2),
     rounding("float16", (4, 4)),
@@ -65,9 +66,16 @@ SMALL = (
 )
 
 
+def _all() -> list[tuple[str, Workload]]:
+    """Each with its set. A user's own function replaces the shipped rows of its operator."""
+    own = [("operators", each) for each in own_workloads()]
+    replaced = {each.op for _, each in own}
+    return [(name, each) for name, table in SETS.items() for each in table if each.op not in replaced] + own
+
+
 def matcher(ops: Iterable[str], sets: Iterable[str], names: Iterable[str]) -> Callable[[str, str, str], bool]:
     """Whether a workload's set, operator and name pass all three filters. An empty filter passes everything."""
-    operators = {choose("workload operator", op, (small.op for small in SMALL)) for op in ops}
+    operators = {choose("workload operator", op, (each.op for _, each in _all())) for op in ops}
     chosen = {choose("set", name, SETS) for name in sets}
     phrases = [set(name.lower().split()) for name in names] or [set()]
     return lambda set_name, op, name: (
@@ -80,7 +88,7 @@ def matcher(ops: Iterable[str], sets: Iterable[str], names: Iterable[str]) -> Ca
 def select(ops: Iterable[str] = (), sets: Iterable[str] = (), names: Iterable[str] = ()) -> list[tuple[str, Workload]]:
     """The workloads that pass the filters, each with its set."""
     passes = matcher(ops, sets, names)
-    selected = [(name, each) for name, table in SETS.items() for each in table if passes(name, each.op, each.name)]
+    selected = [(name, each) for name, each in _all() if passes(name, each.op, each.name)]
     if not selected:
         raise OpgapError("no workload matches; `opgap bench --list` prints their names")
     return selected

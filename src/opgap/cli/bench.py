@@ -12,7 +12,7 @@ from opgap.cli.output import Format, FormatOption, OutputOption, require_writabl
 def bench(
     ops: Annotated[list[str] | None, typer.Argument(metavar="[OP]...", help="Operators; by default all.")] = None,
     sets: Annotated[
-        list[str] | None, typer.Option("--set", metavar="SET", help="standard or varied; by default both.")
+        list[str] | None, typer.Option("--set", metavar="SET", help="standard, varied or operators; by default all.")
     ] = None,
     names: Annotated[
         list[str] | None,

@@ -17,7 +17,12 @@ class Accuracy(Enum):
     COPY = "equal, with the sign of a zero"
     EXACT = "equal"
     ELEMENTWISE = "within a share of each expected value"
+    ACTIVATION = "within a share of each expected value or of 1, as exp(x) - 1 is"
     SUM = "within a share of the largest value, as terms may cancel"
+
+    @property
+    def is_exact(self) -> bool:
+        return self in (Accuracy.COPY, Accuracy.EXACT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +36,7 @@ class Tolerance:
     """The least share, whatever the output's type."""
 
     def share(self, kind: np.dtype[Any]) -> float:
-        is_rounded = self.accuracy in (Accuracy.ELEMENTWISE, Accuracy.SUM) and kind.name in PRECISION
-        return max(PRECISION[kind.name], self.coarsest) if is_rounded else 0
+        return 0 if self.accuracy.is_exact or kind.name not in PRECISION else max(PRECISION[kind.name], self.coarsest)
 
     def allowed(self, want: Array) -> Any:
         """The largest error of each element."""
@@ -43,7 +47,11 @@ class Tolerance:
         size = abs(want.astype(np.float64))
         if self.accuracy is Accuracy.SUM:
             size = size.max(initial=self.floor, where=np.isfinite(size))
-        return share * size + float(limits(want.dtype).smallest_normal) * max(share, 2**-8)
+        elif self.accuracy is Accuracy.ACTIVATION:
+            size = np.maximum(size, 1)
+        # GPUs flush what is subnormal in a float or a double to zero.
+        flushed = np.finfo(np.float32 if want.itemsize < 8 else np.float64).smallest_normal
+        return share * size + max(float(limits(want.dtype).smallest_subnormal), float(flushed))
 
 
 def difference(actual: Sequence[Value], expected: Sequence[Value], tolerance: Tolerance) -> str | None:

@@ -72,7 +72,7 @@ def recomputed(given: Answer) -> Answer | None:
 
 def _computed(sample: Sample, accuracy: Accuracy) -> Answer | None:
     own, kinds, is_rounded = suite_of(sample.node.op_type).reference, _output_types(sample), False
-    is_arithmetic = accuracy in (Accuracy.ELEMENTWISE, Accuracy.SUM)
+    is_arithmetic = not accuracy.is_exact
     exact = own(sample) if own else reference(_widened(sample, is_float) if is_arithmetic else sample)
     if not own and is_arithmetic and any(map(is_integer, kinds)) and _has_integer_data(sample):
         # Integer arithmetic is defined where it agrees with the real numbers, and so did not overflow.

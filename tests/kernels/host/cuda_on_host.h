@@ -1,11 +1,12 @@
 // Enough of CUDA for a host compiler to run a kernel, one thread after another, each as far as its next barrier.
-// Shared memory must be dynamic, and named `shared_memory`. A kernel with warp operations does not compile.
+// Shared memory must be dynamic, and named `shared_memory`. A warp operation takes every thread of its warp.
 #define _XOPEN_SOURCE 700
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
 #include <ucontext.h>
 
+#include <type_traits>
 #include <utility>
 
 #define __global__
@@ -22,12 +23,17 @@ struct alignas(16) uint4 {
 };
 static struct {
   unsigned x;
-} blockIdx, blockDim, threadIdx;
+} blockIdx, blockDim, gridDim, threadIdx;
 
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a > b ? a : b; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
 inline unsigned long long __umul64hi(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }
+#define __logf logf
+#define __expf expf
+inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+inline double rsqrt(double x) { return 1 / sqrt(x); }
+inline float __fdividef(float a, float b) { return a / b; }
 inline float __fmaf_ieee_rn(float a, float b, float c) { return fmaf(a, b, c); }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   const uint64_t bytes = uint64_t(high) << 32 | low;
@@ -42,73 +48,123 @@ struct Argument {
   uint64_t size, begin, end;
 };
 
-// The first argument is the output, and the only one that may be written.
 static const Argument* arguments;
 static int argument_count;
+static uint64_t writable;  // a bit for each parameter that points to something not const
 static const char* fault;
 
-template <class T> bool may_touch(const T* pointer, int first, int end) {
+template <class T> bool may_touch(const T* pointer, uint64_t allowed) {
   const uint64_t address = uint64_t(pointer);
   if (address % sizeof(T)) return fault = "a misaligned access", false;
-  for (int i = first; i < end; ++i) {
-    if (arguments[i].begin <= address && address + sizeof(T) <= arguments[i].end) return true;
+  for (int i = 0; i < argument_count; ++i) {
+    if (allowed >> i & 1 && arguments[i].begin <= address && address + sizeof(T) <= arguments[i].end) return true;
   }
   return fault = "an access out of bounds", false;
 }
 
-template <class T> T __ldg(const T* pointer) { return may_touch(pointer, 1, argument_count) ? *pointer : T{}; }
+// __ldg is for what no thread of the launch writes, and __ldcg for anything.
+template <class T> T __ldg(const T* pointer) { return may_touch(pointer, ~writable) ? *pointer : T{}; }
+template <class T> T __ldcg(const T* pointer) { return may_touch(pointer, ~0ull) ? *pointer : T{}; }
+template <class T> T __ldcs(const T* pointer) { return __ldcg(pointer); }
 template <class T> void __stwb(T* pointer, T value) {
-  if (may_touch(pointer, 0, 1)) *pointer = value;
+  if (may_touch(pointer, writable)) *pointer = value;
 }
 
 template <class T> void __stcs(T* pointer, T value) { __stwb(pointer, value); }
+
+template <class T, class Change> T atomically(T* pointer, Change change) {
+  const T old = __ldcg(pointer);
+  __stwb(pointer, change(old));
+  return old;
+}
+template <class T> T atomicAdd(T* pointer, T value) { return atomically(pointer, [&](T old) { return T(old + value); }); }
+template <class T> T atomicMax(T* pointer, T value) { return atomically(pointer, [&](T old) { return max(old, value); }); }
+template <class T> T atomicMin(T* pointer, T value) { return atomically(pointer, [&](T old) { return min(old, value); }); }
+inline void __threadfence() {}
 
 // Each block finds it full of NaN, so that a missing barrier or a stray read spoils the result.
 constexpr unsigned SHARED_LIMIT = 48 * 1024, SHARED_GUARD = 4096;
 uint4 shared_memory[(SHARED_LIMIT + SHARED_GUARD) / sizeof(uint4)];
 
-// A thread that may wait at a barrier has a stack of its own.
+// A thread that may wait has a stack of its own.
+enum class State { NEW, READY, AT_WARP, AT_BLOCK, DONE };
 static struct Fiber {
   ucontext_t context;
-  bool is_done;
+  State state;
+  uint64_t offered;
   alignas(16) char stack[64 * 1024];
 } fibers[1024];
 static ucontext_t scheduler;
 static bool is_in_fiber;
 static void (*thread_body)();
+constexpr const char* UNEVEN_BARRIER = "a barrier that not every thread reaches";
 
-inline void __syncthreads() {
+inline void wait_at(State state) {
+  fibers[threadIdx.x].state = state;
   if (is_in_fiber) swapcontext(&fibers[threadIdx.x].context, &scheduler);
-  else fault = "a barrier that not every thread reaches";
+  else fault = UNEVEN_BARRIER;
+}
+inline void __syncthreads() { wait_at(State::AT_BLOCK); }
+inline void __syncwarp(unsigned = ~0u) { wait_at(State::AT_WARP); }
+
+template <class T> T __shfl_sync(unsigned, T value, int lane, int width = 32) {
+  memcpy(&fibers[threadIdx.x].offered, &value, sizeof value);
+  __syncwarp();
+  memcpy(&value, &fibers[threadIdx.x / width * width + (lane & (width - 1))].offered, sizeof value);
+  __syncwarp();
+  return value;
+}
+template <class T> T __shfl_xor_sync(unsigned mask, T value, int bits, int width = 32) {
+  return __shfl_sync(mask, value, threadIdx.x ^ bits, width);
+}
+template <class T> T __shfl_up_sync(unsigned mask, T value, unsigned by, int width = 32) {
+  return __shfl_sync(mask, value, threadIdx.x % width < by ? threadIdx.x : threadIdx.x - by, width);
+}
+template <class T> T __shfl_down_sync(unsigned mask, T value, unsigned by, int width = 32) {
+  return __shfl_sync(mask, value, threadIdx.x % width + by < unsigned(width) ? threadIdx.x + by : threadIdx.x, width);
 }
 
-// Runs a thread as far as its next barrier, and says whether it ended instead.
-static bool resume(unsigned thread, bool from_start) {
+// Runs a thread until it waits or ends.
+static void resume(unsigned thread) {
   Fiber& fiber = fibers[threadIdx.x = thread];
-  if (from_start) {
+  if (fiber.state == State::NEW) {
     getcontext(&fiber.context);
-    fiber.context.uc_stack = {}, fiber.context.uc_link = &scheduler, fiber.is_done = false;
+    fiber.context.uc_stack = {}, fiber.context.uc_link = &scheduler;
     fiber.context.uc_stack.ss_sp = fiber.stack, fiber.context.uc_stack.ss_size = sizeof fiber.stack;
-    makecontext(&fiber.context, +[] { thread_body(), fibers[threadIdx.x].is_done = true; }, 0);
+    makecontext(&fiber.context, +[] { thread_body(), fibers[threadIdx.x].state = State::DONE; }, 0);
   }
   is_in_fiber = true;
   swapcontext(&scheduler, &fiber.context);
   is_in_fiber = false;
-  return fiber.is_done;
+}
+
+// Runs a warp as far as the block's next barrier, so that the next warp sees a missing one.
+static State run_warp(unsigned first, unsigned end) {
+  while (!fault) {
+    for (unsigned thread = first; thread < end; ++thread) {
+      if (fibers[thread].state <= State::READY) resume(thread);
+      if (fibers[thread].state != fibers[first].state) fault = UNEVEN_BARRIER;
+    }
+    if (fibers[first].state != State::AT_WARP) break;
+    for (unsigned thread = first; thread < end; ++thread) fibers[thread].state = State::READY;
+  }
+  return fibers[first].state;
 }
 
 static void run_block(unsigned shared_bytes) {
   unsigned char* shared = reinterpret_cast<unsigned char*>(shared_memory);
   memset(shared, 0xff, shared_bytes + SHARED_GUARD);
-  bool is_done = resume(0, true);
-  if (is_done) {  // No barriers, so the other threads can do without the cost of a fiber.
-    for (threadIdx.x = 1; threadIdx.x < blockDim.x; ++threadIdx.x) thread_body();
-  }
-  for (bool from_start = true, goes_on = !is_done; goes_on && !fault; from_start = false) {
-    for (unsigned thread = 1; thread < blockDim.x; ++thread) {
-      if (resume(thread, from_start) != is_done) fault = "a barrier that not every thread reaches";
+  for (unsigned thread = 0; thread < blockDim.x; ++thread) fibers[thread].state = State::NEW;
+  resume(0);
+  bool goes_on = fibers[0].state != State::DONE;
+  // If the first thread never waits, the others can do without the cost of a fiber.
+  for (threadIdx.x = 1; threadIdx.x < blockDim.x && !goes_on; ++threadIdx.x) thread_body();
+  while (goes_on && !fault) {
+    for (unsigned first = 0; first < blockDim.x; first += 32) {
+      if (run_warp(first, min(first + 32, blockDim.x)) != fibers[0].state) fault = fault ? fault : UNEVEN_BARRIER;
     }
-    if ((goes_on = !is_done)) is_done = resume(0, false);
+    goes_on = fibers[0].state != State::DONE;
+    for (unsigned thread = 0; thread < blockDim.x; ++thread) fibers[thread].state = State::READY;
   }
   for (unsigned i = 0; i < SHARED_GUARD; ++i) {
     if (shared[shared_bytes + i] != 0xff) fault = "a write beyond its shared memory";
@@ -119,6 +175,7 @@ template <auto Kernel, class... Parameters, size_t... I> void bind(void (*)(Para
   if (argument_count != sizeof...(I) || ((arguments[I].size != sizeof(Parameters)) || ...)) {
     fault = "arguments that do not match the kernel's parameters";
   }
+  writable = ((uint64_t(std::is_pointer_v<Parameters> && !std::is_const_v<std::remove_pointer_t<Parameters>>) << I) | ...);
   thread_body = [] { Kernel(*static_cast<const Parameters*>(arguments[I].value)...); };
 }
 
@@ -131,8 +188,9 @@ void run_blocks(void (*kernel)(Parameters...), unsigned first, unsigned end, uns
 
 // Defines a C function that runs blocks [first, end) of a kernel, and returns what went wrong, or null.
 #define EXPORT_KERNEL(symbol, ...)                                                                   \
-  extern "C" const char* symbol(unsigned first, unsigned end, unsigned threads, unsigned shared_bytes, \
-                                const Argument* given, int count) {                                  \
+  extern "C" const char* symbol(unsigned first, unsigned end, unsigned blocks, unsigned threads,     \
+                                unsigned shared_bytes, const Argument* given, int count) {           \
+    gridDim.x = blocks;                                                                              \
     arguments = given, argument_count = count, blockDim.x = threads, fault = nullptr;                \
     run_blocks<&__VA_ARGS__>(&__VA_ARGS__, first, end, shared_bytes);                                \
     return fault;                                                                                    \

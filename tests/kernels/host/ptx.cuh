@@ -17,6 +17,12 @@ inline unsigned short float_to_half(float value) {
   return sign | (((exponent + 14) << 10) + int(rintf(ldexpf(magnitude, 10 - exponent))));
 }
 
+inline unsigned short float_to_bfloat16(float value) {
+  unsigned bits;
+  memcpy(&bits, &value, sizeof bits);
+  return isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
 inline bool floats_equal(float a, float b) { return a == b; }
 
 template <class T> void prefetch(const T* address) { __ldg(address); }

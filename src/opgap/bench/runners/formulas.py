@@ -8,6 +8,7 @@ from typing import Any
 
 from opgap.bench.nodes import Workload, limits
 from opgap.bench.tensors import Shape
+from opgap.kernels import UnsupportedError
 
 Formula = Callable[..., Any]
 Cast = Callable[[Any, str], Any]
@@ -20,6 +21,8 @@ def formula(workload: Workload, xp: Any, cast: Cast) -> Formula:
         return lambda x: cast(xp.round(x), target)  # CuPy widens bfloat16.
     if workload.op == "Equal":
         return lambda a, b: a == b
+    if not workload.op.endswith("uantizeLinear"):
+        raise UnsupportedError("it has no such operator")
     grouped, spread = _broadcast_shapes(workload)
     real, narrow = workload.inputs[1].type, workload.inputs[2]
     packed, floating, (low, high) = narrow.packed, narrow.floating, limits(narrow)

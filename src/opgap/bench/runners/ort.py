@@ -48,7 +48,9 @@ def _calls(workload: Workload, copies: Sequence[Buffers]) -> list[Call]:
         binding = session.io_binding()
         for declared, tensor, buffer in zip(session.get_inputs(), workload.inputs, buffers.inputs, strict=True):
             binding.bind_input(declared.name, *_place(tensor, buffer))
-        binding.bind_output("y", *_place(workload.output, buffers.output))
+        written = zip(session.get_outputs(), workload.outputs, [buffers.output, *buffers.more], strict=True)
+        for declared, tensor, buffer in written:
+            binding.bind_output(declared.name, *_place(tensor, buffer))
         calls.append(partial(session.run_with_iobinding, binding, options))
     return calls
 

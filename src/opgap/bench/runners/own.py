@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from opgap.bench.buffers import Buffers
-from opgap.bench.nodes import OPSET, Workload
+from opgap.bench.nodes import Workload
 from opgap.bench.runners.runner import Runner
 from opgap.bench.tensors import Tensor
 from opgap.bench.timing import Call
@@ -22,11 +22,12 @@ def start(_stack: ExitStack) -> Runner:
 
 
 def call(workload: Workload, buffers: Buffers, *, allocating: bool = False) -> Call:
-    inputs = list(map(_typed, workload.inputs, buffers.inputs))
-    if workload.scales:
-        inputs += [None, list(workload.scales)]
-    out = None if allocating else _typed(workload.output, buffers.output)
-    return partial(run, workload.op, *inputs, opset=OPSET, out=out, **workload.attributes)
+    inputs = workload.arguments(map(_typed, workload.inputs, buffers.inputs), lambda value: value.tolist())
+    outputs = tuple(map(_typed, workload.outputs, [buffers.output, *buffers.more]))
+    out = None if allocating else outputs if workload.more else outputs[0]
+    return partial(
+        run, workload.op, *inputs, opset=workload.opset, out=out, outputs=len(outputs), **workload.attributes
+    )
 
 
 def _typed(tensor: Tensor, buffer: DeviceArray) -> Any:

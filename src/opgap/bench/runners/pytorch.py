@@ -36,6 +36,8 @@ def _calls(workload: Workload, copies: Sequence[Buffers], *, compiled: bool) -> 
     torch.cuda.empty_cache()
     if workload.scales:
         function = _resize(workload)
+    elif own := workload.torch and workload.torch(torch):
+        function = own
     else:
         function = formula(workload, torch, lambda x, type: x.to(getattr(torch, type)))
     if compiled:
@@ -77,4 +79,5 @@ def _typed(tensor: Tensor, buffer: DeviceArray) -> Any:
 def _octets(result: Any, _buffers: Buffers) -> DeviceArray:
     import torch
 
-    return device.cupy().from_dlpack(result.reshape(-1).view(torch.uint8))
+    first = result[0] if isinstance(result, tuple) else result
+    return device.cupy().from_dlpack(first.reshape(-1).view(torch.uint8))

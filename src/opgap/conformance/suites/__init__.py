@@ -2,10 +2,13 @@
 
 import importlib
 import pkgutil
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
 from opgap.conformance.compare import Accuracy
+from opgap.conformance.suites.elementwise import function_sweep
 from opgap.conformance.suites.suite import Suite
+from opgap.kernels.catalog import device_functions
 
 # How closely the operators without a suite are compared. The others are sums.
 _ACCURACY = {
@@ -16,8 +19,7 @@ _ACCURACY = {
     """,
     Accuracy.EXACT: """
         Abs ArgMax ArgMin Ceil Clip Floor GlobalMaxPool Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Max Min Neg
-        NonZero ReduceMax ReduceMin Relu Sign TopK Unique Where BitCast DynamicQuantizeLinear EyeLike Hardmax MaxPool
-        MaxUnpool Pad
+        NonZero ReduceMax ReduceMin Relu Sign TopK Unique Where
     """,
 }
 
@@ -31,4 +33,8 @@ def _declared() -> dict[str, Suite]:
 
 
 def suite_of(op: str) -> Suite:
-    return _declared().get(op) or Suite()
+    """A user's own device function gets a sweep too."""
+    suite = _declared().get(op)
+    if (suite and suite.sweep) or op not in device_functions():
+        return suite or Suite()
+    return replace(suite or Suite(accuracy=Accuracy.ACTIVATION), sweep=partial(function_sweep, edges=False))

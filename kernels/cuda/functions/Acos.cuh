@@ -1,0 +1,7 @@
+// Acos, up to schema version 22.
+struct AcosFunction {
+  template <typename T>
+  __device__ T operator()(T x) const {
+    return acos(x);
+  }
+};

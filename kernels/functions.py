@@ -1,0 +1,125 @@
+"""Elementwise operators that are one device function each. docs/own-kernel.md describes their files.
+
+The same text is compiled by CuPy and shipped in a patch, so it includes nothing.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from opgap.errors import OpgapError
+from opgap.registry import schemas
+from opgap.registry.model import ONNX
+from opgap.registry.schemas import Schema
+from opgap.tree import read_file
+
+SHIPPED = Path(__file__).with_name("cuda") / "functions"
+SUFFIX = ".cuh"
+
+TYPES = frozenset(
+    f"tensor({name})"
+    for name in "float16 bfloat16 float double int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()  # noqa: SIM905
+)
+_IGNORED = {"consumed_inputs"}
+"""A hint of the oldest versions, which changes no result."""
+_MOST_ATTRIBUTES = 8
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class DeviceFunction:
+    op: str
+    source: str
+    """With Unix line ends."""
+    file: Path
+    members: tuple[tuple[str, str], ...]
+    """The name and the type, `float` or `int`, of each attribute, in the order of the struct."""
+    versions: tuple[Schema, ...]
+    """Those that it serves, oldest first."""
+
+    @property
+    def struct(self) -> str:
+        return f"{self.op}Function"
+
+    @property
+    def arity(self) -> int:
+        return len(self.versions[-1].inputs)
+
+    @property
+    def has_coarse(self) -> bool:
+        """Whether it has a quicker form for float16 and bfloat16."""
+        return bool(re.search(r"\bCoarse\s*\(", _COMMENT.sub("", self.source)))
+
+
+def attributes_of(schema: Schema) -> dict[str, str]:
+    return {name: one.type for name, one in schema.attributes.items() if name not in _IGNORED}
+
+
+def obstacle(schema: Schema) -> str | None:
+    """Why no device function can be this version's kernel."""
+    parameters, attributes = (*schema.inputs, *schema.outputs), attributes_of(schema)
+    if schema.domain != ONNX or schema.deprecated:
+        return f"it is {'deprecated' if schema.deprecated else 'not of the domain ai.onnx'}"
+    if len(schema.outputs) != 1 or len(schema.inputs) not in (1, 2) or any(p.option != "single" for p in parameters):
+        return "it does not have one output and one or two inputs, all of them required"
+    if len({p.type for p in parameters}) > 1 or not TYPES & schema.constraints.get(parameters[0].type, frozenset()):
+        return "its inputs and its output are not numbers of one type"
+    if odd := [name for name, kind in attributes.items() if kind not in ("float", "int")]:
+        return f"its attribute `{odd[0]}` is not one number"
+    if odd := [n for n in attributes if schema.attributes[n].default is None and not schema.attributes[n].required]:
+        return f"its attribute `{odd[0]}` has no default"
+    return f"it has more than {_MOST_ATTRIBUTES} attributes" if len(attributes) > _MOST_ATTRIBUTES else None
+
+
+def operator_of(file: Path) -> tuple[Schema, ...]:
+    """The history of the operator that a file is named after."""
+    try:
+        return schemas.history(*schemas.find_operator(file.stem))
+    except OpgapError as error:
+        raise OpgapError(f"{file} must be named after its operator: {error}") from error
+
+
+def read(file: Path) -> DeviceFunction:
+    history = operator_of(file)
+    op = history[0].op
+    try:
+        source = read_file(file).decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise OpgapError(f"{file} is not UTF-8 text") from error
+    stated = re.search(r"up to schema version ([0-9]{1,4})\b", source)
+    known = [schema for schema in history if stated and schema.version <= int(stated[1])]
+    if not known:
+        raise OpgapError(f"{file} needs a comment such as `// {op}, up to schema version {history[-1].version}.`")
+    if why := obstacle(known[-1]):
+        raise OpgapError(f"{file}: {op}-{known[-1].version} cannot be a device function, as {why}")
+    members, wanted = _members(source, op, file), attributes_of(known[-1])
+    if dict(members) != wanted:
+        listed = " ".join(f"`{kind} {name};`" for name, kind in wanted.items())
+        raise OpgapError(f"{file}: the data members must be the operator's attributes, which are: {listed or 'none'}")
+    alike = (
+        s for s in known if not obstacle(s) and attributes_of(s) == wanted and len(s.inputs) == len(known[-1].inputs)
+    )
+    return DeviceFunction(op, source, file, members, tuple(alike))
+
+
+def _members(source: str, op: str, file: Path) -> tuple[tuple[str, str], ...]:
+    code = _COMMENT.sub("", source)
+    if re.search(r"^\s*#\s*include\b", code, re.MULTILINE):
+        raise OpgapError(f"{file} must include nothing, as its text goes into ONNX Runtime as it is")
+    start = re.search(rf"\bstruct\s+{op}Function\s*\{{", code)
+    if not start:
+        raise OpgapError(f"{file} must define `struct {op}Function`")
+    depth, own = 1, []
+    for part in re.split(r"([{}])", code[start.end() :]):
+        depth += (part == "{") - (part == "}")
+        if not depth:
+            break
+        own.append(";" if part == "}" else part if depth == 1 else "")
+    statements = (re.fullmatch(r"\s*(?!static\b|using\b)(\w+)\s+([^()]+)", one) for one in "".join(own).split(";"))
+    return tuple((name.partition("=")[0].strip(), m[1]) for m in statements if m for name in m[2].split(","))
+
+
+def files_in(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise OpgapError(f"{folder} is not a folder of kernels")
+    return sorted(path for path in folder.iterdir() if path.suffix.lower() == SUFFIX and not path.name.startswith("."))
