@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from opgap.errors import OpgapError
-from opgap.kernels import arguments, catalog, device, output
+from opgap.kernels import arguments, catalog, device, functions, output
 from opgap.kernels.arguments import HostValue
 from opgap.kernels.call import Call, Operand, Operator, Plan
 from opgap.kernels.copying import contiguous_copy
@@ -140,7 +140,12 @@ def _operand(dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...] | None
 
 
 def use_folder(folder: str | os.PathLike[str] | None) -> None:
-    """From now on the provider also has the device functions in this folder, here and in child processes."""
+    """From now on the provider also has the device functions in this folder, here and in child processes.
+
+    None takes them away again. Raises `OpgapError`, and changes nothing, if a file is not a device function.
+    """
+    for file in () if folder is None else functions.files_in(Path(folder)):
+        functions.read(file)
     os.environ[catalog.FOLDER_VARIABLE] = "" if folder is None else str(Path(folder).absolute())
     for cached in (catalog.device_functions, catalog.operators, registrations, resolve, _plan):
         cached.cache_clear()

@@ -1,6 +1,9 @@
 """What a report says, apart from how it is shown. The terminal and Markdown both render a page."""
 
+import os
 import re
+import shlex
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -48,6 +51,11 @@ def count(number: int, noun: str) -> str:
 def code(name: str) -> str:
     """A name from outside as a code span, in which Markdown finds no markup and no link."""
     return f"`{name.replace('`', chr(39))}`" if name else ""
+
+
+def command(words: Sequence[str]) -> str:
+    """As this system's shell reads it."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def printable(text: str) -> str:

@@ -10,6 +10,7 @@ import typer
 from opgap.cli.audit import audit, explain
 from opgap.cli.bench import bench
 from opgap.cli.conform import conform
+from opgap.cli.kernel import kernel
 from opgap.cli.lint import lint
 from opgap.cli.model import model
 from opgap.cli.output import say
@@ -35,7 +36,7 @@ def _root(
     """Find and close the kernel registration gaps of ONNX Runtime's execution providers."""
 
 
-for _command in (audit, explain, lint, registry, diff, model, register, conform, bench):
+for _command in (audit, explain, lint, registry, diff, model, register, conform, bench, kernel):
     app.command()(_command)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from opgap.cli import options
 from opgap.cli.output import Format, FormatOption, OutputOption, require_writable, say, show, write
 
 
@@ -29,6 +30,7 @@ def bench(
         Path | None, typer.Option("--from", help="Show a saved JSON report instead of measuring. Needs no GPU.")
     ] = None,
     chart: Annotated[Path | None, typer.Option(help="Also draw the report as an SVG file.")] = None,
+    _kernels: options.Kernels = None,
     form: FormatOption = Format.TABLE,
     output: OutputOption = None,
 ) -> None:

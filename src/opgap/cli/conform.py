@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from opgap.cli import options
 from opgap.cli.output import OutputOption, progress_bar, require_writable, say, show, write
 
 
@@ -48,6 +49,7 @@ def conform(
     replay: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Run saved cases instead.")] = None,
     jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Processes; by default one a core, up to 8.")] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="After this long, a case has hung.")] = 60,
+    _kernels: options.Kernels = None,
     form: Annotated[
         ConformFormat, typer.Option("--format", case_sensitive=False, help="The form of the report.")
     ] = ConformFormat.TABLE,

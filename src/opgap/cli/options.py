@@ -29,6 +29,20 @@ LinkBase = Annotated[
 ]
 
 
+def _use_kernels(folder: Path | None) -> Path | None:
+    if folder:
+        from opgap.kernels import use_folder
+
+        use_folder(folder)
+    return folder
+
+
+Kernels = Annotated[
+    Path | None,
+    typer.Option("--kernels", metavar="FOLDER", callback=_use_kernels, help="A folder of your own device functions."),
+]
+
+
 def build_flags(define: list[str] | None, undefine: list[str] | None) -> dict[str, str | None]:
     flags: dict[str, str | None] = {}
     for flag in define or []:

@@ -1,9 +1,5 @@
 """A case as a folder, in the layout that ONNX Runtime's onnx_test_runner reads."""
 
-import os
-import shlex
-import subprocess
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +14,7 @@ from opgap.conformance.samples import from_model
 from opgap.conformance.targets import Target
 from opgap.conformance.values import Value, arrays_in, value_of
 from opgap.errors import OpgapError
+from opgap.page import command
 from opgap.tree import read_file
 
 _MODEL, _DATA = "model.onnx", "test_data_set_0"
@@ -30,11 +27,7 @@ _FORMATS: dict[str | None, tuple[Any, Any, Any]] = {
 
 def replay_command(folder: str, target: str, python: Path | None = None) -> str:
     words = ["opgap", "conform", "--replay", folder, "--target", target]
-    return _command([*words, "--python", str(python)] if python else words)
-
-
-def _command(words: Sequence[str]) -> str:
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return command([*words, "--python", str(python)] if python else words)
 
 
 def save(case: Case, reason: str | None, target: Target, folder: Path) -> None:
@@ -53,7 +46,7 @@ def save(case: Case, reason: str | None, target: Target, folder: Path) -> None:
     if target.name != "cupy":
         allowed = (np.max(case.answer.tolerance.allowed(a), initial=0) for v in case.expected for a in arrays_in(v))
         runner = ["onnx_test_runner", "-e", target.name.removeprefix("ort-"), "-o", "0", "-t", "0"]
-        lines.append(_command([*runner, "-a", f"{max(allowed, default=0):.3g}", str(folder)]))
+        lines.append(command([*runner, "-a", f"{max(allowed, default=0):.3g}", str(folder)]))
     lines += ["", onnx.printer.to_text(case.model), ""]
     lines += [f"{name} = {value!r}" for name, value in case.sample.values.items()]
     (folder / "README.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")

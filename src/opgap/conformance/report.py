@@ -10,7 +10,7 @@ from opgap.audit.report.common import numbers, short_types
 from opgap.conformance.folders import replay_command
 from opgap.conformance.results import FAILURES, Report, Result, Status
 from opgap.conformance.shrinking import symptom
-from opgap.page import Cell, Heading, Items, Page, Table, Text, count, printable
+from opgap.page import Cell, Heading, Items, Page, Table, Text, code, count, printable
 
 _Blocks = list[Heading | Items | Table | Cell]
 
@@ -34,8 +34,8 @@ def page(report: Report, python: Path | None = None) -> Page:
     blocks += _section("Expected to fail, but passed", [[f"`{c.name}`"] for c in cases if c.expected and not c.reason])
     blocks += _section("Failures", failure_lines(case for case in failures if not case.expected), shown=None)
     if saved := [case.saved for case in cases if case.saved]:
-        command = replay_command(str(Path(saved[0]).parent), report.target, python)
-        blocks.append(f"{count(len(saved), 'failure')} shrunk and saved. To run them again: `{command}`")
+        replay = replay_command(str(Path(saved[0]).parent), report.target, python)
+        blocks.append(f"{count(len(saved), 'failure')} shrunk and saved. To run them again: {code(replay)}")
     blocks += report.notes
     expected = sum(case.expected for case in failures)
     title = f"{count(len(cases), 'case')} on {report.target} ({report.runtime}): {summary(cases) or 'none ran'}"
