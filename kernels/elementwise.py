@@ -35,7 +35,7 @@ def plan(
     bits = index_bits(max(count + per_block, *(span(operand.shape, operand.strides) for operand in operands)))
     fields = [count]
     for operand in operands:
-        fields += strided_fields(shape, _broadcast(operand, shape), bits)
+        fields += strided_fields(shape, broadcast_strides(operand, shape), bits)
     return Launch(kernel, bits, ceil_div(count, per_block), _THREADS, structure([*fields, *more]), shape, dtype)
 
 
@@ -48,6 +48,6 @@ def common_shape(shapes: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
     return tuple(max(own, default=1) for own in reversed(lengths))
 
 
-def _broadcast(operand: Operand, shape: tuple[int, ...]) -> list[int]:
+def broadcast_strides(operand: Operand, shape: tuple[int, ...]) -> list[int]:
     strides = [stride if size > 1 else 0 for size, stride in zip(operand.shape, operand.strides, strict=True)]
     return [0] * (len(shape) - len(strides)) + strides
