@@ -96,17 +96,23 @@ def _print(console: rich.console.Console, content: Page) -> None:
                 for item in items:
                     grid.add_row("-", rich.text.Text(" ").join(map(_rich, item)))
                 console.print(grid)
-            case Table(columns, rows):
-                table = rich.table.Table(
-                    box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
-                )
-                for column in columns:
-                    table.add_column(_rich(column), overflow="fold")
-                for row in rows:
-                    table.add_row(*map(_rich, row))
-                console.print(table)
+            case Table():
+                console.print(_table(block, console.width))
             case _:
                 console.print(_rich(block))
+
+
+def _table(block: Table, width: int) -> rich.table.Table:
+    table = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    rows = [list(map(_rich, row)) for row in (block.columns, *block.rows)]
+    words = [[cell.plain.split() or [""] for cell in column] for column in zip(*rows, strict=True)]
+    # Rich squeezes every column alike. Where there is room, those of single words are spared, so that no name breaks.
+    has_room = sum(max(len(word) for cell in column for word in cell) + 2 for column in words) <= width
+    for heading, column in zip(rows[0], words, strict=True):
+        table.add_column(heading, overflow="fold", no_wrap=has_room and all(len(cell) == 1 for cell in column))
+    for row in rows[1:]:
+        table.add_row(*row)
+    return table
 
 
 def _rich(cell: Cell) -> rich.text.Text:

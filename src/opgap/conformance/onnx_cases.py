@@ -8,26 +8,29 @@ from functools import cache
 
 from opgap.conformance.samples import Sample, from_model
 from opgap.conformance.values import value_of
+from opgap.registry import schemas
 
 _PACKAGE = "onnx.backend.test.case.node"
 
 
 @cache
 def _modules() -> dict[str, str]:
-    """By the operator's name in lower case. ONNX writes `if_`, `reduce_log_sum` and `rangeop`."""
+    """By their names in the letters of an operator's: ONNX writes `if_` and `reduce_log_sum`."""
     root = importlib.import_module(_PACKAGE)
     names = (module.name for module in pkgutil.walk_packages(root.__path__, f"{_PACKAGE}."))
-    return {name.rpartition(".")[2].replace("_", "").replace("rangeop", "range"): name for name in names}
+    return {name.rpartition(".")[2].replace("_", ""): name for name in names}
 
 
 def node_cases(op: str) -> list[Sample]:
     """Those of one node, by name."""
     # Importing a module generates its cases into one private list. The public `collect_testcases` imports every
     # operator's module, which takes many seconds, and keeps only one operator for the rest of the process.
-    if op.lower() in _modules():
+    # A module with another name, such as `batchnorm`, may be for any operator that has none of its own.
+    strays = _modules().keys() - {name.lower() for _, name in schemas.operators()}
+    for name in [op.lower()] if op.lower() in _modules() else sorted(strays):
         # A few modules need a package that onnx does not depend on.
         with warnings.catch_warnings(action="ignore"), suppress(ImportError):
-            importlib.import_module(_modules()[op.lower()])
+            importlib.import_module(_modules()[name])
     found = [
         from_model(case.name, case.model, *(list(map(value_of, values)) for values in case.data_sets[0]))
         for case in importlib.import_module(_PACKAGE)._NodeTestCases

@@ -2,7 +2,8 @@
 
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -108,13 +109,17 @@ def open_target(name: str | None, ops: Sequence[str], python: Path | None, timeo
         if (name := choose("target", name, NAMES)) == "cupy" and absent:
             raise OpgapError(f"the cupy target has no {' or '.join(absent)}; choose from {', '.join(own)}")
         return Target(name, python, timeout)
-    reasons = []
+    refused = defaultdict(list)
     for name in NAMES[bool(python or absent) :]:
         try:
             target = Target(name, python, timeout)
         except UnavailableError as error:
-            reasons.append(f"Not {name}: {error}.")
+            refused[str(error)].append(name)
         else:
-            target.notes.insert(0, " ".join([f"The best target here is {name}.", *reasons]))
+            target.notes.insert(0, f"The best target here is {name}.{_why_not(refused)}")
             return target
-    raise UnavailableError(f"no target runs here. {' '.join(reasons)}")
+    raise UnavailableError(f"no target runs here; opgap's extra `onnxruntime` gives ort-cpu.{_why_not(refused)}")
+
+
+def _why_not(refused: Mapping[str, list[str]]) -> str:
+    return "".join(f" Not {' or '.join(names)}: {why}." for why, names in refused.items())
