@@ -7,9 +7,10 @@ import numpy as np
 
 from opgap.conformance.samples import Sample
 from opgap.conformance.suites.suite import Draw, Suite, edge, floats
-from opgap.conformance.values import Array, code
+from opgap.conformance.values import Array, code, limits
 
 _SHAPE = (40, 100)
+_MASK_DEFINED_SINCE = 12
 _SIGMAS = 7
 """A right generator strays this far less than once in a billion runs."""
 
@@ -56,16 +57,41 @@ def _multinomial(sample: Sample, outputs: Sequence[Array]) -> str | None:
     return next(filter(None, (off_mean(outputs[0] == number, share, 0.5) for number, share in shares)), None)
 
 
+def _dropout_sweep(draw: Draw) -> Sample:
+    """Even draws train, where the version can. One is large enough to show the share that is dropped."""
+    is_training, ratio = draw.number % 2 == 0, draw.choice(None, 0.0, 0.125, 0.3, 0.75)
+    shape, ratio = (_SHAPE, 0.25) if draw.number == 2 else (draw.shape(), ratio)
+    x, outputs = draw.array(0, shape, edges=not is_training), draw.integer(1, 2)
+    if len(draw.schema.inputs) == 1:
+        return draw.node(x, outputs=outputs, ratio=ratio, is_test=draw.maybe(0) if is_training else 1)
+    mode = np.array(True) if is_training else draw.maybe(np.array(False))
+    return draw.node(x, None if ratio is None else draw.typed(1, ratio), mode, outputs=outputs, seed=draw.maybe(3))
+
+
+def _dropped_share(sample: Sample) -> float:
+    if "is_test" in sample.settings:
+        return 0 if sample.settings["is_test"] else float(sample.settings["ratio"])
+    ratio, training = (*sample.arguments, None, None)[1:3]
+    return (0.5 if ratio is None else float(ratio)) if training else 0
+
+
 def _dropout(sample: Sample, outputs: Sequence[Array]) -> str | None:
-    x, (ratio, training) = sample.arguments[0], (*sample.arguments, None, None)[1:3]
-    dropped = (0.5 if ratio is None else float(ratio)) if training else 0
-    x, y = x.astype(np.float64), outputs[0].astype(np.float64)
-    kept = outputs[1].astype(bool) if len(outputs) > 1 and training else (y != 0) | (x == 0)
-    if not np.allclose(y, np.where(kept, x / (1 - dropped), 0), 1e-2 if dropped else 0, 0, equal_nan=True):
+    dropped, info = _dropped_share(sample), limits(outputs[0].dtype)
+    x, y, *mask = (each.astype(np.float64) for each in (sample.arguments[0], *outputs))
+    if not dropped:
+        if mask and sample.schema.version >= _MASK_DEFINED_SINCE and not mask[0].all():
+            return "the mask is not all true, though nothing is dropped"
+        return (
+            None if np.array_equal(x, y, equal_nan=True) else "the output is not the input, though nothing is dropped"
+        )
+    if mask and not np.isin(mask[0], (0, 1)).all():
+        return "a value of the mask is neither 0 nor 1"
+    kept = mask[0] == 1 if mask else y != 0
+    # The scale may be rounded to the data's type, or be a float.
+    share = max(2 * float(info.eps), 1e-6)
+    if not np.allclose(y, x * kept / (1 - dropped), share, float(info.smallest_subnormal), equal_nan=True):
         return "the output is not the kept elements, scaled"
-    if len(outputs) > 1 and not training and sample.schema.version >= 12 and not outputs[1].all():
-        return "the mask is not all true outside training"
-    return off_mean(kept[x != 0], 1 - dropped, 0.5 * bool(dropped))
+    return off_mean(kept[x != 0], 1 - dropped, 0.5)
 
 
 SUITES = {
@@ -74,7 +100,9 @@ SUITES = {
         reference=_zeros,
         check=_bernoulli,
     ),
-    "Dropout": Suite(reference=lambda sample: sample.arguments[:1] * len(sample.node.output), check=_dropout),
+    "Dropout": Suite(
+        _dropout_sweep, reference=lambda sample: sample.arguments[:1] * len(sample.node.output), check=_dropout
+    ),
     "Multinomial": Suite(
         edges=[edge("Multinomial", 22, "three_classes", [np.log(floats([[0.1, 0.2, 0.7]] * 2))], sample_size=2000)],
         reference=lambda sample: [np.zeros((len(sample.arguments[0]), sample.settings["sample_size"]))],
