@@ -55,6 +55,18 @@ def host_value(value: Any, parameter: Parameter, schema: Schema) -> HostValue:
     return HostValue(read.dtype, read.shape, read.tobytes())
 
 
+def host_scalar(value: Any, parameter: Parameter, dtype: Any) -> HostValue:
+    """A NumPy value keeps its type. A plain Python number becomes `dtype`, which must hold it if it is an integer."""
+    try:
+        with np.errstate(all="ignore"):
+            read = np.asarray(value, None if hasattr(value, "dtype") else dtype)
+        if "int" in read.dtype.name and np.any(np.asarray(read.tolist()) != value):
+            raise ValueError(f"{dtype} does not hold {value!r}")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise OpgapError(f"cannot read input {parameter.name}: {error}") from error
+    return HostValue(read.dtype, read.shape, read.tobytes())
+
+
 @cache
 def tensor_type(dtype: np.dtype[Any]) -> str:
     """As ONNX spells it: `tensor(float)` for float32."""

@@ -71,6 +71,8 @@ class Operator:
     """The schema versions that it is registered for. With none, the table of registrations.py says."""
     types: frozenset[str] | None = None
     """With `versions`: the only types that are registered. None is every tensor type but string."""
+    scalar_inputs: frozenset[str] = frozenset()
+    """Inputs of the first input's type that may be on either side. On the host, they are among `Call.values`."""
 
 
 def named_dtype(call: Call, attribute: str) -> np.dtype[Any]:

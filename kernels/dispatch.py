@@ -93,6 +93,8 @@ def _described(
             array = device.borrow(value.data, gpu)
             arrays.append(array)
             described.append((value.dtype, value.shape, None, array.data.ptr % WIDEST_ACCESS == 0))
+        elif parameter.name in operator.scalar_inputs and not device.is_on_device(value):
+            described.append(arguments.host_scalar(value, parameter, described[0] and described[0][0]))
         else:
             array = value if type(value) is native and value.data.device_id == gpu else device.borrow(value, gpu)
             dtype, strides, address = array.dtype, array.strides, array.data.ptr
