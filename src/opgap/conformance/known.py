@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from opgap.conformance.samples import Sample
+from opgap.conformance.suites.padding import pads_by_axis
 from opgap.conformance.values import is_float
 
 READ_UP_TO = 29
@@ -46,6 +47,16 @@ def _is_empty(sample: Sample) -> bool:
 
 def _has_fnuz(sample: Sample) -> bool:
     return any("fnuz" in sample.spelled(name) for name in sample.values)
+
+
+def _is_before_onnx_1_24() -> bool:
+    return tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
+
+
+def _reflects_twice(sample: Sample) -> bool:
+    """Whether a pad is at least as long as what the negative ones leave of its axis."""
+    shape, ends = sample.arrays[0].shape, pads_by_axis(sample)
+    return sample.settings["mode"] == "reflect" and bool((ends.max(1) >= shape + ends.clip(max=0).sum(1)).any())
 
 
 def _has_infinity(sample: Sample) -> bool:
@@ -100,8 +111,26 @@ DISPUTES = (
         lambda s: (
             s.name.startswith("test_resize_downsample_scales_")
             and "_align_corners" in s.name
-            and tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
+            and _is_before_onnx_1_24()
         ),
+    ),
+    Dispute(
+        "MaxUnpool",
+        "onnx 1.24 changed this case to count indices in `output_shape`, as ONNX Runtime does",
+        lambda s: s.name == "test_maxunpool_export_with_output_shape" and _is_before_onnx_1_24(),
+    ),
+    Dispute(
+        "MaxPool",
+        "the specification does not say whether NaN is a maximum",
+        lambda s: np.isnan(s.arrays[0].astype(np.float64)).any(),
+    ),
+    Dispute(
+        "Pad", "numpy.pad reflects again at the far end, but onnx 1.24 refuses", _reflects_twice, allows_errors=True
+    ),
+    Dispute(
+        "AffineGrid",
+        "a single pixel cannot lie at both corners",
+        lambda s: s.settings["align_corners"] and 1 in s.arrays[1][2:],
     ),
     Dispute(
         "ScatterElements ScatterND",

@@ -1,0 +1,122 @@
+// Pad. Each output element finds its source, so one pass writes the data and the border.
+#include <address_ptx.cuh>
+
+#include "fields.cuh"
+#include "layout.cuh"
+
+// A coordinate `at` outside [0, length) becomes `below + slope * at` or `above + slope * at`. That clamps, mirrors or
+// wraps it; for a constant it stays outside. Pads too long for one such step are first reduced by the `period`.
+struct PadAxis {
+  Extent extent, period;
+  i64 before, length, stride, slope, below, above;
+  i64 lead;  // a multiple of the period that is no less than `before`, or -1 if there is nothing to reduce
+
+  template <class Index> __device__ __forceinline__ Source<Index> near_source(Index at) const {
+    if (unsigned_of(at) >= unsigned_of(Index(length))) at = Index(at < 0 ? below : above) + Index(slope) * at;
+    return {Index(unsigned_of(at) * unsigned_of(Index(stride))), unsigned_of(at) < unsigned_of(Index(length))};
+  }
+
+  template <class Index> __device__ Index seek(Index position) const { return position - Index(before); }
+  template <class Index> __device__ __forceinline__ Source<Index> source(Index at) const {
+    if (Index(lead) >= 0) {
+      Index turns = at + Index(lead);
+      at = period.take(turns);
+    }
+    return near_source(at);
+  }
+};
+
+struct Padding {
+  u64 count;
+  i64 origin;  // the offset of the first element that negative pads leave
+  u64 value_is_input, value[2];
+  u64 packing;  // the logarithm of the input's elements in a byte
+  Layout<PadAxis> layout;
+};
+
+template <class Word> __device__ __forceinline__ Word constant_of(const Padding& plan, const Word* value) {
+  if (u32(plan.value_is_input)) return __ldg(value);
+  return bit_cast<Elements<Word, 16 / sizeof(Word)>>(Elements<u64, 2>{plan.value[0], plan.value[1]}).at[0];
+}
+
+// The outputs from `first` on. They span two rows at most, and their axis has no period to reduce by.
+template <int N, class Word, class Index>
+__device__ __forceinline__ Chunk<Word, N> padded_chunk(const Word* in, const Padding& plan, Word constant,
+                                                       Index first) {
+  const PadAxis& inner = plan.layout.axes[0];
+  Index row = first;
+  const Index column = inner.extent.take(row), at = inner.seek(column);
+  const Source<Index> base = plan.layout.row_source<2>(row);
+  Elements<Word, N> elements;
+  if (base.inside && at >= 0 && at + N <= Index(inner.length) && Index(inner.stride) == 1) {
+    const Word* start = in + (base.offset + at);
+    if (reinterpret_cast<u64>(start) % sizeof elements == 0) {
+      return __ldg(reinterpret_cast<const Chunk<Word, N>*>(start));
+    }
+#pragma unroll
+    for (int j = 0; j < N; ++j) elements.at[j] = __ldg(start + j);
+    return bit_cast<Chunk<Word, N>>(elements);
+  }
+  const Index width = Index(inner.extent.size), left = width - column;
+  const Source<Index> next = left < N ? plan.layout.row_source<2>(row + 1) : base;
+#pragma unroll
+  for (int j = 0; j < N; ++j) {
+    const Source<Index> source = (j < left ? base : next) + inner.near_source(at + j - (j < left ? 0 : width));
+    elements.at[j] = source.inside ? __ldg(in + source.offset) : constant;
+  }
+  return bit_cast<Chunk<Word, N>>(elements);
+}
+
+template <class Word, int CHUNKS, class Index>
+__global__ void pad_chunks(Word* out, const Word* in, const Word* value, const Padding plan) {
+  constexpr int N = 16 / sizeof(Word);
+  const Index step = Index(blockDim.x) * N, first = Index(blockIdx.x) * step * CHUNKS + Index(threadIdx.x) * N;
+  if (first >= Index(plan.count)) return;
+  const Word constant = constant_of(plan, value);
+  in = settled(in + plan.origin);
+  Chunk<Word, N> chunks[CHUNKS];
+#pragma unroll
+  for (int c = 0; c < CHUNKS; ++c) chunks[c] = padded_chunk<N>(in, plan, constant, first + c * step);
+#pragma unroll
+  for (int c = 0; c < CHUNKS; ++c) {
+    store_chunk(out, first + c * step, Index(plan.count), bit_cast<Elements<Word, N>>(chunks[c]));
+  }
+}
+
+// For short rows and long pads: each element finds its own row.
+template <class Word, int PER_THREAD, class Index>
+__global__ void pad_elements(Word* out, const Word* in, const Word* value, const Padding plan) {
+  const Index step = Index(blockDim.x), first = Index(blockIdx.x) * step * PER_THREAD + Index(threadIdx.x);
+  const Word constant = constant_of(plan, value);
+  in = settled(in + plan.origin);
+  Word words[PER_THREAD];
+#pragma unroll
+  for (int j = 0; j < PER_THREAD; ++j) {
+    Index row = first + j * step;
+    const Source<Index> own = source_at(plan.layout.axes[0], plan.layout.axes[0].extent.take(row));
+    const Source<Index> source = own + plan.layout.row_source<2>(row);
+    words[j] = source.inside ? __ldg(in + source.offset) : constant;
+  }
+#pragma unroll
+  for (int j = 0; j < PER_THREAD; ++j) {
+    if (first + j * step < Index(plan.count)) __stwb(out + first + j * step, words[j]);
+  }
+}
+
+// A thread writes a byte of elements that have BITS each.
+template <int BITS, class Index>
+__global__ void pad_packed(u8* out, const u8* in, const u8* value, const Padding plan) {
+  constexpr int N = 8 / BITS;
+  const Index byte = Index(blockIdx.x) * Index(blockDim.x) + Index(threadIdx.x);
+  if (byte * N >= Index(plan.count)) return;
+  const u32 constant = constant_of(plan, value), packing = plan.packing;
+  u32 codes = 0;
+#pragma unroll
+  for (int j = 0; j < N; ++j) {
+    const Source<Index> source = plan.layout.source(byte * N + j);
+    const Index at = Index(plan.origin) + source.offset;
+    const u32 code = source.inside ? __ldg(in + (at >> packing)) >> (at & ((1 << packing) - 1)) * BITS : constant;
+    if (byte * N + j < Index(plan.count)) codes |= (code & ((1 << BITS) - 1)) << j * BITS;
+  }
+  __stwb(out + byte, u8(codes));
+}
