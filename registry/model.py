@@ -17,7 +17,7 @@ NHWC = "com.ms.internal.nhwc"
 
 INT_MAX = 2**31 - 1
 """The end of an open range inside ONNX Runtime."""
-MAX_KERNELS_PER_OPERATOR = 1000
+MAX_KERNELS_PER_OPERATOR = 2500
 """An operator's kernels are compared in pairs. Cast, which has the most, has under 200."""
 ANY_CONSTRAINT = "*"
 """Among a kernel's unresolved constraints when not even their names could be read."""

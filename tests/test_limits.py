@@ -42,7 +42,7 @@ REFUSED = {
         lines("#define MM{n} MM{next}", 20_000) + f"#define MM20000 {USE.format('')}" + lines("MM{n}", 20_000)
     ),
     "definitions between uses": lambda: lines("#define MM{n}\n" + USE.format(""), 20_000),
-    "one kernel many times": lambda: USE.format("") * 1001,
+    "one kernel many times": lambda: USE.format("") * 2501,
     "deep #if": lambda: "#if 1\n" * 5000 + "#endif\n" * 5000,
     "a deep condition": lambda: f"#if {nested('', 5000)}\n#endif\n",
     "a file that includes itself": lambda: '#include "hostile.cc"\n',
@@ -149,7 +149,7 @@ def test_a_file_over_the_size_limit_is_refused(monkeypatch):
 
 
 def test_a_snapshot_with_endless_kernels_of_one_operator_is_refused(tmp_path):
-    kernels = [{"provider": "cuda", "domain": "x", "op": "A", "since": n, "until": n, "types": {}} for n in range(2000)]
+    kernels = [{"provider": "cuda", "domain": "x", "op": "A", "since": n, "until": n, "types": {}} for n in range(3000)]
     (tmp_path / "s.json").write_text(json.dumps({"format_version": 1, "kernels": kernels}))
     with pytest.raises(OpgapError, match="limit of"):
         api.diff(tmp_path / "s.json", tmp_path / "s.json")
