@@ -9,6 +9,7 @@ import numpy as np
 from opgap.conformance import oracle
 from opgap.conformance.cases import Case, case_at
 from opgap.conformance.samples import Sample, with_attributes
+from opgap.conformance.suites import suite_of
 from opgap.conformance.values import Array, converted, element, is_float, is_integer
 
 
@@ -19,8 +20,8 @@ def symptom(reason: str | None) -> str:
 
 
 def shrunk(case: Case, fails: Callable[[Case], bool], most_tries: int) -> Case:
-    """`case` itself if no reference can answer for a smaller one."""
-    tries = most_tries if oracle.recomputed(case.answer) else 0
+    """`case` itself if no reference can answer for a smaller one, or if it is random and so needs its size."""
+    tries = most_tries if not suite_of(case.op).check and oracle.recomputed(case.answer) else 0
     refused: set[str] = set()
     while tries > 0:
         before = case
@@ -41,9 +42,12 @@ def shrunk(case: Case, fails: Callable[[Case], bool], most_tries: int) -> Case:
 
 def _smaller(sample: Sample) -> Iterator[tuple[str, Sample]]:
     """Each with a name for the step, so that one which lost the failure is not tried again."""
+    has_free_shapes = suite_of(sample.node.op_type).reference or "multidirectional" in sample.schema.doc.lower()
     arrays = {name: value for name, value in sample.inputs.items() if isinstance(value, np.ndarray)}
     for name, array in arrays.items():
-        for axis, length in enumerate(array.shape):
+        # ONNX's reference answers even for weights of the wrong shape, so those only follow the data.
+        is_weight = name != sample.node.input[0] and is_float(array.dtype) and not has_free_shapes
+        for axis, length in enumerate(() if is_weight else array.shape):
             # Other inputs may have to follow: those that broadcast with it, or all that have this length.
             back = axis - array.ndim
             groups = (
