@@ -1,12 +1,11 @@
 """Every operator of the provider: the modules of ops/, the device functions, and a user's own folder of those."""
 
-import importlib
 import os
-import pkgutil
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from opgap.declarations import declared_in
 from opgap.kernels import functions, ops
 from opgap.kernels.call import Operator
 from opgap.kernels.functions import DeviceFunction
@@ -25,8 +24,6 @@ def device_functions() -> Mapping[str, DeviceFunction]:
 
 @cache
 def operators() -> Mapping[str, Operator]:
-    found: dict[str, Operator] = {}
-    for module in pkgutil.iter_modules(ops.__path__, f"{ops.__name__}."):
-        found |= getattr(importlib.import_module(module.name), "OPERATORS", {})
+    found = {op: one for table in declared_in(ops.__name__, "OPERATORS") for op, one in table.items()}
     found |= {op: applied.operator(function) for op, function in device_functions().items()}
     return dict(sorted(found.items()))

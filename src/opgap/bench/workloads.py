@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from opgap.bench import rows
 from opgap.bench.nodes import SQUARE, Workload, dequantize, equal, quantize, resize, rounding
 from opgap.bench.rows.elementwise import own_workloads
+from opgap.declarations import declared_in
 from opgap.errors import OpgapError, choose
 
 _ODD = (8191, 8193)
@@ -54,7 +54,9 @@ VARIED = (
     dequantize("uint4", "float16", (4099, 14336), axis=1, block=128),
 )
 
-SETS = {"standard": STANDARD, "varied": VARIED, "operators": rows.declared()}
+OPERATORS = tuple(workload for rows in declared_in("opgap.bench.rows", "WORKLOADS") for workload in rows)
+
+SETS = {"standard": STANDARD, "varied": VARIED, "operators": OPERATORS}
 
 # So small that a call costs only its time on the host.
 SMALL = (

@@ -1,13 +1,12 @@
 """Each operator's own cases. A module here declares `SUITES`, by operator; nothing else needs to list it."""
 
-import importlib
-import pkgutil
 from dataclasses import replace
 from functools import cache, partial
 
 from opgap.conformance.compare import Accuracy
 from opgap.conformance.suites.elementwise import function_sweep
 from opgap.conformance.suites.suite import Suite
+from opgap.declarations import declared_in
 from opgap.kernels.catalog import device_functions
 
 # How closely the operators without a suite are compared. The others are sums.
@@ -27,9 +26,7 @@ _ACCURACY = {
 @cache
 def _declared() -> dict[str, Suite]:
     found = {op: Suite(accuracy=accuracy) for accuracy, ops in _ACCURACY.items() for op in ops.split()}
-    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-        found |= getattr(importlib.import_module(module.name), "SUITES", {})
-    return found
+    return found | {op: suite for table in declared_in(__name__, "SUITES") for op, suite in table.items()}
 
 
 def suite_of(op: str) -> Suite:
