@@ -17,10 +17,10 @@ _MAX_AXES = 16
 _MAX_REACH = 2**31
 _THREADS = 128
 _PLANES = 4
-_TILES = (1, 1), (2, 2), (3, 3), (1, 4), (1, 5)
 _TILE_OVERHEAD = 2
 """What one more step of the loop costs, in taps."""
 _WIDE_TAPS = 4
+_WIDE_GAP = 4
 _WARP_BITS = 5
 _FILLING_THREADS = 2**17
 
@@ -82,6 +82,8 @@ class Reduction:
     file: str
     arguments: tuple[str, str, str]
     """The C++ reduction, format and axis."""
+    tiles: tuple[tuple[int, int], ...]
+    """The rows and columns of taps that its kernels are unrolled for."""
     options: tuple[int, int] = (0, 0)
     merges: bool = True
 
@@ -105,13 +107,13 @@ def plan(
 
     tiled = {
         (tile, each): Kernel(reduction.file, "reduce_windows", (*reduction.arguments, *tile, each))
-        for tile in _TILES
+        for tile in reduction.tiles
         for each in (1, _PLANES)
     }
     wide = Kernel(reduction.file, "reduce_wide_windows", (*reduction.arguments, _PLANES))
     lane_bits = _lane_bits(taps, positions * planes, gap) if reduction.merges else 0
-    together = _PLANES if lane_bits or (planes > 1 and positions * planes >= _FILLING_THREADS) else 1
-    kernel = wide if lane_bits else tiled[_tile(axes[-2].taps, axes[-1].taps), together]
+    together = _PLANES if lane_bits or (planes > 2 and positions * planes >= _FILLING_THREADS) else 1
+    kernel = wide if lane_bits else tiled[_tile(reduction, axes[-2].taps, axes[-1].taps), together]
     count = ceil_div(planes, together) * positions
 
     fields = [count, planes, words // planes, *extent_fields(positions, bits)]
@@ -132,10 +134,14 @@ def plan(
     return Filling(outputs, fill)
 
 
-def _tile(rows: int, columns: int) -> tuple[int, int]:
-    """The cheapest. One of several rows has no loop around it, so it must cover the window."""
+def _tile(reduction: Reduction, rows: int, columns: int) -> tuple[int, int]:
+    """The cheapest that visits the taps in order. One with several rows and columns has no loop around it."""
     return min(
-        (tile for tile in _TILES if tile[0] == 1 or (tile[0] >= rows and tile[1] >= columns)),
+        (
+            tile
+            for tile in reduction.tiles
+            if tile[0] == 1 or (tile[1] >= columns and (tile[0] >= rows or tile[1] == 1))
+        ),
         key=lambda tile: ceil_div(rows, tile[0]) * ceil_div(columns, tile[1]) * (math.prod(tile) + _TILE_OVERHEAD),
     )
 
@@ -143,4 +149,4 @@ def _tile(rows: int, columns: int) -> tuple[int, int]:
 def _lane_bits(taps: int, outputs: int, gap: int) -> int:
     """Lanes share a window if threads of their own would read far apart, or be too few."""
     most = min((taps // _WIDE_TAPS).bit_length() - 1, _WARP_BITS)
-    return most if most >= 2 and (gap >= 6 or outputs << most <= 8 * _FILLING_THREADS) else 0
+    return most if most > 0 and (gap >= _WIDE_GAP or (most > 1 and outputs << most <= 8 * _FILLING_THREADS)) else 0

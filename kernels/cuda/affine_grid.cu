@@ -3,6 +3,8 @@
 #include "floats.cuh"
 #include "layout.cuh"
 
+extern __shared__ uint4 shared_memory[];
+
 struct GridAxis {
   Extent extent;
   u64 scale;
@@ -22,13 +24,13 @@ template <class Format, int RANK, int POINTS, class Index>
 __global__ void affine_grid(typename Format::Word* out, const typename Format::Word* theta, const Grid plan) {
   using Word = typename Format::Word;
   using Value = decltype(Format::value(0));
-  constexpr int N = 16 / sizeof(Word);
-  const Index first = (Index(blockIdx.x) * Index(blockDim.x) + Index(threadIdx.x)) * POINTS;
-  if (first >= Index(plan.points)) return;
+  constexpr int N = 16 / sizeof(Word), CHUNKS = POINTS * RANK / N;
+  const Index start = Index(blockIdx.x) * Index(blockDim.x) * POINTS;
+  const Index first = min(start + Index(threadIdx.x) * POINTS, Index(plan.points) - 1);
 
   Index row = first, column = plan.axes[0].extent.take(row);
   Value slopes[RANK], middles[RANK];
-  Elements<Word, N> chunks[POINTS * RANK / N];
+  Elements<Word, N> chunks[CHUNKS];
 #pragma unroll
   for (int j = 0; j < POINTS; ++j, ++column) {
     if (j == 0 || (column == Index(plan.axes[0].extent.size) && first + j < Index(plan.points))) {
@@ -52,8 +54,16 @@ __global__ void affine_grid(typename Format::Word* out, const typename Format::W
       chunks[(j * RANK + i) / N].at[(j * RANK + i) % N] = Format::word(slopes[i] * x + middles[i]);
     }
   }
+  // The threads trade chunks, so that a warp's stores are adjacent.
+  if constexpr (CHUNKS > 1) {
 #pragma unroll
-  for (int c = 0; c < POINTS * RANK / N; ++c) {
-    store_chunk(out, first * RANK + c * N, Index(plan.points) * RANK, chunks[c]);
+    for (int c = 0; c < CHUNKS; ++c) shared_memory[threadIdx.x * CHUNKS + c] = bit_cast<uint4>(chunks[c]);
+    __syncthreads();
+  }
+#pragma unroll
+  for (int c = 0; c < CHUNKS; ++c) {
+    const int at = c * blockDim.x + threadIdx.x;
+    if constexpr (CHUNKS > 1) chunks[c] = bit_cast<Elements<Word, N>>(uint4(shared_memory[at]));
+    store_chunk(out, start * RANK + at * N, Index(plan.points) * RANK, chunks[c]);
   }
 }

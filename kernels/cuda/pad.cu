@@ -31,6 +31,7 @@ struct Padding {
   i64 origin;  // the offset of the first element that negative pads leave
   u64 value_is_input, value[2];
   u64 packing;  // the logarithm of the input's elements in a byte
+  u64 parts, part, part_stride;  // for pad_elements: the outputs of a part, and the input elements between two
   Layout<PadAxis> layout;
 };
 
@@ -59,6 +60,11 @@ __device__ __forceinline__ Chunk<Word, N> padded_chunk(const Word* in, const Pad
   }
   const Index width = Index(inner.extent.size), left = width - column;
   const Source<Index> next = left < N ? plan.layout.row_source<2>(row + 1) : base;
+  if (!base.inside && !next.inside) {
+#pragma unroll
+    for (int j = 0; j < N; ++j) elements.at[j] = constant;
+    return bit_cast<Chunk<Word, N>>(elements);
+  }
 #pragma unroll
   for (int j = 0; j < N; ++j) {
     const Source<Index> source = (j < left ? base : next) + inner.near_source(at + j - (j < left ? 0 : width));
@@ -83,23 +89,27 @@ __global__ void pad_chunks(Word* out, const Word* in, const Word* value, const P
   }
 }
 
-// For short rows and long pads: each element finds its own row.
-template <class Word, int PER_THREAD, class Index>
+// For short rows and long pads, where each element finds its own row. An outermost axis without pads is cut into parts,
+// and a thread takes the same place in each, so that they share the arithmetic.
+template <class Word, int PARTS, class Index>
 __global__ void pad_elements(Word* out, const Word* in, const Word* value, const Padding plan) {
-  const Index step = Index(blockDim.x), first = Index(blockIdx.x) * step * PER_THREAD + Index(threadIdx.x);
+  const Index first = Index(blockIdx.x) * Index(blockDim.x) + Index(threadIdx.x), part = Index(plan.part);
+  if (first >= part) return;
+  Index row = first;
+  const Source<Index> own = source_at(plan.layout.axes[0], plan.layout.axes[0].extent.take(row));
+  const Source<Index> source = own + plan.layout.row_source<2>(row);
   const Word constant = constant_of(plan, value);
-  in = settled(in + plan.origin);
-  Word words[PER_THREAD];
+  // The last part may be shorter.
+  const int parts = i32(plan.parts) - (first + (Index(plan.parts) - 1) * part >= Index(plan.count));
+  in = settled(in + plan.origin + source.offset);
+  Word words[PARTS];
 #pragma unroll
-  for (int j = 0; j < PER_THREAD; ++j) {
-    Index row = first + j * step;
-    const Source<Index> own = source_at(plan.layout.axes[0], plan.layout.axes[0].extent.take(row));
-    const Source<Index> source = own + plan.layout.row_source<2>(row);
-    words[j] = source.inside ? __ldg(in + source.offset) : constant;
+  for (int j = 0; j < PARTS; ++j) {
+    words[j] = source.inside && j < parts ? __ldg(in + j * Index(plan.part_stride)) : constant;
   }
 #pragma unroll
-  for (int j = 0; j < PER_THREAD; ++j) {
-    if (first + j * step < Index(plan.count)) __stwb(out + first + j * step, words[j]);
+  for (int j = 0; j < PARTS; ++j) {
+    if (j < parts) __stwb(out + (first + j * part), words[j]);
   }
 }
 

@@ -79,14 +79,14 @@ __device__ __forceinline__ Source<Index> tap_or_none(const Axis& axis, Index pos
   return axis.source(position, tap) + Source<Index>{0, tap < Index(axis.taps.size)};
 }
 
-// A thread walks its whole window, ROWS x COLUMNS taps at a time. A tile of several rows must cover the last two axes.
+// A thread walks its window, ROWS x COLUMNS taps at a time. A tile with several of both must cover the last two axes.
 template <template <class, class> class Reduction, class Format, class Axis, int ROWS, int COLUMNS, int PLANES,
           class Index>
 __global__ void reduce_windows(typename Format::Word* out, const typename Format::Word* in, i64* indices,
                                const Windows<Axis> plan) {
   // Huge tensors are rare, and unrolling for them too would double the time to compile.
   constexpr int HEIGHT = sizeof(Index) == 4 ? ROWS : 1, WIDTH = sizeof(Index) == 4 ? COLUMNS : 2;
-  constexpr bool COVERS = HEIGHT > 1;
+  constexpr bool COVERS = HEIGHT > 1 && WIDTH > 1;
   const Index item = Index(blockIdx.x) * Index(blockDim.x) + Index(threadIdx.x);
   if (item >= Index(plan.count)) return;
   Planes<Reduction<Format, Index>, PLANES, Index> planes(in, plan, item);

@@ -10,7 +10,7 @@ from opgap.kernels.launch import Filling, Kernel, Launch, Output, element_count,
 from opgap.kernels.layout import ceil_div, extent_fields
 from opgap.kernels.windows import is_contiguous
 
-_THREADS = 128
+_THREADS = 256
 _RANKS = 2, 3
 
 
@@ -35,8 +35,8 @@ def affine_grid(call: Call) -> Plan:
     for length in [*reversed(size[2:]), 1][:3]:
         steps = max(length - bool(call.attributes["align_corners"]), 1)
         fields += [*extent_fields(length, bits), holding(1 / steps, arithmetic_type(dtype))]
-    blocks = ceil_div(points, per_block)
-    launch = Launch(family[rank], bits, blocks, _THREADS, structure(fields), shape, dtype, family=(*family.values(),))
+    blocks, shared = ceil_div(points, per_block), per_block * rank * dtype.itemsize
+    launch = Launch(family[rank], bits, blocks, _THREADS, structure(fields), shape, dtype, shared, (*family.values(),))
     if is_contiguous(theta):
         return launch
     return Filling((Output(shape, dtype),), lambda grid, strided: launch(contiguous_copy(strided), out=grid))

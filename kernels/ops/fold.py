@@ -13,6 +13,8 @@ from opgap.kernels.launch import Output
 from opgap.kernels.layout import ceil_div, contiguous_strides
 from opgap.kernels.windows import Axis, Reduction, Window
 
+_TILES = (1, 1), (2, 2), (3, 3), (1, 4)
+
 
 def col2im(call: Call) -> Plan:
     (x,), image = call.operands, listed(call, "image_shape")
@@ -39,7 +41,7 @@ def col2im(call: Call) -> Plan:
         kept, dtype = [*kept, (2, 2, Window())], np.finfo(dtype).dtype
     axes = _axes([(1, 1, Window())] * (2 - len(kept)) + kept)
     whole = "Logical" if dtype.kind == "b" else f"Wrapping<u{dtype.itemsize * 8}>"
-    how = Reduction("fold.cu", ("Total", FLOAT_FORMATS.get(dtype.name, whole), "FoldAxis"), merges=False)
+    how = Reduction("fold.cu", ("Total", FLOAT_FORMATS.get(dtype.name, whole), "FoldAxis"), _TILES, merges=False)
     return windows.plan(how, x, (Output(shape, x.dtype),), math.prod(shape[:2]), axes)
 
 

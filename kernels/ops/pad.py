@@ -1,5 +1,6 @@
 """Pad: the host half of cuda/pad.cu."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from opgap.kernels.packed import PACKED_BITS
 _WRAP_SINCE = 19
 _THREADS = 128
 _CHUNKS = 2
-_ELEMENTS = 4
+_PARTS = 8
 
 
 class _Axis(NamedTuple):
@@ -50,24 +51,36 @@ def pad(call: Call) -> Plan:
     else:
         raise OpgapError(f"mode {mode} cannot extend an axis that is empty, or that negative pads leave empty")
 
-    family: tuple[Kernel, ...]
-    if width := PACKED_BITS.get(x.dtype):
-        family = (Kernel("pad.cu", "pad_packed", (width,)),)
-        kernel, per_thread = family[0], 8 // width
-    else:
-        word, chunk = f"u{x.dtype.itemsize * 8}".replace("u128", "uint4"), WIDEST_ACCESS // x.dtype.itemsize
-        family = Kernel("pad.cu", "pad_chunks", (word, _CHUNKS)), Kernel("pad.cu", "pad_elements", (word, _ELEMENTS))
-        by_chunks = axes[-1].outputs >= chunk and not _period(axes[-1], mode)
-        kernel, per_thread = (family[0], chunk * _CHUNKS) if by_chunks else (family[1], _ELEMENTS)
-    per_block = _THREADS * per_thread
-    bits = index_bits(max(count + per_block, span(x.shape, x.strides), *(3 * axis.outputs for axis in axes)))
-    packing = per_thread.bit_length() - 1 if x.is_packed else 0
-    fields = [count, origin, len(call.operands) > 1, value, value >> 64, packing]
-    fields += layout_fields([_fields(axis, mode, bits) for axis in axes])
-    launch = Launch(kernel, bits, ceil_div(count, per_block), _THREADS, structure(fields), shape, x.dtype, 0, family)
+    launch = _launch(call, axes, shape, [origin, len(call.operands) > 1, value, value >> 64])
     if len(call.operands) > 1:
         return launch
     return Filling((Output(shape, x.dtype),), lambda y, data: launch(data, data, out=y))
+
+
+def _launch(call: Call, axes: list[_Axis], shape: tuple[int, ...], given: list[int]) -> Launch:
+    """`given` are the fields from the origin to the constant."""
+    x, mode, count, outermost = call.operands[0], call.attributes["mode"], math.prod(shape), axes[0]
+    slices = ceil_div(outermost.outputs, _PARTS if outermost.outputs == outermost.length else 1)
+    part = count // outermost.outputs * slices
+    family: tuple[Kernel, ...]
+    if width := PACKED_BITS.get(x.dtype):
+        family = (Kernel("pad.cu", "pad_packed", (width,)),)
+        kernel, threads = family[0], ceil_div(count * width, 8)
+    else:
+        word, chunk = f"u{x.dtype.itemsize * 8}".replace("u128", "uint4"), WIDEST_ACCESS // x.dtype.itemsize
+        family = Kernel("pad.cu", "pad_chunks", (word, _CHUNKS)), Kernel("pad.cu", "pad_elements", (word, _PARTS))
+        by_chunks = _by_chunks(axes[-1], chunk, mode)
+        kernel, threads = (family[0], ceil_div(count, chunk * _CHUNKS)) if by_chunks else (family[1], part)
+    slack = _THREADS * _CHUNKS * WIDEST_ACCESS + part * (part < count)
+    bits = index_bits(max(count + slack, span(x.shape, x.strides), *(3 * axis.outputs for axis in axes)))
+    packing = (8 // width).bit_length() - 1 if width and x.is_packed else 0
+    fields = [count, *given, packing, ceil_div(count, part), part, slices * outermost.stride]
+    fields += layout_fields([_fields(axis, mode, bits) for axis in axes])
+    return Launch(kernel, bits, ceil_div(threads, _THREADS), _THREADS, structure(fields), shape, x.dtype, 0, family)
+
+
+def _by_chunks(innermost: _Axis, chunk: int, mode: str) -> bool:
+    return innermost.outputs >= chunk and not _period(innermost, mode)
 
 
 def _pads(call: Call) -> list[tuple[int, int]]:

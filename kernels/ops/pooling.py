@@ -1,27 +1,59 @@
 """MaxPool and LpPool: the host half of cuda/pool.cu."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from opgap.errors import OpgapError
 from opgap.kernels import windows
-from opgap.kernels.call import Call, Operator, Plan
+from opgap.kernels.call import Call, Operand, Operator, Plan
 from opgap.kernels.elementwise import FLOAT_FORMATS
 from opgap.kernels.fields import arithmetic_type, holding
-from opgap.kernels.launch import Output
-from opgap.kernels.layout import ceil_div
+from opgap.kernels.launch import Filling, Output, outputs_of
+from opgap.kernels.layout import ceil_div, contiguous_strides
 from opgap.kernels.windows import Axis, Reduction, Window
 
 _FORMATS = FLOAT_FORMATS | {"int8": "Byte<i8>", "uint8": "Byte<u8>"}
+_TILES = (2, 2), (3, 3), (1, 4), (1, 5), (5, 1)
+_OUTPUT_COST = 8
+"""What an output costs beside its window, in taps."""
+_WORTH_A_LAUNCH = 2**23
 _AUTO_PADS = "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"
+
+
+class _Placed(NamedTuple):
+    """The windows along an axis."""
+
+    length: int
+    windows: int
+    window: Window = Window()
 
 
 def max_pool(call: Call) -> Plan:
     order = call.attributes.get("storage_order", 0)
     if order not in (0, 1):
         raise OpgapError(f"storage_order must be 0 or 1, not {order}")
-    return _plan(call, "LocatedMaximum" if call.outputs > 1 else "Maximum", (order, 0))
+    if call.outputs > 1:
+        return _plan(call.operands[0], _axes(call), "LocatedMaximum", (order, 0))
+    return _maximum(call.operands[0], _axes(call))
+
+
+def _maximum(x: Operand, axes: list[_Placed]) -> Plan:
+    """Large windows that overlap are cheaper in two passes: along the last axis, then along the others."""
+    *outer, last = axes
+    first = [*(_Placed(axis.length, axis.length) for axis in outer), last]
+    second = [*outer, _Placed(last.windows, last.windows)]
+    if (_cost(axes) - _cost(first) - _cost(second)) * math.prod(x.shape[:2]) < _WORTH_A_LAUNCH:
+        return _plan(x, axes, "Maximum")
+    along = _plan(x, first, "Maximum")
+    strides = tuple(stride * x.dtype.itemsize for stride in contiguous_strides(along.shape))
+    across = _plan(Operand(x.dtype, along.shape, strides), second, "Maximum")
+    return Filling(outputs_of(across), lambda y, data: across(along(data), out=y))
+
+
+def _cost(axes: list[_Placed]) -> int:
+    return math.prod(axis.windows for axis in axes) * (math.prod(axis.window.length for axis in axes) + _OUTPUT_COST)
 
 
 def lp_pool(call: Call) -> Plan:
@@ -29,17 +61,19 @@ def lp_pool(call: Call) -> Plan:
     if not 0 < p < 2**63:
         raise OpgapError(f"p must be positive and finite, not {p}")
     if p in (1, 2):
-        return _plan(call, "PlainNorm", (p == 2, 0))
-    return _plan(call, "ScaledNorm", (holding(p, kind), holding(1 / p, kind)))
+        return _plan(call.operands[0], _axes(call), "PlainNorm", (p == 2, 0))
+    return _plan(call.operands[0], _axes(call), "ScaledNorm", (holding(p, kind), holding(1 / p, kind)))
 
 
-def _plan(call: Call, reduction: str, options: tuple[int, int]) -> Plan:
-    (x,) = call.operands
-    lengths = windows.spatial_shape(x)
+def _axes(call: Call) -> list[_Placed]:
+    lengths = windows.spatial_shape(call.operands[0])
     given = windows.windows_of(call, "kernel_shape", call.attributes["kernel_shape"], len(lengths))
-    placed = [(length, *_placed(call, length, window)) for length, window in zip(lengths, given, strict=True)]
+    return [_Placed(length, *_placed(call, length, window)) for length, window in zip(lengths, given, strict=True)]
+
+
+def _plan(x: Operand, placed: list[_Placed], reduction: str, options: tuple[int, int] = (0, 0)) -> Plan:
     shape = (*x.shape[:2], *(count for _, count, _ in placed))
-    outputs = (Output(shape, x.dtype), Output(shape, np.dtype(np.int64)))[: call.outputs]
+    outputs = (Output(shape, x.dtype), Output(shape, np.dtype(np.int64)))[: 1 + (reduction == "LocatedMaximum")]
 
     kept = [(n, count, window) for n, count, window in placed if (n, count, window.span, window.before) != (1, 1, 1, 0)]
     kept = [(1, 1, Window())] * (2 - len(kept)) + kept
@@ -55,7 +89,7 @@ def _plan(call: Call, reduction: str, options: tuple[int, int]) -> Plan:
         for k, (length, count, window) in enumerate(kept)
     ]
     length, count, window = kept[-1]
-    how = Reduction("pool.cu", (reduction, _FORMATS[x.dtype.name], "PoolAxis"), options)
+    how = Reduction("pool.cu", (reduction, _FORMATS[x.dtype.name], "PoolAxis"), _TILES, options)
     return windows.plan(how, x, outputs, math.prod(x.shape[:2]), axes, window.stride if count > 1 else length)
 
 

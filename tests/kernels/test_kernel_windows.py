@@ -8,6 +8,7 @@ from kernel_arrays import assert_same_bits, random_bits, scattered, strided
 from opgap.conformance.cases import cases_of
 from opgap.errors import OpgapError
 from opgap.kernels import PackedArray, backend, device, run, windows
+from opgap.kernels.ops import pooling
 from opgap.kernels.registrations import registrations
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import history
@@ -26,6 +27,7 @@ def ones(*shape, dtype=np.float32):
 @pytest.mark.parametrize("op", ["MaxPool", "LpPool", "Col2Im"])
 def test_the_kernels_for_large_inputs_pass_the_sweeps(monkeypatch, op):
     monkeypatch.setattr(windows, "_FILLING_THREADS", 0)
+    monkeypatch.setattr(pooling, "_WORTH_A_LAUNCH", -(2**30))
     kernels = [kernel for kernel in registrations() if kernel.op == op]
     for seed in range(6):
         wanted = lambda name: name.startswith("sweep") and name.split("-")[2] == "float"  # noqa: E731
@@ -51,6 +53,24 @@ def test_a_high_norm_neither_overflows_nor_underflows():
     x = floats([[[1e30, -1e30], [1e-9, 0], [0, 0], [np.inf, np.inf], [0, np.nan]]])
     y = run("LpPool", x, opset=22, kernel_shape=[2], p=40).get().ravel()
     np.testing.assert_allclose(y, [1e30 * 2 ** (1 / 40), 1e-9, 0, np.inf, np.nan], 1e-5)
+
+
+@pytest.mark.usefixtures("either_index")
+@pytest.mark.parametrize(
+    ("shape", "length"), [((3, 40, 21, 33), 3), ((2, 1, 150, 94), 2), ((1, 2, 151, 95), 3), ((1, 1, 30002), 2)]
+)
+def test_max_unpool_of_many_tiles_takes_a_pools_indices_or_any_others(shape, length):
+    """Small planes, bands of large ones, no tiles at all, and pieces of one axis."""
+    rng, window = np.random.default_rng(0), {"kernel_shape": [length] * len(shape[2:]), "strides": [2] * len(shape[2:])}
+    x = rng.random(shape, np.float32)
+    pooled = run("MaxPool", device.upload(x), opset=22, outputs=2, **window)[1].get()
+    one_stray = pooled.copy()
+    one_stray.flat[-1] = np.setdiff1d(np.arange(9), pooled)[0]
+    for indices in pooled, one_stray, rng.permutation(x.size)[: pooled.size].reshape(pooled.shape):
+        expected = np.zeros_like(x)
+        expected.flat[indices] = x.flat[indices]
+        y = run("MaxUnpool", device.upload(x.flat[indices]), device.upload(indices), opset=22, **window)
+        assert_same_bits(y, expected)
 
 
 def test_max_unpool_skips_an_index_outside_the_output():
