@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from importlib.metadata import version
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -23,6 +23,8 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         typer.echo(f"opgap {version('opgap')}")
         raise typer.Exit
 
@@ -36,8 +38,20 @@ def _root(
     """Find and close the kernel registration gaps of ONNX Runtime's execution providers."""
 
 
-for _command in (audit, explain, lint, registry, diff, model, register, conform, bench, kernel):
-    app.command()(_command)
+_SUMMARIES: dict[Callable[..., None], str] = {
+    audit: "List a provider's gaps. Start here.",
+    explain: "Show what each version of an operator changed.",
+    model: "Tell which nodes of a model leave the GPU, and why.",
+    lint: "Find defects in a checkout's registrations.",
+    register: "Close gaps, as a diff, a commit or a pull request.",
+    conform: "Test that a provider runs what it registers, and is right.",
+    bench: "Time opgap's kernels beside their peers.",
+    kernel: "Start, test, time and ship a kernel of your own.",
+    registry: "List the registered kernels, or save a snapshot.",
+    diff: "Show the coverage won and lost between two sources.",
+}
+for _command, _summary in _SUMMARIES.items():
+    app.command(short_help=_summary)(_command)
 
 
 def main() -> None:

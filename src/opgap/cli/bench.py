@@ -11,7 +11,7 @@ from opgap.cli.output import Format, FormatOption, OutputOption, require_writabl
 
 
 def bench(
-    ops: Annotated[list[str] | None, typer.Argument(metavar="[OP]...", help="Operators; by default all.")] = None,
+    ops: options.Operators = None,
     sets: Annotated[
         list[str] | None, typer.Option("--set", metavar="SET", help="standard, varied or operators; by default all.")
     ] = None,

@@ -24,9 +24,7 @@ class AlsoFailing(StrEnum):
 
 
 def conform(
-    ops: Annotated[
-        list[str] | None, typer.Argument(metavar="[OP]...", help="Operators; by default all that the target has.")
-    ] = None,
+    ops: options.Operators = None,
     target: Annotated[
         str | None, typer.Option(help="cupy, ort-cuda or ort-cpu; by default the first of these that runs here.")
     ] = None,

@@ -8,14 +8,34 @@ import typer
 
 from opgap.errors import OpgapError
 
+
+def operator_names(incomplete: str) -> list[str]:
+    """For the shell's completion."""
+    from opgap.registry.schemas import operators
+
+    return [op for _, op in operators() if op.startswith(incomplete)]
+
+
+_PROVIDERS = ["cpu", "cuda", "webgpu", "js", "cann", "dml", "cupy"]
+
 SOURCE_HELP = "A checkout, an OperatorKernels.md, a .json snapshot, a shipped release such as 1.32.0, or 'installed'."
 
 Source = Annotated[str | None, typer.Argument(help=f"{SOURCE_HELP} The default is the newest shipped release.")]
 CheckoutPath = Annotated[Path, typer.Argument(help="An ONNX Runtime checkout. It need not be built.")]
 Provider = Annotated[
-    str, typer.Option("--provider", "-p", help="cpu, cuda, webgpu, js, cann, dml, cupy or a fork's own.")
+    str,
+    typer.Option(
+        "--provider", "-p", autocompletion=lambda: _PROVIDERS, help=f"{', '.join(_PROVIDERS)} or a fork's own."
+    ),
 ]
-Providers = Annotated[list[str] | None, typer.Option("--provider", "-p", help="Only this provider. May be repeated.")]
+Providers = Annotated[
+    list[str] | None,
+    typer.Option("--provider", "-p", autocompletion=lambda: _PROVIDERS, help="Only this provider. May be repeated."),
+]
+Operators = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[OP]...", autocompletion=operator_names, help="Operators; by default all."),
+]
 Against = Annotated[str, typer.Option(help="The provider whose types count, or 'onnx' for all that the schemas allow.")]
 Opset = Annotated[str | None, typer.Option(metavar="N|latest", help="Use this ceiling in place of the source's own.")]
 Define = Annotated[list[str] | None, typer.Option("-D", "--define", metavar="NAME[=VALUE]", help="Set a build flag.")]
