@@ -18,6 +18,7 @@ def rank(array):
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
 @pytest.mark.parametrize("op", device_functions())
+@np.errstate(invalid="ignore")
 def test_every_16_bit_input_is_right_to_the_last_place(gpu, op, dtype):
     function = device_functions()[op]
     schema, x = function.versions[-1], np.arange(2**16, dtype=np.uint16).view(dtype)
@@ -26,8 +27,7 @@ def test_every_16_bit_input_is_right_to_the_last_place(gpu, op, dtype):
     for attributes in {}, {name: 0.3 for name, _ in function.members}:
         (expected,) = oracle.answer(sample(op, op, schema.version, [x], **attributes)).sample.answer
         y = run(op, device.upload(x), opset=schema.version, **attributes).get()
-        with np.errstate(invalid="ignore"):
-            got, want, given = (each.astype(np.float64) for each in (y, expected, x))
+        got, want, given = (each.astype(np.float64) for each in (y, expected, x))
         # What is subnormal in a float may be flushed to zero.
         tiny = 4 * np.finfo(np.float32).smallest_normal
         is_flushed = (np.minimum(abs(given), abs(want)) < tiny) & (abs(got - want) < tiny)
