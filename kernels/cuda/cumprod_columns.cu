@@ -3,7 +3,14 @@
 #include "layout.cuh"
 #include "products.cuh"
 
-constexpr int AHEAD = 8;  // loads in flight in a thread
+// A lone double is loaded as one. As two halves, it would be moved between registers, which waits for the load.
+template <class Word, int N> struct BundleOf {
+  using Type = Chunk<Word, N>;
+};
+template <class Word> struct BundleOf<Word, 1> {
+  using Type = Word;
+};
+template <class Word, int N> using Bundle = typename BundleOf<Word, N>::Type;
 
 struct Columns {
   u64 walkers, length, inner, segment, exclusive, reverse;
@@ -11,6 +18,7 @@ struct Columns {
 };
 
 template <class Word, int N, class Index> struct Walk {
+  static constexpr int AHEAD = sizeof(Word) * N > 4 ? 128 / (sizeof(Word) * N) : 32;  // loads in flight
   Index offset, stride, steps;
   Index slot;  // of its first column's product, among [outer, segment, inner]
 
@@ -25,16 +33,19 @@ template <class Word, int N, class Index> struct Walk {
   // `visit` gets each chunk with its offset, and `rest` is called after every few.
   template <class Visit, class Rest> __device__ __forceinline__ void over(const Word* x, Visit visit, Rest rest) const {
     for (Index step = 0; step < steps; step += AHEAD) {
-      Chunk<Word, N> chunks[AHEAD];
+      const int left = int(min(steps - step, Index(AHEAD)));
+      Bundle<Word, N> chunks[AHEAD];
 #pragma unroll
       for (int k = 0; k < AHEAD; ++k) {
-        chunks[k] = __ldg(reinterpret_cast<const Chunk<Word, N>*>(x + (offset + min(step + k, steps - 1) * stride)));
+        if (k % 4 == 0 && k >= left) break;
+        if (k < left) chunks[k] = __ldg(reinterpret_cast<const Bundle<Word, N>*>(x + (offset + (step + k) * stride)));
       }
 #pragma unroll
       for (int k = 0; k < AHEAD; ++k) {
-        if (step + k < steps) visit(chunks[k], offset + (step + k) * stride);
+        if (k % 4 == 0 && k >= left) break;
+        if (k < left) visit(chunks[k], offset + (step + k) * stride);
+        if (k % 4 == 3) rest();
       }
-      rest();
     }
   }
 };
@@ -55,9 +66,9 @@ __global__ void multiply_segments(P* products, const Word* x, const Columns plan
   P own[N];
 #pragma unroll
   for (int j = 0; j < N; ++j) own[j] = P::one();
-  const auto visit = [&](const Chunk<Word, N>& chunk, Index) {
+  const auto visit = [&](const Bundle<Word, N>& chunk, Index) {
 #pragma unroll
-    for (int j = 0; j < N; ++j) own[j] = own[j] * P::of(Format::value(element<Word, N>(chunk, j)));
+    for (int j = 0; j < N; ++j) own[j] = own[j] * P::of(Format::value(bit_cast<Elements<Word, N>>(chunk).at[j]));
   };
   walk.over(x, visit, [&] {
 #pragma unroll
@@ -96,15 +107,15 @@ __global__ void scan_columns(Word* y, const Word* x, const P* products, const Co
   decltype(Format::value(0)) running[N];
 #pragma unroll
   for (int j = 0; j < N; ++j) running[j] = plan.segments.size > 1 ? load_product(products + walk.slot + j).value() : 1;
-  const auto visit = [&](const Chunk<Word, N>& chunk, Index offset) {
+  const auto visit = [&](const Bundle<Word, N>& chunk, Index offset) {
     Elements<Word, N> results;
 #pragma unroll
     for (int j = 0; j < N; ++j) {
       const auto before = running[j];
-      running[j] = times(before, Format::value(element<Word, N>(chunk, j)));
+      running[j] = times(before, Format::value(bit_cast<Elements<Word, N>>(chunk).at[j]));
       results.at[j] = Format::word(plan.exclusive ? before : running[j]);
     }
-    __stwb(reinterpret_cast<Chunk<Word, N>*>(y + offset), bit_cast<Chunk<Word, N>>(results));
+    __stwb(reinterpret_cast<Bundle<Word, N>*>(y + offset), bit_cast<Bundle<Word, N>>(results));
   };
   walk.over(x, visit, [] {});
 }

@@ -1,5 +1,6 @@
 // CumProd along the innermost axis, in one pass. The tensor is scanned as one sequence that starts anew with each
-// row, so rows of any length get the same wide accesses. A warp scans runs of 32 chunks, and a block a tile of 32 runs.
+// row, so rows of any length get the same wide accesses. A block holds a tile in shared memory, where each thread
+// has a stretch of consecutive chunks.
 #include <relay_ptx.cuh>
 
 #include "layout.cuh"
@@ -7,7 +8,10 @@
 
 extern __shared__ uint4 shared_memory[];
 
-constexpr int LEVEL_BITS = 5, MOST_LEVELS = 6;
+// A block fetches the tile this far ahead into the cache, so that later blocks wait less for its product.
+constexpr int LEAD = 128;
+constexpr int WARPS = 8, LEVEL_BITS = 5, MOST_LEVELS = 6;
+static_assert(MOST_LEVELS < WARPS, "each level has a warp, and so has pass_on");
 
 // Positions count in the order of the scan, over the tensor padded to whole chunks.
 struct Rows {
@@ -76,86 +80,93 @@ template <class T, int N> __device__ __forceinline__ Chunk<T, N> mirrored(const 
 }
 
 template <class Format, int Chunks, class Index, class Word = typename Format::Word>
-__global__ void __launch_bounds__(WARP* WARP / Chunks)
-    scan_rows(Word* y, const Word* x, u64* entries, const Rows plan) {
+__global__ void __launch_bounds__(WARPS* WARP, 5) scan_rows(Word* y, const Word* x, u64* entries, const Rows plan) {
   using P = Product<Format>;
-  constexpr int N = PER_CHUNK<Word>, RUN = WARP * N, TILE = WARP * RUN;
-  static_assert(MOST_LEVELS < WARP / Chunks, "each level has a warp, and so has pass_on");
+  constexpr int N = PER_CHUNK<Word>, STRETCH = Chunks * N, RUN = WARP * STRETCH, TILE = WARPS * RUN;
+  const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, own = threadIdx.x * STRETCH;
+  const Index base = Index(blockIdx.x) * TILE, count = Index(plan.count), padded = Index(plan.padded);
   P* const run_products = reinterpret_cast<P*>(shared_memory);
-  P* const level_products = run_products + WARP;
-  const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
-  const Index base = Index(blockIdx.x) * TILE;
+  P* const level_products = run_products + WARPS;
+  // A gap after every 8 chunks keeps the stretches in different banks.
+  const auto held = [&](u32 offset) -> uint4& { return shared_memory[2 * WARPS + offset / N + offset / N / 8]; };
 
-  const auto offset = [&](int c) { return (warp * Chunks + c) * RUN + lane * N; };
-  const auto first = [&](int c) {
-    return plan.reverse ? Index(plan.padded) - N - (base + offset(c)) : base + offset(c);
-  };
+  // Memory is read and written with a warp's lanes side by side.
+  const auto abreast = [&](int c) { return warp * RUN + (c * WARP + lane) * N; };
+  const auto first = [&](Index position) { return plan.reverse ? padded - N - position : position; };
+  const auto ordered = [&](uint4 chunk) { return plan.reverse ? mirrored<Word, N>(chunk) : chunk; };
   const auto column_at = [&](int offset) {
     Index position = base + offset + Index(plan.phase);
     return plan.length.take(position);
   };
   // How many units of this size, before the one that ends at this offset, hold a part of its last row.
-  const auto reach = [&](int end, int size) { return int(min(column_at(end - 1), Index(TILE))) / u32(size); };
+  const auto reach = [&](int end, u32 size) { return int(u32(min(column_at(end - 1), Index(TILE))) / size); };
   const auto origin = [&](int offset) { return int(max(base + offset - column_at(offset), Index(0)) / TILE); };
-  // A bit for each element that begins a row.
-  const auto heads = [&](Index column) {
+  // A bit for each element of a chunk that begins a row.
+  const auto heads = [&](int offset) {
+    const Index column = column_at(offset);
     return u32(plan.pattern) << int(min(column ? Index(plan.length.size) - column : 0, Index(N)));
   };
 
-  Chunk<Word, N> chunks[Chunks] = {};
+  uint4 chunks[Chunks] = {};
 #pragma unroll
   for (int c = 0; c < Chunks; ++c) {
-    if (base + offset(c) < Index(plan.padded)) chunks[c] = load_dense<N>(x, first(c), Index(plan.count));
+    if (base + abreast(c) < padded) chunks[c] = load_dense<N>(x, first(base + abreast(c)), count);
   }
-  P in_run[Chunks];
+  if (base + own < padded - LEAD * TILE) prefetch(x + first(base + own + LEAD * TILE));
 #pragma unroll
-  for (int c = 0; c < Chunks; ++c) {
-    if (plan.reverse) chunks[c] = mirrored<Word, N>(chunks[c]);
-    const u32 starts = heads(column_at(offset(c)));
-    P product = P::one();
+  for (int c = 0; c < Chunks; ++c) held(abreast(c)) = ordered(chunks[c]);
+  __syncwarp();
+
+  P product = P::one();
+#pragma unroll 2
+  for (int offset = own; offset < own + STRETCH; offset += N) {
+    const uint4 chunk = held(offset);
+    const u32 starts = heads(offset);
 #pragma unroll
     for (int j = 0; j < N; ++j) {
-      const P factor = P::of(Format::value(element<Word, N>(chunks[c], j)));
-      product = j == 0 || starts >> j & 1 ? factor : product * factor;
+      const P factor = P::of(Format::value(element<Word, N>(chunk, j)));
+      product = starts >> j & 1 ? factor : product * factor;
     }
-    product = scan_lanes(product.normal(), reach(offset(c) + N, N));
-    if (lane == WARP - 1) run_products[warp * Chunks + c] = product.normal();
-    in_run[c] = from_lane(product, lane - 1);
+    product = product.normal();
   }
+  product = scan_lanes(product, reach(own + STRETCH, STRETCH));
+  if (lane == WARP - 1) run_products[warp] = product.normal();
+  const P earlier_lanes = from_lane(product, lane - 1);
   __syncthreads();
 
-  const P in_tile = scan_lanes(run_products[lane], reach((lane + 1) * RUN, RUN));
-  P earlier_tiles = P::one();
+  const P in_tile = scan_lanes(run_products[lane % WARPS], reach((lane % WARPS + 1) * RUN, RUN));
+  const P earlier_runs = from_lane(in_tile, warp - 1);
+  const Index column = column_at(own);
+  P carry = lane ? earlier_lanes : P::one();
+  if (warp && column > lane * STRETCH) carry = earlier_runs * carry;
   if (plan.levels) {
     const Relay<P> relay{entries, int(plan.levels), int(blockIdx.x)};
-    if (warp == MOST_LEVELS) relay.pass_on(from_lane(in_tile, WARP - 1).normal(), origin(TILE - 1));
-    if (warp < int(plan.levels)) {
-      const P product = relay.before(warp, origin(0));
+    if (warp == MOST_LEVELS) relay.pass_on(from_lane(in_tile, WARPS - 1).normal(), origin(TILE - 1));
+    if (warp < relay.levels) {
+      product = relay.before(warp, origin(0));
       if (lane == 0) level_products[warp] = product;
     }
     __syncthreads();
-    for (int level = 0; level < int(plan.levels); ++level) earlier_tiles = level_products[level] * earlier_tiles;
+    for (int level = 0; level < relay.levels && column > own; ++level) carry = level_products[level] * carry;
   }
 
-#pragma unroll
-  for (int c = 0; c < Chunks; ++c) {
-    const int run = warp * Chunks + c;
-    const Index column = column_at(offset(c));
-    const P earlier_runs = from_lane(in_tile, run - 1);
-    P carry = lane ? in_run[c] : P::one();
-    if (run && column > lane * N) carry = earlier_runs * carry;
-    if (column > offset(c)) carry = earlier_tiles * carry;
-
-    const u32 starts = heads(column);
-    auto running = carry.value();
-    Elements<Word, N> results;
+  auto running = carry.value();
+#pragma unroll 2
+  for (int offset = own; offset < own + STRETCH; offset += N) {
+    auto elements = bit_cast<Elements<Word, N>>(held(offset));
+    const u32 starts = heads(offset);
 #pragma unroll
     for (int j = 0; j < N; ++j) {
       const auto before = starts >> j & 1 ? 1 : running;
-      running = times(before, Format::value(element<Word, N>(chunks[c], j)));
-      results.at[j] = Format::word(plan.exclusive ? before : running);
+      running = times(before, Format::value(elements.at[j]));
+      elements.at[j] = Format::word(plan.exclusive ? before : running);
     }
-    if (plan.reverse) results = bit_cast<Elements<Word, N>>(mirrored<Word, N>(bit_cast<Chunk<Word, N>>(results)));
-    if (base + offset(c) < Index(plan.padded)) store_chunk(y, first(c), Index(plan.count), results);
+    held(offset) = bit_cast<uint4>(elements);
+  }
+  __syncwarp();
+#pragma unroll
+  for (int c = 0; c < Chunks; ++c) {
+    const auto results = bit_cast<Elements<Word, N>>(ordered(held(abreast(c))));
+    if (base + abreast(c) < padded) store_chunk(y, first(base + abreast(c)), count, results);
   }
 }

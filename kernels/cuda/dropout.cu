@@ -21,11 +21,11 @@ struct Dropping {
   u32 table[2 * FLOAT8_CODES / 4];  // the result for each float8 code: dropped, then kept
 };
 
-// Philox4x32-10, of Salmon, Moraes, Dror and Shaw.
-__device__ __forceinline__ Elements<u32, 4> philox(u64 counter, Seed key) {
+// Philox4x32, of Salmon, Moraes, Dror and Shaw.
+template <int Rounds> __device__ __forceinline__ Elements<u32, 4> philox(u64 counter, Seed key) {
   u32 a = u32(counter), b = counter >> 32, c = 0, d = 0;
 #pragma unroll
-  for (int round = 0; round < 10; ++round) {
+  for (int round = 0; round < Rounds; ++round) {
     const u64 first = u64(a) * 0xD2511F53u, second = u64(c) * 0xCD9E8D57u;
     a = u32(second >> 32) ^ b ^ key.low, b = u32(second);
     c = u32(first >> 32) ^ d ^ key.high, d = u32(first);
@@ -37,10 +37,11 @@ __device__ __forceinline__ Elements<u32, 4> philox(u64 counter, Seed key) {
 // Two narrow elements share a word, each with its own half on top. The other half matters once in 65,536 times.
 template <int N> __device__ __forceinline__ Elements<u32, N> random_words(u64 chunk, Seed seed) {
   constexpr int SHARING = N > 4 ? 2 : 1, EACH = 4 * SHARING, DRAWS = (N + EACH - 1) / EACH;
+  constexpr int ROUNDS = N > 8 ? 7 : 10;  // With ten, float8 would wait for the generator, not for memory.
   Elements<u32, N> words;
 #pragma unroll
   for (int draw = 0; draw < DRAWS; ++draw) {
-    const Elements<u32, 4> drawn = philox(chunk * DRAWS + draw, seed);
+    const Elements<u32, 4> drawn = philox<ROUNDS>(chunk * DRAWS + draw, seed);
 #pragma unroll
     for (int j = 0; j < min(N, EACH); ++j) {
       const u32 word = drawn.at[j / SHARING];
@@ -55,12 +56,15 @@ struct Float8 {
   using Word = u8;
 };
 
-template <class Format, class Word> __device__ __forceinline__ Word scaled(Word x, bool is_kept, const Dropping& plan) {
+template <class Format, int N, class Word = typename Format::Word>
+__device__ __forceinline__ Word scaled(const Chunk<Word, N>& chunk, int j, u32 is_kept, const Dropping& plan) {
   if constexpr (sizeof(Word) == 1) {
-    return reinterpret_cast<const u8*>(shared_memory)[x + (is_kept ? FLOAT8_CODES : 0)];
+    // One instruction makes the index, with the code in its low byte and `is_kept` in the next.
+    const u32 index = __byte_perm(bit_cast<Elements<u32, N / 4>>(chunk).at[j / 4], is_kept, 0x5540 | j % 4);
+    return reinterpret_cast<const u8*>(shared_memory)[index];
   } else {
-    using Value = decltype(Format::value(x));
-    return Format::word(Format::value(x) * (is_kept ? Value(plan.scale) : 0));
+    const auto value = Format::value(bit_cast<Elements<Word, N>>(chunk).at[j]);
+    return Format::word(value * (is_kept ? decltype(value)(plan.scale) : 0));
   }
 }
 
@@ -87,7 +91,7 @@ __global__ void drop_out(Word* y, u8* mask, const Word* x, const Seed seed, cons
 #pragma unroll
       for (int j = 0; j < N; ++j) {
         kept.at[j] = words.at[j] >= u32(plan.threshold);
-        results.at[j] = scaled<Format>(results.at[j], kept.at[j], plan);
+        results.at[j] = scaled<Format, N>(chunks[c], j, kept.at[j], plan);
       }
     }
     store_chunk(y, first, count, results);

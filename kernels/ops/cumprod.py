@@ -15,13 +15,16 @@ from opgap.kernels.launch import Filling, Kernel, Launch, Output, element_count,
 from opgap.kernels.layout import ceil_div, extent_fields
 from opgap.kernels.ops.dense import WARP, densifier
 
-_CHUNKS_PER_THREAD = 4
-_MOST_LEVELS = 6
+_ROW_THREADS = 8 * WARP
+_FEW_CHUNKS, _MANY_CHUNKS = 2, 8
+"""In a thread's stretch. A small tensor is done sooner in short ones."""
+_SMALL_BYTES = 2**20
 
 _COLUMN_THREADS = 128
-_ENOUGH_BYTES = 2**18
-"""Threads that together read this much in one step keep the memory busy."""
-_SPLIT_BYTES = 2**20
+# The bytes of one step of all walkers: what keeps the memory busy with narrow and with wide loads, and a cut's aim.
+_ENOUGH_BYTES, _WIDE_BYTES, _SPLIT_BYTES = 40 * 2**10, 384 * 2**10, 512 * 2**10
+_CACHE_LINE = 128
+_LONGEST_UNCUT = 256
 _SHORTEST_SEGMENT = 32
 _MOST_SEGMENTS = 4096
 
@@ -76,7 +79,9 @@ def cumprod(call: Call) -> Plan:
 
 
 def _rows(scan: _Scan) -> _Fill:
-    count, length, tile = math.prod(scan.output.shape), scan.length, WARP * WARP * scan.per_chunk
+    count, length = math.prod(scan.output.shape), scan.length
+    chunks = _FEW_CHUNKS if count * scan.output.dtype.itemsize <= _SMALL_BYTES else _MANY_CHUNKS
+    tile = _ROW_THREADS * chunks * scan.per_chunk
     padded, tiles = ceil_div(count, scan.per_chunk) * scan.per_chunk, ceil_div(count, tile)
     phase = (count - padded) % length if scan.reverse else 0
     pattern = sum(1 << column for column in range(0, scan.per_chunk, length))
@@ -84,9 +89,14 @@ def _rows(scan: _Scan) -> _Fill:
     levels = 0 if tile % length == phase == 0 else ceil_div((tiles - 1).bit_length(), 5)
     bits = index_bits(count + length + tile)
     fields = [count, padded, phase, pattern, scan.exclusive, scan.reverse, *extent_fields(length, bits), levels]
-    kernel = Kernel("cumprod_rows.cu", "scan_rows", (scan.format, _CHUNKS_PER_THREAD))
-    threads, shared_bytes = WARP * WARP // _CHUNKS_PER_THREAD, (WARP + _MOST_LEVELS) * scan.product_bytes
-    launch = Launch(kernel, bits, tiles, threads, structure(fields), *scan.output, shared_bytes)
+    kernels = {
+        each: Kernel("cumprod_rows.cu", "scan_rows", (scan.format, each)) for each in (_FEW_CHUNKS, _MANY_CHUNKS)
+    }
+    # The warps' products, then the tile with its gaps.
+    shared_bytes = (16 + _ROW_THREADS * chunks * 9 // 8) * WIDEST_ACCESS
+    launch = Launch(
+        kernels[chunks], bits, tiles, _ROW_THREADS, structure(fields), *scan.output, shared_bytes, (*kernels.values(),)
+    )
     if not levels:
         return lambda y, x: launch(x, y, out=y)
     relay_bytes = 2 * sum(tiles // WARP**level + 1 for level in range(levels)) * scan.product_bytes
@@ -101,16 +111,20 @@ def _rows(scan: _Scan) -> _Fill:
 
 
 def _segment(scan: _Scan, step_bytes: int) -> int:
-    """How far a thread walks. Cutting the axis costs a second read of the input."""
-    if step_bytes >= _ENOUGH_BYTES or scan.length <= 2 * _SHORTEST_SEGMENT:
+    """How far a thread walks. A cut costs two launches and a second read, which the idle share of a long walk repays."""
+    if scan.length * (1 - step_bytes / _ENOUGH_BYTES) <= _LONGEST_UNCUT:
         return scan.length
     return max(ceil_div(scan.length, min(_SPLIT_BYTES // step_bytes, _MOST_SEGMENTS)), _SHORTEST_SEGMENT)
 
 
 def _columns(scan: _Scan) -> _Fill:
-    width, columns = 1 if scan.inner % scan.per_chunk else scan.per_chunk, scan.outer * scan.inner
-    segment = _segment(scan, columns * scan.output.dtype.itemsize)
+    columns = scan.outer * scan.inner
+    step_bytes = columns * scan.output.dtype.itemsize
+    segment = _segment(scan, step_bytes)
     segments = ceil_div(scan.length, segment)
+    row_bytes = scan.inner * scan.output.dtype.itemsize
+    is_wide = row_bytes % WIDEST_ACCESS == 0 and row_bytes >= _CACHE_LINE and step_bytes * segments >= _WIDE_BYTES
+    width = scan.per_chunk if is_wide else 1
     walkers = columns // width * segments
     bits = index_bits(columns * (scan.length + segment) + _COLUMN_THREADS)
     fields = [walkers, scan.length, scan.inner, segment, scan.exclusive, scan.reverse]

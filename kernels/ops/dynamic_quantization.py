@@ -13,7 +13,7 @@ from opgap.kernels.ops.quantization import quantize
 
 _THREADS = 256
 _CHUNKS_PER_THREAD = 4
-_MOST_BLOCKS = 2048
+_MOST_BLOCKS = 1024
 _FLOAT, _BYTE = np.dtype(np.float32), np.dtype(np.uint8)
 
 

@@ -17,9 +17,8 @@ from opgap.kernels.ops.dense import WARP, densifier, double_field
 
 _FEW_CHUNKS, _MANY_CHUNKS = 4, 8
 """What a thread holds."""
-_MOST_LANES_WITH_FEW = 256
 _MOST_LANES = 1024
-_PIECE_LANES = 256
+_PIECE_LANES = 64
 _SMALLEST_BLOCK = 128
 _SHARED_BYTES = 3 * WARP * 8
 _MOMENTS = np.dtype(np.float64)
@@ -44,8 +43,8 @@ def _cut(length: int, per_chunk: int) -> _Cut:
     slack = per_chunk - math.gcd(length, per_chunk)
     chunks = ceil_div(length + slack, per_chunk)
     if chunks > _MOST_LANES * _MANY_CHUNKS:
-        return _Cut((_PIECE_LANES * _FEW_CHUNKS - bool(slack)) * per_chunk, _PIECE_LANES, _FEW_CHUNKS)
-    each = _FEW_CHUNKS if chunks <= _MOST_LANES_WITH_FEW * _FEW_CHUNKS else _MANY_CHUNKS
+        return _Cut((_PIECE_LANES * _MANY_CHUNKS - bool(slack)) * per_chunk, _PIECE_LANES, _MANY_CHUNKS)
+    each = _FEW_CHUNKS if chunks <= WARP * _FEW_CHUNKS else _MANY_CHUNKS
     lanes = ceil_div(chunks, each)
     return _Cut(length, ceil_div(lanes, WARP) * WARP if lanes > WARP else 1 << (lanes - 1).bit_length(), each)
 

@@ -61,6 +61,9 @@ def test_a_nan_spoils_only_its_own_plane(length):
         ((3, 1, 5), 1),
         ((2, 4099, 2), 1),
         ((140_001, 3), 0),
+        ((2, 67_001), 1),
+        ((3, 2**16), 0),
+        ((1001, 2**11), 0),
     ],
 )
 def test_products_cross_every_kind_of_boundary(shape, axis, exclusive, reverse):
