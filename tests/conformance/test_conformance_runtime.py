@@ -124,7 +124,7 @@ def test_another_python_needs_only_onnxruntime(tmp_path):
     python.chmod(0o755)
     for absent in ("opgap", "onnx", "ml_dtypes"):
         (tmp_path / f"{absent}.py").write_text("raise ImportError")
-    (case,) = conform(["Floor"], python=python, names=["test_floor"]).cases
+    (case,) = conform(["Floor"], python=f"./{python.name}", names=["test_floor"]).cases
     assert case.status is Status.PASS
 
 

@@ -32,7 +32,9 @@ class Target:
     def __init__(self, name: str, python: Path | None = None, timeout: float = 60) -> None:
         if name == "cupy" and python:
             raise OpgapError("--python names an environment with ONNX Runtime; it goes with ort-cuda or ort-cpu")
-        self.name, self.python, self.timeout = name, python, timeout
+        # A path forgets its leading `./`, and a bare name would be looked for on PATH.
+        self.python = python.absolute() if python and python.is_file() else python
+        self.name, self.timeout = name, timeout
         self.provider = placement.PROVIDERS.get(name, child.CUPY)
         self._idle = [self._start()]
         self._lock = threading.Lock()
