@@ -10,8 +10,13 @@ extern __shared__ uint4 shared_memory[];
 
 // A block fetches the tile this far ahead into the cache, so that later blocks wait less for its product.
 constexpr int LEAD = 128;
-constexpr int WARPS = 8, LEVEL_BITS = 5, MOST_LEVELS = 6;
+constexpr int WARPS = 8, THREADS = WARPS * WARP, LEVEL_BITS = 5, MOST_LEVELS = 6;
 static_assert(MOST_LEVELS < WARPS, "each level has a warp, and so has pass_on");
+#if __CUDA_ARCH__ >= 800
+constexpr int RESIDENT = 5;  // blocks on a multiprocessor
+#else
+constexpr int RESIDENT = 4;
+#endif
 
 // Positions count in the order of the scan, over the tensor padded to whole chunks.
 struct Rows {
@@ -80,7 +85,7 @@ template <class T, int N> __device__ __forceinline__ Chunk<T, N> mirrored(const 
 }
 
 template <class Format, int Chunks, class Index, class Word = typename Format::Word>
-__global__ void __launch_bounds__(WARPS* WARP, 5) scan_rows(Word* y, const Word* x, u64* entries, const Rows plan) {
+__global__ void __launch_bounds__(THREADS, RESIDENT) scan_rows(Word* y, const Word* x, u64* entries, const Rows plan) {
   using P = Product<Format>;
   constexpr int N = PER_CHUNK<Word>, STRETCH = Chunks * N, RUN = WARP * STRETCH, TILE = WARPS * RUN;
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, own = threadIdx.x * STRETCH;

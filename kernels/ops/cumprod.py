@@ -16,9 +16,9 @@ from opgap.kernels.layout import ceil_div, extent_fields
 from opgap.kernels.ops.dense import WARP, densifier
 
 _ROW_THREADS = 8 * WARP
-_FEW_CHUNKS, _MANY_CHUNKS = 2, 8
+_FEW_CHUNKS, _MANY_CHUNKS = 4, 8
 """In a thread's stretch. A small tensor is done sooner in short ones."""
-_SMALL_BYTES = 2**20
+_SMALL_BYTES = 2**21
 
 _COLUMN_THREADS = 128
 # The bytes of one step of all walkers: what keeps the memory busy with narrow and with wide loads, and a cut's aim.
@@ -111,7 +111,7 @@ def _rows(scan: _Scan) -> _Fill:
 
 
 def _segment(scan: _Scan, step_bytes: int) -> int:
-    """How far a thread walks. A cut costs two launches and a second read, which the idle share of a long walk repays."""
+    """How far a thread walks. A cut costs two launches and a second read, but a long walk leaves memory idle."""
     if scan.length * (1 - step_bytes / _ENOUGH_BYTES) <= _LONGEST_UNCUT:
         return scan.length
     return max(ceil_div(scan.length, min(_SPLIT_BYTES // step_bytes, _MOST_SEGMENTS)), _SHORTEST_SEGMENT)
