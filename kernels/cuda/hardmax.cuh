@@ -10,16 +10,12 @@ struct HardmaxPlan {
 
 // An integer that orders as the number does, subnormal or not. The zeros are equal, and NaN is the greatest.
 __device__ __forceinline__ int32_t OrderKey(float value) {
-  int32_t bits;
-  memcpy(&bits, &value, sizeof(bits));
-  const int32_t magnitude = bits & 0x7fffffff;
+  const int32_t bits = SameBits<int32_t>(value), magnitude = bits & 0x7fffffff;
   return magnitude > 0x7f800000 ? 0x7fffffff : (bits < 0 ? -magnitude : magnitude);
 }
 
 __device__ __forceinline__ int64_t OrderKey(double value) {
-  int64_t bits;
-  memcpy(&bits, &value, sizeof(bits));
-  const int64_t magnitude = bits & 0x7fffffffffffffff;
+  const int64_t bits = SameBits<int64_t>(value), magnitude = bits & 0x7fffffffffffffff;
   return magnitude > 0x7ff0000000000000 ? 0x7fffffffffffffff : (bits < 0 ? -magnitude : magnitude);
 }
 
@@ -146,23 +142,33 @@ __global__ void HardmaxColumnsKernel(T* y, int64_t* maxima, const T* x, const Ha
   const Index end = exists ? begin + min(part_length, length - begin) : 0;
   const Index start = exists ? line / inner * length * inner + line % inner : 0;
 
+  if (parts > 1) {
+    // The 1s come later, so any block may write any of the zeros.
+    const int64_t count = plan.outer * plan.length * plan.inner, share = (count / gridDim.x / 256 + 1) * 256;
+    if (const int64_t first = share * blockIdx.x; first < count) {
+      FillWithZeros(y + first, static_cast<Index>(min(share, count - first)));
+    }
+  }
   Maximum<T, Index> best[N];
-#pragma unroll 4
+  constexpr int kLoads = N == 1 ? 8 : 4;
+#pragma unroll kLoads
   for (Index i = begin + member; i < end; i += team) {
     const Pack<T, N> pack = LoadPack<N>(x + start + i * inner);
 #pragma unroll
     for (int j = 0; j < N; ++j) best[j].Next(pack.at[j], i);
   }
   MergeMaxima(best, teams, kHardmaxThreads);
-  if (parts > 1 && exists && member == 0) {
+  if (parts > 1) {
+    if (!exists || member != 0) return;
 #pragma unroll
     for (int j = 0; j < N; ++j) best[j].Save(maxima, (line + j) * parts + part);
+    return;
   }
-  const T zero = static_cast<T>(0.0f), mark = static_cast<T>(parts > 1 ? 0.0f : 1.0f);
+  const T zero = static_cast<T>(0.0f), one = static_cast<T>(1.0f);
   for (Index i = begin + member; i < end; i += team) {
     Pack<T, N> pack;
 #pragma unroll
-    for (int j = 0; j < N; ++j) pack.at[j] = best[j].position == i ? mark : zero;
+    for (int j = 0; j < N; ++j) pack.at[j] = best[j].position == i ? one : zero;
     StorePack(y + start + i * inner, pack);
   }
 }

@@ -43,8 +43,9 @@ struct MeanPlan {
 };
 
 // The elements behind N outputs. Positions past the end wrap around, so reading for them is harmless.
+// They are returned as bits, which keeps two 16-bit elements in one register.
 template <int N, typename T, typename Index>
-__device__ __forceinline__ Pack<T, N> LoadBroadcast(const T* x, const MeanLayout& layout, Index first) {
+__device__ __forceinline__ uint4 LoadBroadcast(const T* x, const MeanLayout& layout, Index first) {
   const Index size = static_cast<Index>(layout.axes[0].size), stride = static_cast<Index>(layout.axes[0].stride);
   Index column;
   const T* source = x + layout.Offset(first, column);
@@ -56,16 +57,17 @@ __device__ __forceinline__ Pack<T, N> LoadBroadcast(const T* x, const MeanLayout
       pack.at[j] = LoadOne(source);
     }
   } else if (stride == 1 && StartsPack(source)) {
-    pack = LoadPack<N>(source);
+    return __ldg(reinterpret_cast<const uint4*>(source));
   } else if (stride == 0) {
     const T value = LoadOne(source);
 #pragma unroll
     for (int j = 0; j < N; ++j) pack.at[j] = value;
+    return SameBits<uint4>(pack);
   } else {
 #pragma unroll
     for (int j = 0; j < N; ++j) pack.at[j] = LoadOne(source + j * stride);
   }
-  return pack;
+  return SameBits<uint4>(pack);
 }
 
 // `sums` has an element for each that the grid covers. It is not touched if one launch takes all the inputs.
@@ -80,24 +82,26 @@ __global__ void MeanKernel(T* y, typename Widened<T>::Type* sums, const T* x0, c
 
   Sum sum[kMeanPacks * N];
 #pragma unroll
-  for (int i = 0; i < kMeanPacks * N; ++i) {
-    sum[i] = plan.previous ? __ldcg(sums + block + thread + i * kMeanThreads) : static_cast<Sum>(-0.0f);
+  for (int i = 0; i < kMeanPacks * N; ++i) sum[i] = -0.0f;
+  if (plan.previous > 0) {
+#pragma unroll
+    for (int i = 0; i < kMeanPacks * N; ++i) sum[i] = __ldcg(sums + block + thread + i * kMeanThreads);
   }
 #pragma unroll 1
   for (int k = 0; k < static_cast<int>(plan.inputs); ++k) {
     const T* x = k & 4 ? (k & 2 ? (k & 1 ? x7 : x6) : (k & 1 ? x5 : x4))
                        : (k & 2 ? (k & 1 ? x3 : x2) : (k & 1 ? x1 : x0));
     const MeanLayout& layout = plan.layouts[k];
-    Pack<T, N> packs[kMeanPacks];
+    uint4 packs[kMeanPacks];
     if (layout.rank == 1 && layout.axes[0].stride == 1 && StartsPack(x) && block + kStep * kMeanPacks <= count) {
 #pragma unroll
-      for (int p = 0; p < kMeanPacks; ++p) packs[p] = LoadPack<N>(x + first + p * kStep);
+      for (int p = 0; p < kMeanPacks; ++p) packs[p] = __ldg(reinterpret_cast<const uint4*>(x + first + p * kStep));
     } else {
 #pragma unroll
       for (int p = 0; p < kMeanPacks; ++p) packs[p] = LoadBroadcast<N>(x, layout, first + p * kStep);
     }
 #pragma unroll
-    for (int i = 0; i < kMeanPacks * N; ++i) sum[i] += static_cast<Sum>(packs[i / N].at[i % N]);
+    for (int i = 0; i < kMeanPacks * N; ++i) sum[i] += static_cast<Sum>(SameBits<Pack<T, N>>(packs[i / N]).at[i % N]);
   }
 
   if (plan.previous + plan.inputs < plan.total) {
@@ -106,6 +110,7 @@ __global__ void MeanKernel(T* y, typename Widened<T>::Type* sums, const T* x0, c
     return;
   }
   // One correction makes the product with the reciprocal a quotient, at a fraction of a division's cost.
+  // A 16-bit result does not need it.
   const Sum total = static_cast<Sum>(static_cast<int>(plan.total)), reciprocal = 1 / total;
 #pragma unroll
   for (int p = 0; p < kMeanPacks; ++p) {
@@ -113,7 +118,7 @@ __global__ void MeanKernel(T* y, typename Widened<T>::Type* sums, const T* x0, c
 #pragma unroll
     for (int j = 0; j < N; ++j) {
       const Sum estimate = sum[p * N + j] * reciprocal, rest = fma(-estimate, total, sum[p * N + j]);
-      means.at[j] = static_cast<T>(fabs(rest) > 0 ? fma(rest, reciprocal, estimate) : estimate);
+      means.at[j] = static_cast<T>(sizeof(T) > 2 && fabs(rest) > 0 ? fma(rest, reciprocal, estimate) : estimate);
     }
     const Index position = first + p * kStep;
     if (position + N <= count && StartsPack(y)) {

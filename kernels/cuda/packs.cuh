@@ -40,19 +40,23 @@ __device__ __forceinline__ bool StartsPack(const T* address) {
   return reinterpret_cast<size_t>(address) % kPackBytes == 0;
 }
 
+template <typename To, typename From>
+__device__ __forceinline__ To SameBits(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(to));
+  return to;
+}
+
 template <int N, typename T>
 __device__ __forceinline__ Pack<T, N> LoadPack(const T* address) {
-  const auto bits = __ldg(reinterpret_cast<const typename PackBits<sizeof(T) * N>::Type*>(address));
-  Pack<T, N> pack;
-  memcpy(&pack, &bits, sizeof(pack));
-  return pack;
+  return SameBits<Pack<T, N>>(__ldg(reinterpret_cast<const typename PackBits<sizeof(T) * N>::Type*>(address)));
 }
 
 template <int N, typename T>
 __device__ __forceinline__ void StorePack(T* address, const Pack<T, N>& pack) {
-  typename PackBits<sizeof(T) * N>::Type bits;
-  memcpy(&bits, &pack, sizeof(bits));
-  __stwb(reinterpret_cast<decltype(bits)*>(address), bits);
+  using Bits = typename PackBits<sizeof(T) * N>::Type;
+  __stwb(reinterpret_cast<Bits*>(address), SameBits<Bits>(pack));
 }
 
 template <typename T>

@@ -1,4 +1,4 @@
-"""The host half of cuda/hardmax.cuh. templates/kernel/hardmax.cu.j2 is its twin in C++."""
+"""The host half of cuda/hardmax.cuh. templates/kernel/hardmax/impl.cu.j2 is its twin in C++."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The host half of cuda/mean.cuh. templates/kernel/mean.cu.j2 is its twin in C++."""
+"""The host half of cuda/mean.cuh. templates/kernel/mean/impl.cu.j2 is its twin in C++."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
