@@ -36,6 +36,13 @@ class Effect(StrEnum):
     """The source has no CPU provider to look in."""
 
 
+class Backed(StrEnum):
+    PATCH = "patch"
+    """`opgap register` writes the kernel."""
+    CUPY = "cupy"
+    """The CuPy provider runs what is missing."""
+
+
 @dataclass(frozen=True)
 class Missing:
     """What is not served at one schema version."""
@@ -62,6 +69,7 @@ class Gap:
     span: Span | None = None
     verdict: Verdict | None = None
     """For a version gap."""
+    backing: Backed | None = field(default=None, compare=False)
 
     @property
     def versions(self) -> list[int]:

@@ -1,7 +1,7 @@
 """An audit of one provider."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from opgap.audit.gaps import Gap, Kind, find_gaps
@@ -28,6 +28,8 @@ class Audit:
     """The most pressing first."""
     ranking: "Ranking | None" = None
     """What the gaps do to some models, if any were given."""
+    writable: Mapping[str, Collection[int]] = field(default_factory=dict)
+    """The operators for which `register` writes a whole kernel, with their versions."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -46,7 +48,8 @@ def ranked(found: Audit, models: Sequence["ModelPath"]) -> Audit:
     from opgap.audit.models import survey
     from opgap.audit.models.runtime import Runtime
 
-    ranking = survey.rank(found.gaps, survey.survey(models, Runtime(found.registry, found.provider, found.ceiling)))
+    runtime = Runtime(found.registry, found.provider, found.ceiling, found.writable)
+    ranking = survey.rank(found.gaps, survey.survey(models, runtime))
     if len(found.operators) < len(schemas.operators()):
         others = tuple(pair for pair in ranking.others if (pair[0].domain, pair[0].op) in found.operators)
         ranking = replace(ranking, others=others)

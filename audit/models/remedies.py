@@ -12,6 +12,7 @@ from opgap.audit.models.runtime import Runtime
 from opgap.audit.report.common import short_types
 from opgap.page import code
 from opgap.registry.matching import bind, serves
+from opgap.registry.model import ONNX
 from opgap.registry.schemas import Schema
 
 _WIDER = {
@@ -42,6 +43,9 @@ def for_cause(cause: Cause, ops: Sequence[Op], runtime: Runtime) -> Iterator[Rem
     forms = list({op.types: op for op in ops if op.schema}.values())
     if cause.kind is Why.VERSION and (gap := version_gap(cause, runtime)):
         yield _register(gap, forms, runtime)
+    elif gap := backed_operator(cause, runtime):
+        command = _command(gap, runtime)
+        yield Remedy("register", f"Write the missing kernel with {code(command)}, and review it.", command)
     elif cause.kind is Why.TYPE and (cast := _cast(cause, forms, runtime)):
         yield cast
     elif cause.kind is Why.CEILING and cause.domain:
@@ -64,14 +68,28 @@ def version_gap(cause: Cause, runtime: Runtime) -> Gap | None:
     return next((g for g in gaps if g.kind is Kind.VERSION and cause.version in g.versions and not g.deprecated), None)
 
 
-def _register(gap: Gap, forms: Sequence[Op], runtime: Runtime) -> Remedy:
+def backed_operator(cause: Cause, runtime: Runtime) -> Gap | None:
+    """The missing operator whose kernel `opgap register` would write."""
+    if cause.kind is not Why.OPERATOR or cause.domain != ONNX or not cause.op:
+        return None
+    if cause.version not in runtime.writable.get(cause.op, ()):
+        return None
+    gaps = find_gaps(runtime.registry, runtime.ceiling, runtime.provider, SCHEMAS, cause.domain, cause.op)
+    return next((gap for gap in gaps if gap.kind is Kind.OPERATOR), None)
+
+
+def _command(gap: Gap, runtime: Runtime) -> str:
     registry = runtime.registry
     words = ["opgap", "register", registry.source if registry.tree else "CHECKOUT", gap.op]
     words[2] = f"./{words[2]}" if words[2].startswith("-") else words[2]
     words += ["--provider", gap.provider] * (gap.provider != "cuda")
     words += ["--opset", str(runtime.ceiling.opsets[gap.domain])] * (runtime.ceiling.wanted != registry.opsets)
-    words += ["--accept-review"] * gap.needs_review
-    command = shlex.join(words)
+    words += ["--accept-review"] * (gap.needs_review or gap.kind is Kind.OPERATOR)
+    return shlex.join(words)
+
+
+def _register(gap: Gap, forms: Sequence[Op], runtime: Runtime) -> Remedy:
+    command = _command(gap, runtime)
     text = f"Close the gap with {code(command)}"
     text += f", after the review that `opgap explain {gap.op}` describes." if gap.needs_review else "."
     if not all(_older_kernel_takes(op, runtime) for op in forms):

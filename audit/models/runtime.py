@@ -1,6 +1,6 @@
 """One provider beside the CPU's, as a model meets them: their schemas, and who has a kernel for a node."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
@@ -45,6 +45,8 @@ class Runtime:
     registry: Registry
     provider: str
     ceiling: Ceiling
+    writable: Mapping[str, Collection[int]] = field(default_factory=dict, compare=False)
+    """The operators for which `register` writes a whole kernel, with their versions."""
     _offers: dict[tuple[Schema, Types, Types], Offer] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:

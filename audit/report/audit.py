@@ -1,8 +1,9 @@
 """The audit's report."""
 
+import shlex
 from collections.abc import Collection, Iterator, Sequence
 
-from opgap.audit.gaps import SCHEMAS, Effect, Gap, Kind, Missing
+from opgap.audit.gaps import SCHEMAS, Backed, Effect, Gap, Kind, Missing
 from opgap.audit.report.common import Links, box_document, box_text, caveats, numbers, operator_name
 from opgap.audit.run import Audit
 from opgap.page import Cell, Heading, Items, Page, Table, Text, count
@@ -15,6 +16,10 @@ EFFECTS = {
     Effect.EXPANDED: "expanded as a function",
     Effect.FAILS: "fails to load",
     Effect.UNKNOWN: "unknown",
+}
+BACKINGS = {
+    Backed.PATCH: "`opgap register --accept-review` writes the kernel",
+    Backed.CUPY: "opgap has a CuPy kernel, which it cannot write as a patch",
 }
 _TITLES = {Kind.VERSION: "Version gaps", Kind.OPERATOR: "Missing operators", Kind.TYPE: "Type gaps"}
 
@@ -31,6 +36,8 @@ def gap_document(gap: Gap) -> dict[str, object]:
         "priority": gap.priority,
         "effect": gap.effect,
         "registered": gap.registered,
+        "backed": gap.backing is not None,
+        "backing": gap.backing,
         **({"verdict": verdict_name(gap), "reasons": list(verdict.reasons)} if verdict else {}),
         **({"types": box_document(gap.types)} if gap.kind is Kind.TYPE else {}),
         "missing": [
@@ -59,6 +66,16 @@ def document(audit: Audit, new: Collection[Gap] | None = None) -> dict[str, obje
 
 def verdict_name(gap: Gap) -> str:
     return "" if gap.verdict is None else "safe" if gap.verdict.safe else "review"
+
+
+def register_command(audit: Audit, gap: Gap) -> str:
+    """What closes a version gap, or a missing operator's that is backed by a patch."""
+    opset = audit.ceiling.opsets[ONNX]
+    words = ["opgap", "register", audit.registry.source if audit.registry.tree else "CHECKOUT", gap.op]
+    words += ["--provider", gap.provider] * (gap.provider != "cuda")
+    words += ["--opset", str(opset)] * (opset != audit.registry.opsets[ONNX])
+    words += ["--accept-review"] * (gap.needs_review or gap.kind is Kind.OPERATOR)
+    return shlex.join(words)
 
 
 def effect_text(gap: Gap) -> str:
@@ -100,11 +117,20 @@ def overview(audit: Audit, links: Links) -> Page:
     for kind in (Kind.OPERATOR, Kind.TYPE):
         if lines := list(_name_lists([gap for gap in current if gap.kind is kind])):
             blocks += [Heading(_TITLES[kind]), Items(lines)]
+    blocks += _backed(current)
     if audit.gaps:
         blocks.append(
             Text("`--full` shows every gap with its types and reasons; `opgap explain OP` shows one operator.", "dim")
         )
     return [*blocks, *caveats(audit.notes, audit.registry, links=links)]
+
+
+def _backed(gaps: Sequence[Gap]) -> list[Heading | Items]:
+    names = {text: sorted({gap.op for gap in gaps if gap.backing is kind}) for kind, text in BACKINGS.items()}
+    lines: list[list[Cell]] = [
+        [Text(f"{text} ({len(ops)}):", "bold"), ", ".join(ops)] for text, ops in names.items() if ops
+    ]
+    return [Heading("Gaps with a backing kernel"), Items(lines)] if lines else []
 
 
 def _name_lists(gaps: Sequence[Gap]) -> Iterator[list[Cell]]:
@@ -115,7 +141,7 @@ def _name_lists(gaps: Sequence[Gap]) -> Iterator[list[Cell]]:
 
 
 def _table(gaps: Sequence[Gap], links: Links | None = None) -> Table:
-    """Gaps of one kind. With `links`, a column says where each is registered."""
+    """Gaps of one kind. With `links`, columns say what backs each and where it is registered."""
     kind = gaps[0].kind
     columns: dict[str, list[Cell]] = {
         "": [gap.priority for gap in gaps],
@@ -124,6 +150,7 @@ def _table(gaps: Sequence[Gap], links: Links | None = None) -> Table:
         "at" if kind is Kind.TYPE else "lacks": [numbers(gap.versions) for gap in gaps],
         "a node there": [Text(effect_text(gap), "red" * (gap.effect is Effect.FAILS)) for gap in gaps],
         "verdict": [Text(verdict_name(g), "green" if g.verdict.safe else "yellow") for g in gaps if g.verdict],
+        "backing": [gap.backing or "" for gap in gaps] if links and any(gap.backing for gap in gaps) else [],
         "types missing at the newest": [missing_text(gap.missing[-1]) for gap in gaps if kind is Kind.TYPE],
         "where": [links.place(gap.span) for gap in gaps] if links and any(gap.span for gap in gaps) else [],
     }
@@ -166,13 +193,14 @@ def tracking_issue(audit: Audit, links: Links) -> Page:
                 blocks += [Heading(f"{priority}: {heading}"), ", ".join(f"`{gap.op}`" for gap in gaps)]
             elif gaps:
                 blocks += [Heading(f"{priority}: {heading}"), Items([_task(gap, links) for gap in gaps], tasks=True)]
-    return [*blocks, *caveats(audit.notes, audit.registry, links=links)]
+    return [*blocks, *_backed(audit.gaps), *caveats(audit.notes, audit.registry, links=links)]
 
 
 def _task(gap: Gap, links: Links) -> list[Cell]:
     name = links.to(f"`{gap.op}`", gap.span)
+    backed = [f"Backed: {BACKINGS[gap.backing]}."] if gap.backing else []
     if gap.kind is Kind.TYPE:
-        return [name, f"{gap.versions[-1]} lacks {missing_text(gap.missing[-1])} ({effect_text(gap)})."]
+        return [name, f"{gap.versions[-1]} lacks {missing_text(gap.missing[-1])} ({effect_text(gap)}).", *backed]
     has = f"has {gap.registered} and " if gap.registered else ""
     verdict = [f"Verdict: {verdict_name(gap)}.", *gap.verdict.reasons] if gap.verdict else []
-    return [name, f"{has}lacks {numbers(gap.versions)} ({effect_text(gap)}).", *verdict]
+    return [name, f"{has}lacks {numbers(gap.versions)} ({effect_text(gap)}).", *verdict, *backed]

@@ -4,10 +4,10 @@ from itertools import groupby
 
 from opgap.audit import coverage, labels
 from opgap.audit.explain import Explanation, Step
-from opgap.audit.gaps import Kind
+from opgap.audit.gaps import Backed, Kind
 from opgap.audit.report import audit as audit_report
 from opgap.audit.report.common import Links, box_text, caveats, numbers, operator_name
-from opgap.page import Cell, Heading, Items, Page, Text
+from opgap.page import Cell, Heading, Items, Page, Text, code
 from opgap.registry import snapshot
 from opgap.registry.model import ONNX
 from opgap.stored import FORMAT_VERSION
@@ -54,6 +54,10 @@ def page(explanation: Explanation, links: Links) -> Page:
             blocks += [head, Items([[f"at {numbers(one.version for one in run)}: {text}"] for text, run in runs])]
         else:
             blocks.append(f"{head} version {numbers(gap.versions)}.")
+        if gap.backing is Backed.PATCH:
+            blocks.append(f"It has a backing kernel, which {code(audit_report.register_command(audit, gap))} writes.")
+        elif gap.backing:
+            blocks.append(f"It is backed: {audit_report.BACKINGS[gap.backing]}.")
         if gap.verdict:
             blocks += [Heading(f"Verdict: {audit_report.verdict_name(gap)}"), Items([[r] for r in gap.verdict.reasons])]
     for index, step in enumerate(explanation.steps):

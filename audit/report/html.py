@@ -1,7 +1,6 @@
 """The audit as one self-contained HTML page: a map of operators by opset, and each operator's detail."""
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -17,7 +16,7 @@ from opgap.audit.report.common import Links, box_text, numbers, short_types
 from opgap.audit.report.explain import step_notes
 from opgap.audit.run import Audit
 from opgap.page import count
-from opgap.registry.model import ONNX, Registration
+from opgap.registry.model import Registration
 
 STATES = {
     "served": "served",
@@ -70,7 +69,7 @@ def render(audit: Audit, links: Links) -> str:
         "verdict": wording.verdict_name,
         "alike": _alike,
         "one_per_place": _one_per_place,
-        "command": lambda gap: _command(audit, gap),
+        "command": lambda gap: wording.register_command(audit, gap),
     }
     environment.globals |= {
         "audit": audit,
@@ -131,13 +130,3 @@ def _one_per_place(kernels: Sequence[Registration]) -> list[Registration]:
     for kernel in kernels:
         first.setdefault((kernel.versions, kernel.span and kernel.span.file), kernel)
     return list(first.values())
-
-
-def _command(audit: Audit, gap: Gap) -> str:
-    """What closes a version gap."""
-    opset = audit.ceiling.opsets[ONNX]
-    words = ["opgap", "register", audit.registry.source if audit.registry.tree else "CHECKOUT", gap.op]
-    words += ["--provider", gap.provider] * (gap.provider != "cuda")
-    words += ["--opset", str(opset)] * (opset != audit.registry.opsets[ONNX])
-    words += ["--accept-review"] * (wording.verdict_name(gap) == "review")
-    return shlex.join(words)

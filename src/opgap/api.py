@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from opgap.audit import compare, run
+from opgap.audit import backing, compare, run
 from opgap.audit import explain as explaining
 from opgap.audit import lint as linting
 from opgap.audit.gaps import CPU, SCHEMAS
@@ -22,7 +22,7 @@ from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import MissingProviderError, Registry, provider_name, select_providers
 from opgap.registry.sources import SourceName
 
-# The layers that write, and the kernels, are imported on use: they would add a tenth to the time of an audit.
+# The layers that write, and the kernels, are imported on use, so that a command pays only for what it needs.
 if TYPE_CHECKING:
     import onnx
 
@@ -73,7 +73,20 @@ def audit(
         )
         found = replace(found, notes=(*found.notes, note))
     result = run.audit(found, ceiling.choose(found.opsets, opset), provider, against, ops)
+    if provider == backing.PROVIDER:
+        from opgap.kernels.registrations import registrations
+
+        result = backing.marked(result, registrations(), _writable(provider))
     return run.ranked(result, paths) if (paths := _listed(models)) else result
+
+
+def _writable(provider: str) -> dict[str, tuple[int, ...]]:
+    """The operators for which `register` writes a whole kernel, with their versions."""
+    if provider != backing.PROVIDER:
+        return {}
+    from opgap.kernels.backing import backings
+
+    return {op: one.versions for op, one in backings().items()}
 
 
 def _with_cpu(source: SourceName, providers: Sequence[str], flags: Flags | None) -> Registry:
@@ -110,7 +123,7 @@ def model(
     if verify and provider != "cuda":
         raise OpgapError(f"only cuda's placement can be verified, not {provider}'s")
     found = _with_cpu(source, [provider], flags)
-    runtime = Runtime(found, provider, ceiling.choose(found.opsets, opset))
+    runtime = Runtime(found, provider, ceiling.choose(found.opsets, opset), _writable(provider))
     return survey.survey(_listed(models), runtime, partial(verifying.verify, _observe) if verify else None)
 
 
@@ -206,15 +219,25 @@ def register(
     templates: str | os.PathLike[str] | None = None,
     flags: Flags | None = None,
     for_models: Paths = (),
+    scaffold: bool = False,
 ) -> "Patch":
     """The change that closes the version gaps of `ops`, or those that `for_models` fall into, or else every one.
 
-    `Patch.write` puts it on disk.
+    With `accept_review`, a missing operator among `ops` or in those models gets a whole CUDA kernel if opgap has its
+    device code. With `scaffold`, any other gets a skeleton. `Patch.write` puts the change on disk.
     """
     from opgap.rewrite import register as registering
     from opgap.templates import Templates
 
     request = registering.Request(
-        provider_name(provider), ops, opset, accept_review, tests, Templates(templates), flags, _listed(for_models)
+        provider_name(provider),
+        ops,
+        opset,
+        accept_review,
+        tests,
+        Templates(templates),
+        flags,
+        _listed(for_models),
+        scaffold,
     )
     return registering.register(Path(checkout), request)

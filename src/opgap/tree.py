@@ -67,7 +67,9 @@ class Tree:
             parent, name = posixpath.split(folder)
             if not folder or self._listing(parent).get(name):
                 with os.scandir(self.root / folder) as entries:
-                    self._listings[folder] = dict(sorted((e.name, e.is_dir()) for e in entries if self._admits(e)))
+                    found = {entry.name: entry.is_dir() for entry in entries if self._admits(entry)}
+                found |= {new: False for where, new in map(posixpath.split, self.overlay) if where == folder}
+                self._listings[folder] = dict(sorted(found.items()))
         return self._listings[folder]
 
     def _admits(self, entry: os.DirEntry[str]) -> bool:

@@ -15,6 +15,7 @@ from onnx.reference import ReferenceEvaluator
 
 from opgap.audit.gaps import Gap, Kind
 from opgap.audit.verdicts import Verdict
+from opgap.conformance.values import dtype, element
 from opgap.registry.checkout.reader import Checkout
 from opgap.registry.model import ONNX, Registration
 from opgap.registry.schemas import history
@@ -115,9 +116,9 @@ def as_model(test):
         elif kind in names:
             names[kind].append(name)
             if name:
-                element, dims, numbers = rest
-                assert len(numbers) == math.prod(dims) + ("int4" in element) * (math.prod(dims) % 2)
-                arrays[kind][name] = np.array(numbers[: math.prod(dims)]).astype(samples.dtype(element)).reshape(dims)
+                name_of_type, dims, numbers = rest
+                assert len(numbers) == math.prod(dims) + ("int4" in name_of_type) * (math.prod(dims) % 2)
+                arrays[kind][name] = np.array(numbers[: math.prod(dims)]).astype(dtype(name_of_type)).reshape(dims)
     declared = (
         [onnx.helper.make_tensor_value_info(n, onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for n, x in side]
         for side in map(dict.items, arrays.values())
@@ -202,10 +203,10 @@ class TestCompiled:
         assert cases["Dropout_Opset22_Bfloat16"][1]["data"].dtype.name == "bfloat16"
 
     def test_only_registered_types_are_used(self, cases):
-        quantized = {samples.element(case[2]["y"]) for name, case in cases.items() if name.startswith("Quantize")}
+        quantized = {element(case[2]["y"]) for name, case in cases.items() if name.startswith("Quantize")}
         assert quantized == set(QUANTIZED)
-        assert samples.element(cases["Elu_Opset22"][1]["x"]) == "float16"
-        assert samples.element(cases["Equal_Opset19"][1]["A"]) == "int32"
+        assert element(cases["Elu_Opset22"][1]["x"]) == "float16"
+        assert element(cases["Equal_Opset19"][1]["A"]) == "int32"
 
     def test_the_cpu_provider_and_a_build_without_float8(self, root):
         result = write(root, [ROUND, ELU, QUANTIZE], "cpu")

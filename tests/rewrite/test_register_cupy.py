@@ -4,10 +4,13 @@ import runpy
 from importlib.resources import files
 
 import pytest
+from own_functions import own_folder
 
 from opgap import api
 from opgap.rewrite import cupy_table
 from opgap.tree import Tree
+
+__all__ = ["own_folder"]
 
 SHIPPED = (files("opgap.kernels") / "registrations.py").read_text()
 
@@ -46,3 +49,13 @@ def test_a_table_that_cannot_be_read_is_an_error(tmp_path, text):
     source_tree(tmp_path, text)
     with pytest.raises(api.OpgapError, match=r"registrations\.py"):
         api.register(tmp_path, provider="cupy")
+
+
+def test_generated_ranges_say_what_to_edit(tmp_path, opgap, own_folder):
+    source_tree(tmp_path, SHIPPED)
+    current = opgap("register", tmp_path, "Atan", "Mean", "-p", "cupy", "--opset", "22")
+    assert (current.status, current.out) == (0, "")
+    assert "kernels/cuda/functions/Atan.cuh" in current.err and "`versions`" in current.err
+    behind = opgap("register", tmp_path, "Mod", "-p", "cupy", "--opset", "22", "--kernels", own_folder)
+    assert behind.status == 1
+    assert "Once the kernel handles version 13" in behind.err and "Mod.cuh" in behind.err

@@ -21,9 +21,14 @@ def register(
     every: Annotated[bool, typer.Option("--all", help="Take every safe version gap.")] = False,
     for_model: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATH", help="Take the version gaps of this model, or folder of models. May be repeated."),
+        typer.Option(metavar="PATH", help="Take the gaps of this model, or folder of models. May be repeated."),
     ] = None,
-    accept_review: Annotated[bool, typer.Option("--accept-review", help="Take gaps that need review too.")] = False,
+    accept_review: Annotated[
+        bool, typer.Option("--accept-review", help="Take gaps that need review too, and write new kernels.")
+    ] = False,
+    scaffold: Annotated[
+        bool, typer.Option("--scaffold", help="Write an unregistered skeleton for an operator that has no kernel.")
+    ] = False,
     write: Annotated[bool, typer.Option("--write", help="Change the files.")] = False,
     commit: Annotated[bool, typer.Option("--commit", help="Make a branch with one commit.")] = False,
     pr: Annotated[bool, typer.Option("--pr", help="Commit, push, and open a draft pull request with gh.")] = False,
@@ -47,10 +52,11 @@ def register(
     templates: Annotated[
         Path | None, typer.Option(help="A folder of templates that override the shipped ones.")
     ] = None,
+    kernels: options.Kernels = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
 ) -> None:
-    """Close version gaps. With no option that writes, print the change as a unified diff."""
+    """Close version gaps, and add missing kernels. With no option that writes, print the change as a unified diff."""
     from opgap import api
     from opgap.rewrite.handover import Action, CompileError, hand_over
 
@@ -70,6 +76,7 @@ def register(
         templates=templates,
         flags=flags,
         for_models=for_model or (),
+        scaffold=scaffold,
     )
     try:
         proposals = hand_over(

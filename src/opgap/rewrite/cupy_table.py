@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from opgap import edits
+from opgap.audit.run import Audit
 from opgap.edits import Edit, FileChange
 from opgap.errors import OpgapError
+from opgap.kernels import catalog, functions
 from opgap.registry import schemas
 from opgap.registry.model import ONNX, Registration, Registry
 from opgap.rewrite.patch import Patch
-from opgap.rewrite.plan import Plan, Range
+from opgap.rewrite.plan import Declined, Plan, Range
 from opgap.rewrite.verify import registry_faults
 from opgap.spans import Span
 from opgap.templates import Templates
@@ -42,6 +44,28 @@ def make_patch(tree: Tree, plans: Sequence[Plan], templates: Templates) -> Patch
     for _, fault in registry_faults(*kernels, plans):
         raise OpgapError(f"nothing was changed, as {fault}")
     return Patch(tree.root, PROVIDER, tuple(plans), {_FILE: FileChange(before, after)} if plans else {})
+
+
+def generated(audit: Audit, named: bool) -> tuple[set[str], list[Declined], list[str]]:
+    """The operators whose ranges are not in the table; those of them that are declined; and remarks on the others."""
+    own = {op: catalog.operators()[op].versions for _, op in audit.operators if op in catalog.operators()}
+    ops = {op for op, versions in own.items() if versions and not audit.registry.of(PROVIDER, ONNX, op)}
+    declined, remarks = [], []
+    for op in sorted(ops):
+        later = [schema.version for schema in audit.ceiling.history(ONNX, op) if schema.version > max(own[op])]
+        if function := catalog.device_functions().get(op):
+            file = function.file
+            file_name = f"kernels/cuda/functions/{file.name}" if file.parent == functions.SHIPPED else file
+            origin = f"the comment `up to schema version {max(own[op])}` in {file_name}"
+        else:
+            origin = "`versions` in its `Operator`, in a module of kernels/ops/"
+        text = f"{op}'s ranges are generated from {origin}."
+        advice = f"Once the kernel handles version {', '.join(map(str, later))}, say so there."
+        if later and named:
+            declined.append(Declined(op, (text, advice)))
+        elif later or named:
+            remarks.append(f"{text} {advice if later else 'It has no version gap.'}")
+    return ops, declined, remarks
 
 
 def _text(tree: Tree) -> str:

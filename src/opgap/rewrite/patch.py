@@ -10,8 +10,12 @@ from opgap.edits import Edit, FileChange
 from opgap.errors import OpgapError
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout.conventions import KERNEL_TABLE_FILE
+from opgap.registry.checkout.mentions import Role
 from opgap.registry.checkout.reader import Checkout
 from opgap.rewrite import definitions, doc, tables, verify
+from opgap.rewrite.new_kernels.entries import new_items
+from opgap.rewrite.new_kernels.files import file_edits
+from opgap.rewrite.new_kernels.plan import NewKernel
 from opgap.rewrite.optests import OpTests, optest_edits
 from opgap.rewrite.plan import Declined, Plan, ShapeError
 from opgap.templates import Templates
@@ -59,7 +63,8 @@ def make_patch(
         if not refused:
             rows, notes = _doc_edits(patched, provider, plans, ceiling, templates)
             added = optest_edits(plans, checkout, provider, templates) if tests else OpTests()
-            files = changes(checkout.tree, texts | edited(checkout.tree, [*rows, *added.edits]))
+            texts |= edited(checkout.tree, [*rows, *added.edits])
+            files = changes(checkout.tree, _with_line_ends(checkout, provider, texts))
             notes += added.notes
             return Patch(checkout.root, provider, tuple(plans), files, tuple(declined), tuple(notes), added.names)
         declined += refused
@@ -76,19 +81,34 @@ def changes(tree: Tree, texts: Mapping[str, str]) -> dict[str, FileChange]:
     return {path: FileChange(tree.read(path), text) for path, text in sorted(texts.items()) if text != tree.read(path)}
 
 
+def _with_line_ends(checkout: Checkout, provider: str, texts: Mapping[str, str]) -> Mapping[str, str]:
+    """A new file gets those of the provider's table."""
+    table = next((entry.site.source.text for entry in checkout.provider(provider).active(Role.ENTRY)), "")
+    if 2 * table.count("\r\n") <= table.count("\n"):
+        return texts
+    return {path: text if checkout.tree.has(path) else text.replace("\n", "\r\n") for path, text in texts.items()}
+
+
 def _source_texts(
     checkout: Checkout, name: str, plans: Sequence[Plan], templates: Templates
 ) -> tuple[dict[str, str], list[Declined]]:
     provider = checkout.provider(name)
     found: list[Edit] = []
-    items, refused = [], []
+    files: list[Edit] = []
+    items: list[tables.NewItem] = []
+    refused = []
     for plan in plans:
         try:
+            if isinstance(plan, NewKernel):
+                files += file_edits(plan, provider, checkout.tree, templates)
+                items += new_items(plan, provider, templates)
+                continue
             own = definitions.definition_edits(plan, provider, templates, plans)
             caps, added = tables.item_edits(plan, provider, templates)
         except (ShapeError, SourceError) as error:
             reason = error.message if isinstance(error, SourceError) else error
-            refused.append(Declined(plan.op, (f"opgap cannot edit this registration: {reason}.",), error.span))
+            job = "add this kernel" if isinstance(plan, NewKernel) else "edit this registration"
+            refused.append(Declined(plan.op, (f"opgap cannot {job}: {reason}.",), error.span))
             continue
         found += [*own, *caps]
         items += added
@@ -99,7 +119,7 @@ def _source_texts(
         for path, own in edits.by_file(found).items()
         for edit in definitions.continue_macros(Source(path, checkout.tree.read(path) or ""), own)
     ]
-    return edited(checkout.tree, [*found, *tables.placement_edits(items, provider, templates)]), []
+    return edited(checkout.tree, [*found, *files, *tables.placement_edits(items, provider, templates)]), []
 
 
 def _misread(
@@ -123,7 +143,8 @@ def _doc_edits(
     patched: Checkout, provider: str, plans: Sequence[Plan], ceiling: Ceiling, templates: Templates
 ) -> tuple[list[Edit], list[str]]:
     documented = {(row.domain, row.op) for row in patched.documented if row.provider == provider}
-    operators = dict.fromkeys((kernel.domain, kernel.op) for plan in plans for kernel in plan.kernels)
+    documented |= {(kernel.domain, kernel.op) for plan in plans for kernel in plan.added if documented}
+    operators = dict.fromkeys((kernel.domain, kernel.op) for plan in plans for kernel in (*plan.kernels, *plan.added))
     rows = {key: doc.row_edit(patched, provider, *key, ceiling, templates) for key in operators if key in documented}
     unknown = [op for (_, op), edit in rows.items() if edit is None]
     note = f"Regenerate {KERNEL_TABLE_FILE}: the types of {', '.join(unknown)} in its build are not known."

@@ -51,6 +51,11 @@ class Plan:
         """Where an open range now ends."""
         return self.ranges[0].since - 1
 
+    @property
+    def added(self) -> list[Registration]:
+        """The kernels that follow from no old one."""
+        return []
+
     def extends(self, domain: str, op: str, since: int, until: int | None) -> bool:
         """Whether a registration with this identity is the last before the gap."""
         twin = domain == NHWC and self.gap.domain == ONNX
@@ -132,13 +137,15 @@ def select(audit: Audit, named: bool, accept_review: bool) -> tuple[list[Plan], 
     """
     plans, declined, remarks = [], [], []
     gaps = {(gap.op, gap.kind): gap for gap in audit.gaps}
-    for op in sorted(op for _, op in audit.operators):
+    for op, domain in sorted((op, domain) for domain, op in audit.operators):
         gap = gaps.get((op, Kind.VERSION))
         if gap is None:
             if named and (op, Kind.OPERATOR) in gaps:
                 declined.append(
                     Declined(op, (f"{audit.provider} has no kernel for it, so there is nothing to extend.",))
                 )
+            elif named and not audit.ceiling.history(domain, op):
+                remarks.append(f"{op} is newer than opset {audit.ceiling.opsets[domain]}.")
             elif named:
                 remarks.append(f"{op} has no version gap up to opset {audit.ceiling.opsets[ONNX]}.")
         elif gap.deprecated:
@@ -170,12 +177,13 @@ def _plan(audit: Audit, gap: Gap) -> Plan:
     target = next(schema for schema in history if schema.version == gap.versions[-1])
     last = max(k.since if k.until is None else k.until for k in kernels_before(own, history, target))
     base = next((schema for schema in reversed(history) if schema.version <= last), history[0])
-    plan = Plan(gap, base, (), _ranges([schema for schema in history if schema.version > base.version], own, target))
+    later = [schema for schema in history if schema.version > base.version]
+    plan = Plan(gap, base, (), new_ranges(later, own, target))
     kernels = (*own, *audit.registry.of(gap.provider, NHWC, gap.op))
     return replace(plan, kernels=tuple(k for k in kernels if plan.extends(k.domain, k.op, k.since, k.until)))
 
 
-def _ranges(later: Sequence[Schema], kernels: Sequence[Registration], target: Schema) -> tuple[Range, ...]:
+def new_ranges(later: Sequence[Schema], kernels: Sequence[Registration], target: Schema) -> tuple[Range, ...]:
     """Each ends where the next schema version or the next kernel starts; the newest is open."""
     starts = sorted({schema.version for schema in later} | {kernel.since for kernel in kernels})
     return tuple(

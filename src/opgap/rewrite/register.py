@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from opgap.audit import run
-from opgap.audit.gaps import CPU, SCHEMAS
+from opgap.audit import backing, run
+from opgap.audit.gaps import CPU, SCHEMAS, Kind
 from opgap.errors import OpgapError
+from opgap.kernels.backing import backings
 from opgap.registry import ceiling
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.rewrite import cupy_table
+from opgap.rewrite.new_kernels import plan as new_kernels
 from opgap.rewrite.patch import Patch, make_patch
-from opgap.rewrite.plan import select
+from opgap.rewrite.plan import Declined, Plan, select
 from opgap.templates import Templates
 from opgap.tree import Tree
 
@@ -30,10 +32,16 @@ class Request:
     flags: Flags | None
     models: Sequence[str | os.PathLike[str]] = ()
     """With some, the version gaps that they fall into, as well as those of `ops`."""
+    scaffold: bool = False
+    """Write a skeleton for a missing operator that gets no whole kernel."""
 
 
 def register(root: Path, request: Request) -> Patch:
     provider, templates = request.provider, request.templates
+    if request.scaffold and provider != backing.PROVIDER:
+        raise OpgapError(f"--scaffold writes kernels for {backing.PROVIDER}, not for {provider}")
+    if request.scaffold and not (request.ops or request.models):
+        raise OpgapError("--scaffold needs the names of the operators")
     if provider == cupy_table.PROVIDER:
         tree = Tree(root)
         registry = cupy_table.read(tree)
@@ -52,25 +60,47 @@ def register(root: Path, request: Request) -> Patch:
     left: list[str] = []
     if request.models:
         audit, left = _for_models(audit, request)
-    plans, declined, remarks = select(audit, bool(request.ops or request.models), request.accept_review)
+    plans, declined, remarks = _select(audit, request)
     patch = make(plans)
     return replace(
         patch, declined=(*declined, *patch.declined), notes=(*audit.notes, *remarks, *left, *patch.notes), _make=make
     )
 
 
+def _select(audit: run.Audit, request: Request) -> tuple[list[Plan], list[Declined], list[str]]:
+    """Only an operator that is named, or that a model needs, gets a new kernel."""
+    named = bool(request.ops or request.models)
+    plans: list[Plan] = []
+    declined: list[Declined] = []
+    remarks: list[str] = []
+    settled: set[str] = set()
+    if audit.provider == cupy_table.PROVIDER:
+        settled, declined, remarks = cupy_table.generated(audit, named)
+    elif audit.provider == backing.PROVIDER and named:
+        missing = sorted((gap for gap in audit.gaps if gap.kind is Kind.OPERATOR), key=lambda gap: gap.op)
+        plans, declined, remarks = new_kernels.select(audit, missing, request.accept_review, request.scaffold)
+        settled = {gap.op for gap in missing}
+    rest = tuple(key for key in audit.operators if key[1] not in settled)
+    if request.scaffold:
+        served = (op for domain, op in rest if audit.registry.of(audit.provider, domain, op))
+        remarks += [f"{op} has a kernel, so it gets no skeleton." for op in served]
+    extended, refused, more = select(replace(audit, operators=rest), named, request.accept_review)
+    return sorted([*plans, *extended], key=lambda plan: plan.op), [*declined, *refused], [*remarks, *more]
+
+
 def _for_models(audit: run.Audit, request: Request) -> tuple[run.Audit, list[str]]:
     """The audit of the operators to register, and a remark on each cause that no registration removes."""
     from opgap.audit.models import survey
-    from opgap.audit.models.remedies import version_gap
+    from opgap.audit.models.remedies import backed_operator, version_gap
     from opgap.audit.models.runtime import Runtime
 
-    found = survey.survey(request.models, Runtime(audit.registry, audit.provider, audit.ceiling))
+    writable = {op: one.versions for op, one in backings().items() if audit.provider == backing.PROVIDER}
+    found = survey.survey(request.models, Runtime(audit.registry, audit.provider, audit.ceiling, writable))
     found.require_all()
     ops, remarks = list(request.ops), []
     for model in found.models:
         for group in model.causes:
-            if gap := version_gap(group.cause, found.runtime):
+            if gap := version_gap(group.cause, found.runtime) or backed_operator(group.cause, found.runtime):
                 ops.append(gap.op)
             elif any(node.falls_back or node.placement == "unknown" for node in group.nodes):
                 remarks.append(f"No registration helps {model.path} here: {group.cause.text}.")

@@ -105,7 +105,7 @@ def placement_edits(added: Sequence[NewItem], provider: Provider, templates: Tem
     """Under the `// Opset N` heading where the list has such headings; otherwise right after the old items."""
     sources = {new.like.source for new in added}
     mentions = (one for one in provider.mentions if one.role is not Role.DEFINITION and one.site.source in sources)
-    for members in _runs(map(item_of, mentions), _in_one_list):
+    for members in lists_of(mentions):
         present = {item.mention for item in members}
         items = [new for new in added if new.like.mention in present]
         beside = list(items)
@@ -118,6 +118,23 @@ def placement_edits(added: Sequence[NewItem], provider: Provider, templates: Tem
                     text = templates.render("cpp/section.j2", heading=heading, groups=list(_groups(fitting, guards)))
                     yield Edit(members[0].source.path, position, position, text)
         yield from _beside(beside)
+
+
+def lists_of(mentions: Iterable[Mention]) -> list[list[Item]]:
+    """The items, by the table or the run of declarations that they are in."""
+    return _runs(map(item_of, mentions), _in_one_list)
+
+
+def later_section(members: Sequence[Item], version: int) -> int:
+    """Where the first heading of a later opset starts, or else where the list ends."""
+    return next((one.start() for one in _headings(members) if int(one[2]) > version), members[-1].stop)
+
+
+def _headings(members: Sequence[Item]) -> list[re.Match[str]]:
+    text = members[0].source.text
+    # The first heading is above the first item.
+    top = line_start(text, max(0, line_start(text, members[0].start) - 1))
+    return list(_HEADING.finditer(text, top, members[-1].start))
 
 
 def _runs(items: Iterable[Item], joined: Callable[[Item, Item], object]) -> list[list[Item]]:
@@ -134,10 +151,7 @@ def _are_neighbours(last: Item, item: Item) -> bool:
 
 def _section_end(members: Sequence[Item], version: int) -> tuple[int, str, dict[str, str]] | None:
     """Where new items of `version` go, the heading to create there if any, and the `#if`s around that place."""
-    source = members[0].source
-    # The first heading is above the first item.
-    top = line_start(source.text, max(0, line_start(source.text, members[0].start) - 1))
-    headings = list(_HEADING.finditer(source.text, top, members[-1].start))
+    source, headings = members[0].source, _headings(members)
     earlier = [heading for heading in headings if int(heading[2]) <= version]
     if not earlier:
         return None

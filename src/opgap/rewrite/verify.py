@@ -20,9 +20,9 @@ Fault = tuple[str | None, str]
 def registry_faults(
     before: Iterable[Registration], after: Iterable[Registration], plans: Sequence[Plan]
 ) -> Iterator[Fault]:
-    """Every kernel is as it was, but for the planned caps and ranges."""
+    """Every kernel is as it was, but for the planned caps, ranges and new kernels."""
     by_op = {plan.op: plan for plan in plans}
-    planned = []
+    planned = [kernel for plan in plans for kernel in plan.added]
     for kernel in before:
         plan = by_op.get(kernel.op)
         if plan and plan.extends(kernel.domain, kernel.op, kernel.since, kernel.until):

@@ -9,6 +9,7 @@ from opgap.conformance import Report, Result, Status, load
 from opgap.conformance.report import by_version, failure_lines, summary
 from opgap.conformance.results import FAILURES
 from opgap.errors import OpgapError
+from opgap.rewrite.new_kernels.plan import NewKernel
 from opgap.rewrite.patch import Patch
 
 _FAILURES_SHOWN = 20
@@ -27,6 +28,8 @@ class Evidence:
     failures: list[str]
     unproven: list[str]
     """The new versions at which no case passes, such as `Round-22`."""
+    device_code: list[str]
+    """The new kernels whose device code ran."""
 
 
 def read_run(file: str | os.PathLike[str], patch: Patch, say: Callable[[str], object]) -> Report:
@@ -45,7 +48,9 @@ def about(run: Report, patch: Patch) -> Evidence:
     failures = [" ".join(getattr(cell, "text", str(cell)) for cell in line) for line in lines]
     if len(failures) > _FAILURES_SHOWN:
         failures[_FAILURES_SHOWN:] = [f"{len(failures) - _FAILURES_SHOWN} more kinds of failure"]
-    new = [(plan.op, one.since) for plan in patch.plans for one in plan.ranges]
+    new = [(plan.op, one.since) for plan in patch.plans if plan.kernels or plan.added for one in plan.ranges]
+    ran = {case.op for case in cases if case.status is Status.PASS or case.status in FAILURES}
+    shipped = [plan.op for plan in patch.plans if isinstance(plan, NewKernel) and plan.is_typed]
     return Evidence(
         run.target,
         run.runtime,
@@ -54,6 +59,7 @@ def about(run: Report, patch: Patch) -> Evidence:
         page.markdown([by_version(cases)]) if cases else "",
         failures,
         [f"{op}-{version}" for op, version in new if (op, version) not in passed],
+        [op for op in shipped if op in ran and run.target == "cupy"],
     )
 
 

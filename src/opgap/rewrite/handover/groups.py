@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from opgap.errors import OpgapError
+from opgap.rewrite.new_kernels.plan import NewKernel
 from opgap.rewrite.patch import Patch
 from opgap.rewrite.plan import Plan
 
@@ -25,15 +26,18 @@ def split(patch: Patch) -> dict[str, Patch]:
 
 def _groups(plans: Sequence[Plan]) -> dict[str, list[Plan]]:
     """Operators that share a source file are one unit. Units are grouped by their folder, and those that need review
-    are set apart, so that they do not hold up the rest.
+    are set apart, so that they do not hold up the rest. A new kernel is a group of its own.
     """
+    groups: dict[str, list[Plan]] = defaultdict(list)
     units: list[tuple[set[str], list[Plan]]] = []
     for plan in plans:
+        if isinstance(plan, NewKernel):
+            groups[f"new-{plan.op.lower()}"].append(plan)
+            continue
         files = {kernel.span.file if kernel.span else "" for kernel in plan.kernels}
         sharing = [unit for unit in units if unit[0] & files]
         units = [unit for unit in units if not unit[0] & files]
         units.append((files.union(*(f for f, _ in sharing)), [*(p for _, own in sharing for p in own), plan]))
-    groups: dict[str, list[Plan]] = defaultdict(list)
     for files, members in units:
         folder = PurePosixPath(min(files)).parent.name or "operators"
         groups[folder + "-review" * any(plan.gap.needs_review for plan in members)] += members

@@ -16,6 +16,7 @@ from opgap.registry.model import NHWC, Registration
 from opgap.registry.schemas import history
 from opgap.rewrite.handover import evidence
 from opgap.rewrite.handover.syntax import SyntaxCheck
+from opgap.rewrite.new_kernels.plan import NewKernel
 from opgap.rewrite.patch import Patch
 from opgap.rewrite.plan import Plan
 from opgap.templates import Templates
@@ -47,7 +48,7 @@ def branch_name(patch: Patch, group: str | None, chosen: str | None) -> str:
         return f"{chosen}-{slug(group)}" if group else chosen
     ops = [plan.op for plan in patch.plans]
     subject = group or ("-".join(ops) if len(ops) <= _NAMED_IN_BRANCH else f"{len(ops)}-operators")
-    return f"opgap/{slug(f'{patch.provider}-{subject}-{_versions(patch)[-1]}')}"
+    return f"opgap/{slug(f'{patch.provider}-{subject}-{_versions(patch.plans)[-1]}')}"
 
 
 def slug(name: str) -> str:
@@ -63,15 +64,18 @@ def propose(
     templates: Templates,
 ) -> Proposal:
     """docs/pull-requests.md lists the values that the templates get."""
-    plans = patch.plans
+    plans = [plan for plan in patch.plans if not isinstance(plan, NewKernel)]
+    new = [plan for plan in patch.plans if isinstance(plan, NewKernel)]
     values = {
         "patch": patch,
         "provider": _PROVIDER_NAMES.get(patch.provider, slug(patch.provider).upper()),
         "group": group and slug(group).removesuffix("-review"),
-        "versions": _versions(patch),
+        "versions": _versions(plans),
         "operators": list(map(_operator, plans)),
+        "kernels": [_new_kernel(plan) for plan in new if plan.backing],
+        "skeletons": [{"name": plan.op, "file": f"{plan.stem}.cc"} for plan in new if not plan.backing],
         "schema_changes": _shared(plans, _schema_changes),
-        "left_out": _shared(plans, _left_out),
+        "left_out": _shared(patch.plans, _left_out),
         "syntax": syntax,
         "runs": [evidence.about(run, patch) for run in runs],
         "listing": lambda items: changes.listing(map(str, items)),
@@ -98,8 +102,24 @@ def markdown_text(text: str) -> str:
     return re.sub(r"\\([@#])|\\.|`[^`]+`", lambda match: match[0] + "&#8288;" * bool(match[1]), escaped)
 
 
-def _versions(patch: Patch) -> list[int]:
-    return sorted({new.since for plan in patch.plans for new in plan.ranges})
+def _versions(plans: Sequence[Plan]) -> list[int]:
+    return sorted({new.since for plan in plans for new in plan.ranges})
+
+
+def _new_kernel(plan: NewKernel) -> dict[str, object]:
+    assert plan.backing
+    types = [
+        short_types(coverage.union(k.types for k in plan.kernels_in(new))[new.schema.inputs[0].type])
+        for new in plan.ranges
+    ]
+    return {
+        "name": plan.op,
+        "ranges": list(zip(map(str, plan.ranges), types, strict=True)),
+        "effect": effect_text(plan.gap),
+        "form": plan.backing.form,
+        "function": plan.backing.function,
+        "file": f"{plan.stem}_impl.cu" if plan.backing.source else None,
+    }
 
 
 def _operator(plan: Plan) -> dict[str, object]:

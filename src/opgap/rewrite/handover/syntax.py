@@ -36,8 +36,9 @@ class SyntaxCheck:
 
 def check(patch: Patch, database: Path) -> SyntaxCheck:
     touched = [path for path in patch.files if path.endswith((*_SOURCES, *_HEADERS))]
-    found = compile_commands.read(database, [patch.root / path for path in touched])
-    entries = {path: entry for path in touched if (entry := found.get(patch.root / path))}
+    like = {path: _compiled_like(patch, path) for path in touched}
+    found = compile_commands.read(database, [file for files in like.values() for file in files])
+    entries = {path: entry for path in touched if (entry := next(filter(None, map(found.get, like[path])), None))}
     if touched and not entries:
         raise OpgapError(f"{database} has no usable entry for any touched file, such as {patch.root / touched[0]}")
     with tempfile.TemporaryDirectory(prefix="opgap-") as folder:
@@ -51,20 +52,31 @@ def check(patch: Patch, database: Path) -> SyntaxCheck:
     if failed:
         lines = [f"the syntax check failed for {len(failed)} of {len(entries)} patched files; nothing was changed"]
         for path in list(failed)[:_FILES_SHOWN]:
-            before = _errors(entries[path], entries[path].file, [])
-            lines.append(
-                f"{path} ({'which fails without the patch too' if before else 'which passes without the patch'}):"
-            )
+            if patch.files[path].before is None:
+                lines.append(f"{path} (which is new):")
+            else:
+                before = _errors(entries[path], entries[path].file, [])
+                lines.append(
+                    f"{path} (which {'fails' if before else 'passes'} without the patch{' too' * bool(before)}):"
+                )
             lines += [f"  {line}".replace(folder, str(patch.root)) for line in failed[path]]
         raise CompileError("\n".join(lines))
     return SyntaxCheck(tuple(entries), tuple(path for path in touched if path not in entries))
+
+
+def _compiled_like(patch: Patch, path: str) -> list[Path]:
+    """The files whose command may check `path`. A new source has none yet, and takes a neighbour's."""
+    file = patch.root / path
+    if patch.files[path].before is None and path.endswith(_SOURCES):
+        return sorted(other for other in file.parent.iterdir() if other.suffix == file.suffix)
+    return [file]
 
 
 def _copy(patch: Patch, path: str, scratch: Path) -> None:
     target = scratch / path
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_bytes(patch.files[path].after.encode(ENCODING))
-    if path.endswith(_HEADERS):
+    if path.endswith(_HEADERS) and patch.files[path].before is not None:
         # A neighbour that includes this header by its bare name would otherwise find the unpatched one.
         for neighbour in (patch.root / path).parent.iterdir():
             if neighbour.suffix in _HEADERS and not (target.parent / neighbour.name).exists():

@@ -9,7 +9,8 @@ from itertools import count
 from opgap.edits import Edit
 from opgap.errors import OpgapError
 from opgap.registry.checkout.reader import Checkout
-from opgap.rewrite.optests import places, values
+from opgap.rewrite.new_kernels.plan import NewKernel
+from opgap.rewrite.optests import new_kernel, places, values
 from opgap.rewrite.optests.choice import choose
 from opgap.rewrite.optests.examples import Example
 from opgap.rewrite.optests.harness import Harness, read_harness
@@ -29,6 +30,7 @@ class OpTests:
 
 def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templates: Templates) -> OpTests:
     """Tests for every version that `plans` register, which fail if the node leaves the provider."""
+    plans = [plan for plan in plans if plan.kernels or plan.added]
     if not plans:
         return OpTests()
     try:
@@ -43,7 +45,11 @@ def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templ
             result.notes.append(f"{plan.op} has no test, as its test file cannot be read: {error}.")
             continue
         tests = {}
-        for schema, label, example in choose(plan, provider, partial(values.writable, support)):
+        writable = partial(values.writable, support)
+        examples = (
+            new_kernel.choose(plan, writable) if isinstance(plan, NewKernel) else choose(plan, provider, writable)
+        )
+        for schema, label, example in examples:
             if example:
                 name, text = _test(example, label, support, place, texts, templates)
                 tests[f"{place.suite}.{name}"] = text

@@ -107,6 +107,7 @@ extern const char* const kType;
 #define NAME(T, name) template <> inline const char* const kType<T> = #name;
 NAME(float, float) NAME(double, double) NAME(bool, bool) NAME(MLFloat16, float16) NAME(BFloat16, bfloat16)
 NAME(int8_t, int8) NAME(uint8_t, uint8) NAME(int32_t, int32) NAME(int64_t, int64) NAME(Int4x2, int4) NAME(UInt4x2, uint4)
+NAME(int16_t, int16) NAME(uint16_t, uint16) NAME(uint32_t, uint32) NAME(uint64_t, uint64)
 #ifndef DISABLE_FLOAT8_TYPES
 NAME(Float8E4M3FN, float8e4m3fn) NAME(Float8E5M2, float8e5m2)
 #endif
