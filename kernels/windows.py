@@ -19,8 +19,8 @@ _THREADS = 128
 _PLANES = 4
 _TILE_OVERHEAD = 2
 """What one more step of the loop costs, in taps."""
-_WIDE_TAPS = 4
-_WIDE_GAP = 4
+_WIDE_BYTES = 16
+_WIDE_GAP = 16
 _WARP_BITS = 5
 _FILLING_THREADS = 2**17
 
@@ -89,7 +89,7 @@ class Reduction:
 
 
 def plan(
-    reduction: Reduction, x: Operand, outputs: tuple[Output, ...], planes: int, axes: Sequence[Axis], gap: int = 1
+    reduction: Reduction, x: Operand, outputs: tuple[Output, ...], planes: int, axes: Sequence[Axis], gap: int = 0
 ) -> Plan:
     """`axes` are two or more, outermost first. The windows of neighbouring outputs start `gap` elements apart.
 
@@ -111,8 +111,10 @@ def plan(
         for each in (1, _PLANES)
     }
     wide = Kernel(reduction.file, "reduce_wide_windows", (*reduction.arguments, _PLANES))
-    lane_bits = _lane_bits(taps, positions * planes, gap) if reduction.merges else 0
-    together = _PLANES if lane_bits or (planes > 2 and positions * planes >= _FILLING_THREADS) else 1
+    gap_bytes, size = gap * x.dtype.itemsize, positions * planes
+    lane_bits = _lane_bits(taps, planes, size, gap, x.dtype.itemsize) if reduction.merges else 0
+    # Reads that are far apart need the cache to themselves.
+    together = _PLANES if lane_bits or (planes > 2 and size >= _FILLING_THREADS and gap_bytes < _WIDE_BYTES) else 1
     kernel = wide if lane_bits else tiled[_tile(reduction, axes[-2].taps, axes[-1].taps), together]
     count = ceil_div(planes, together) * positions
 
@@ -146,7 +148,13 @@ def _tile(reduction: Reduction, rows: int, columns: int) -> tuple[int, int]:
     )
 
 
-def _lane_bits(taps: int, outputs: int, gap: int) -> int:
-    """Lanes share a window if threads of their own would read far apart, or be too few."""
-    most = min((taps // _WIDE_TAPS).bit_length() - 1, _WARP_BITS)
-    return most if most > 0 and (gap >= _WIDE_GAP or (most > 1 and outputs << most <= 8 * _FILLING_THREADS)) else 0
+def _lane_bits(taps: int, planes: int, outputs: int, gap: int, itemsize: int) -> int:
+    """Lanes share a window if threads of their own would read far apart, or be too few.
+
+    Sharing takes more instructions for each tap, which tells if the elements are narrow or the planes few.
+    """
+    most = min((taps * min(itemsize, 4) // _WIDE_BYTES).bit_length() - 1, _WARP_BITS)
+    if most < 2:
+        return 0
+    threads = (outputs << most) * max(_PLANES // planes, 1)
+    return most if (gap >= _WIDE_GAP and planes > 2) or threads <= 8 * _FILLING_THREADS else 0

@@ -60,7 +60,10 @@ __device__ __forceinline__ Chunk<Word, N> padded_chunk(const Word* in, const Pad
   }
   const Index width = Index(inner.extent.size), left = width - column;
   const Source<Index> next = left < N ? plan.layout.row_source<2>(row + 1) : base;
-  if (!base.inside && !next.inside) {
+  const bool is_constant = i32(inner.below) < 0;
+  const bool misses_own = !base.inside || (is_constant && (at + N <= 0 || at >= Index(inner.length)));
+  const bool misses_next = left >= N || !next.inside || (is_constant && N - left <= Index(inner.before));
+  if (misses_own && misses_next) {
 #pragma unroll
     for (int j = 0; j < N; ++j) elements.at[j] = constant;
     return bit_cast<Chunk<Word, N>>(elements);

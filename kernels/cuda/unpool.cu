@@ -22,6 +22,7 @@ __global__ void unpool_tiles(Word* out, const Word* in, const u64* indices, u8* 
   for (int at = threadIdx.x; at * N < shift + size; at += threads) shared_memory[at] = {};
   if (threadIdx.x == 0) __stwb(strays + blockIdx.x, u8(0));
   __syncthreads();
+  bool has_stray = false;
   for (int at = threadIdx.x; at < count; at += LOADS * threads) {
     Word words[LOADS];
     u64 targets[LOADS];
@@ -35,9 +36,10 @@ __global__ void unpool_tiles(Word* out, const Word* in, const u64* indices, u8* 
     for (int j = 0; j < LOADS; ++j) {
       if (at + j * threads >= count) break;
       if (targets[j] < u64(size)) tile[shift + int(targets[j])] = words[j];
-      else __stwb(strays + blockIdx.x, u8(1));
+      else has_stray = true;
     }
   }
+  if (has_stray) __stwb(strays + blockIdx.x, u8(1));
   __syncthreads();
   out += start - shift;
   for (int at = threadIdx.x * N; at < shift + size; at += threads * N) {

@@ -16,6 +16,7 @@ _WRAP_SINCE = 19
 _THREADS = 128
 _CHUNKS = 2
 _PARTS = 8
+_SHORT_ROW_CHUNKS = 64
 
 
 class _Axis(NamedTuple):
@@ -69,7 +70,7 @@ def _launch(call: Call, axes: list[_Axis], shape: tuple[int, ...], given: list[i
     else:
         word, chunk = f"u{x.dtype.itemsize * 8}".replace("u128", "uint4"), WIDEST_ACCESS // x.dtype.itemsize
         family = Kernel("pad.cu", "pad_chunks", (word, _CHUNKS)), Kernel("pad.cu", "pad_elements", (word, _PARTS))
-        by_chunks = _by_chunks(axes[-1], chunk, mode)
+        by_chunks = _by_chunks(axes[-1], chunk, mode, count // part)
         kernel, threads = (family[0], ceil_div(count, chunk * _CHUNKS)) if by_chunks else (family[1], part)
     slack = _THREADS * _CHUNKS * WIDEST_ACCESS + part * (part < count)
     bits = index_bits(max(count + slack, span(x.shape, x.strides), *(3 * axis.outputs for axis in axes)))
@@ -79,8 +80,11 @@ def _launch(call: Call, axes: list[_Axis], shape: tuple[int, ...], given: list[i
     return Launch(kernel, bits, ceil_div(threads, _THREADS), _THREADS, structure(fields), shape, x.dtype, 0, family)
 
 
-def _by_chunks(innermost: _Axis, chunk: int, mode: str) -> bool:
-    return innermost.outputs >= chunk and not _period(innermost, mode)
+def _by_chunks(row: _Axis, chunk: int, mode: str, parts: int) -> bool:
+    """A chunk is slow where it meets the border, and in short rows every warp has such a one."""
+    is_costly = chunk > 4 or row.outputs > 4 * row.length
+    is_ragged = is_costly and parts > 4 and (row.before % chunk or row.length % chunk or row.after % chunk)
+    return row.outputs >= chunk * (_SHORT_ROW_CHUNKS if is_ragged else 1) and not _period(row, mode)
 
 
 def _pads(call: Call) -> list[tuple[int, int]]:

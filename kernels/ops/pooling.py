@@ -16,6 +16,7 @@ from opgap.kernels.windows import Axis, Reduction, Window
 
 _FORMATS = FLOAT_FORMATS | {"int8": "Byte<i8>", "uint8": "Byte<u8>"}
 _TILES = (2, 2), (3, 3), (1, 4), (1, 5), (5, 1)
+_LOCATING_TILES = (2, 2), (1, 3), (1, 4), (1, 5), (5, 1)
 _OUTPUT_COST = 8
 """What an output costs beside its window, in taps."""
 _WORTH_A_LAUNCH = 2**23
@@ -88,9 +89,17 @@ def _plan(x: Operand, placed: list[_Placed], reduction: str, options: tuple[int,
         )
         for k, (length, count, window) in enumerate(kept)
     ]
-    length, count, window = kept[-1]
-    how = Reduction("pool.cu", (reduction, _FORMATS[x.dtype.name], "PoolAxis"), _TILES, options)
-    return windows.plan(how, x, outputs, math.prod(x.shape[:2]), axes, window.stride if count > 1 else length)
+    # The innermost axis with several windows decides how far apart neighbours start.
+    gaps = (
+        window.stride * math.prod(sizes[k + 1 :]) for k, (_, count, window) in reversed([*enumerate(kept)]) if count > 1
+    )
+    how = Reduction(
+        "pool.cu",
+        (reduction, _FORMATS[x.dtype.name], "PoolAxis"),
+        _LOCATING_TILES if len(outputs) > 1 else _TILES,
+        options,
+    )
+    return windows.plan(how, x, outputs, math.prod(x.shape[:2]), axes, next(gaps, math.prod(sizes)))
 
 
 def _placed(call: Call, length: int, window: Window) -> tuple[int, Window]:

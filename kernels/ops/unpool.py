@@ -15,7 +15,7 @@ from opgap.kernels.layout import ceil_div
 from opgap.kernels.windows import Window
 
 _THREADS = 256
-_TILE_BYTES = 2**14
+_TILE_BYTES = 2**13
 _MOST_TILE_BYTES = 2**15
 _GROUP = 8
 _FLAG = np.dtype(np.uint8)

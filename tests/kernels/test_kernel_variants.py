@@ -59,6 +59,7 @@ def modules(fresh_device, monkeypatch):
         x, scale, zero = (device.upload(np.ones((), dtype)) for dtype in (x, scale, zero))
         y = run("QuantizeLinear", x, scale, zero, opset=23)
         run("DequantizeLinear", y, scale if scale.dtype != np.int32 else x, opset=23)
+    run("Pad", device.upload(np.ones(1, ml_dtypes.int4)), [1, 1], opset=21)
     for word in "u1", "u2", "u4", "u8":
         copying.contiguous_copy(strided((2,), word, device.upload(np.ones(3, word)), 0, (2 * int(word[1]),)))
     for op in (op for op, operator in operators().items() if operator.versions):
