@@ -19,7 +19,7 @@ EFFECTS = {
 }
 BACKINGS = {
     Backed.PATCH: "`opgap register --accept-review` writes the kernel",
-    Backed.CUPY: "opgap has a CuPy kernel, which it cannot write as a patch",
+    Backed.CUPY: "opgap's CuPy provider runs what is missing",
 }
 _TITLES = {Kind.VERSION: "Version gaps", Kind.OPERATOR: "Missing operators", Kind.TYPE: "Type gaps"}
 

@@ -3,6 +3,13 @@ constexpr int kMeanPacks = 2;   // for each thread
 constexpr int kMeanInputs = 8;  // for each launch
 constexpr int kMeanAxes = 8;
 
+// The blocks that a multiprocessor should hold at once, which limits their registers.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#define MEAN_RESIDENT_BLOCKS 12
+#else
+#define MEAN_RESIDENT_BLOCKS 8
+#endif
+
 // An axis of the output, and how many elements of an input one step along it skips.
 struct MeanAxis {
   int64_t size, magic, shift, stride;
@@ -72,8 +79,9 @@ __device__ __forceinline__ uint4 LoadBroadcast(const T* x, const MeanLayout& lay
 
 // `sums` has an element for each that the grid covers. It is not touched if one launch takes all the inputs.
 template <typename T, typename Index>
-__global__ void MeanKernel(T* y, typename Widened<T>::Type* sums, const T* x0, const T* x1, const T* x2, const T* x3,
-                           const T* x4, const T* x5, const T* x6, const T* x7, const MeanPlan plan) {
+__global__ void __launch_bounds__(kMeanThreads, MEAN_RESIDENT_BLOCKS)
+    MeanKernel(T* y, typename Widened<T>::Type* sums, const T* x0, const T* x1, const T* x2, const T* x3,
+               const T* x4, const T* x5, const T* x6, const T* x7, const MeanPlan plan) {
   using Sum = typename Widened<T>::Type;
   constexpr int N = kPackBytes / sizeof(T), kStep = kMeanThreads * N;
   const Index count = static_cast<Index>(plan.count), thread = static_cast<Index>(threadIdx.x);

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,16 @@ from opgap.kernels.portable import PACK_BYTES
 
 _THREADS, _WARP = 256, 32
 _ONE_AXIS_SINCE = 13
-_STEPS = 4
-"""The fewest loads that make a thread worth having."""
-_PART_STEPS = 16
-"""And those that make a block worth having."""
-_ENOUGH_BLOCKS = 2048
+
+
+class _Grain(NamedTuple):
+    loads: int
+    """The fewest that make a thread worth having. A part is worth having with four times as many."""
+    blocks: int
+    """With so many, no line is cut into parts."""
+
+
+_ROWS, _COLUMNS = _Grain(2, 8192), _Grain(4, 2048)
 
 
 @dataclass(frozen=True)
@@ -36,9 +42,9 @@ class _Passes:
             self.finish(maxima, out=y)
 
 
-def _team(loads: int, most: int) -> int:
+def _team(loads: int, most: int, grain: _Grain) -> int:
     """A power of two: the threads that share this many loads."""
-    return min(most, 1 << (max(loads // _STEPS, 1).bit_length() - 1))
+    return min(most, 1 << (max(loads // grain.loads, 1).bit_length() - 1))
 
 
 def hardmax(call: Call) -> Plan:
@@ -53,24 +59,24 @@ def hardmax(call: Call) -> Plan:
     rows, finish = portable.kernel("HardmaxRowsKernel", dtype), portable.kernel("HardmaxFinishKernel", dtype)
     columns = {width: portable.kernel("HardmaxColumnsKernel", dtype, width) for width in (1, pack)}
     if inner == 1:
-        kernel, width, loads = rows, 1, length // pack
-        team = _team(loads, _THREADS)
+        kernel, width, loads, grain = rows, 1, length // pack, _ROWS
+        team = _team(loads, _THREADS, grain)
     else:
         width = pack if inner % pack == 0 and (x.is_aligned or is_strided) else 1
-        kernel, loads = columns[width], length
+        kernel, loads, grain = columns[width], length, _COLUMNS
         # Neighbouring threads take neighbouring lines, up to a warp of them.
-        team = _team(loads, _THREADS // min(_WARP, 1 << (inner // width - 1).bit_length()))
+        team = _team(loads, _THREADS // min(_WARP, 1 << (inner // width - 1).bit_length()), grain)
     blocks = ceil_div(outer * inner // width * team, _THREADS)
-    part_length = ceil_div(length, max(1, min(_ENOUGH_BLOCKS // blocks, loads // (team * _PART_STEPS))))
+    part_length = ceil_div(length, max(1, min(grain.blocks // blocks, loads // (4 * team * grain.loads))))
     parts = ceil_div(length, part_length)
-    bits, family = index_bits(count + _STEPS * _THREADS * pack), (rows, *columns.values(), finish)
+    bits, family = index_bits(count + 8 * _THREADS * pack), (rows, *columns.values(), finish)
 
     def launch(kernel: Kernel, blocks: int, team: int, width: int) -> Launch:
         fields = structure([outer, length, inner, parts, part_length, team.bit_length() - 1])
         shared = _THREADS * width * PACK_BYTES if team > 1 else 0
         return Launch(kernel, bits, blocks, _THREADS, fields, shape, dtype, shared, family)
 
-    last_team = _team(parts, _THREADS)
+    last_team = _team(parts, _THREADS, _COLUMNS)
     last = launch(finish, ceil_div(outer * inner * last_team, _THREADS), last_team, 1) if parts > 1 else None
     maxima = Output((outer * inner, parts, 2), np.dtype(np.int64))
     return Filling(

@@ -26,7 +26,7 @@ def build(folder, op, entry):
     files = api.register(CHECKOUT, [op], accept_review=True, tests=False).files
     header, source = (next(c.after for p, c in files.items() if p.endswith(end)) for end in ("_impl.h", "_impl.cu"))
     code = re.sub(r'#include ".*|#pragma once|extern __shared__.*', "", header + source)
-    code = re.sub(r"(\w+(?:<T, Index>)?)<<<(.*?)>>>(\(.*?\));", r"run_grid({\2}, [&] { \1\3; });", code, flags=re.DOTALL)
+    code = re.sub(r"(?s)(\w+(?:<T, Index>)?)<<<(.*?)>>>(\(.*?\));", r"run_grid({\2}, [&] { \1\3; });", code)
     (folder / "all.cc").write_text(f'{code}\nusing namespace onnxruntime::cuda;\n{DIMS}\nextern "C" {entry}', "latin-1")
     options = ["-std=c++20", "-fno-strict-aliasing", "-shared", "-fPIC", f"-I{HERE.parent / 'kernels/host'}"]
     command = ["g++", *options, "-include", HERE / "launchers_on_host.h", "all.cc", "-o", "all.so"]
