@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from opgap.errors import OpgapError, choose
 from opgap.kernels import device
+from opgap.registry import schemas
 from opgap.registry.schemas import Parameter, Schema
 
 _PLAIN_TYPES = {"tensor(float)": "f", "tensor(int64)": "q", "tensor(bool)": "?"}
@@ -82,11 +83,11 @@ def spelled(element: int) -> str:
     return f"tensor({onnx.TensorProto.DataType.Name(element).lower()})"
 
 
-def parameters(schema: Schema, count: int) -> tuple[Parameter, ...]:
+def parameters(schema: Schema, count: int) -> Sequence[Parameter]:
     """Those of the schema's inputs, with a variadic one repeated until there are `count`."""
     if count > len(schema.inputs) and schema.inputs[-1].option != "variadic":
         raise OpgapError(f"too many inputs; it takes {', '.join(parameter.name for parameter in schema.inputs)}")
-    return schema.inputs + schema.inputs[-1:] * (count - len(schema.inputs))
+    return schemas.parameters(schema.inputs, max(count, len(schema.inputs)))
 
 
 def output_count(schema: Schema, wanted: int | None) -> int:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from opgap.errors import OpgapError
 from opgap.kernels.device import DeviceArray
+from opgap.kernels.layout import footprint
 
 
 class Operand(NamedTuple):
@@ -27,6 +28,10 @@ class Operand(NamedTuple):
     def strides(self) -> tuple[int, ...]:
         """In elements."""
         return tuple(stride // self.dtype.itemsize for stride in self.byte_strides)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return footprint(self.shape, self.byte_strides, self.dtype.itemsize).is_contiguous
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from opgap.errors import OpgapError
 from opgap.kernels.call import Call
@@ -16,7 +17,7 @@ def listed(call: Call, name: str) -> list[int]:
     return [int(value) for value in values]
 
 
-def holding(value: float, dtype: np.dtype[Any]) -> int:
+def holding(value: float, dtype: DTypeLike) -> int:
     """A field whose low bytes are `value` in this type."""
     with np.errstate(over="ignore"):
         return int.from_bytes(np.array(value).astype(dtype).tobytes(), "little")

@@ -11,7 +11,7 @@ from opgap.kernels.copying import contiguous_copy
 from opgap.kernels.device import DeviceArray
 from opgap.kernels.errors import UnsupportedError
 from opgap.kernels.launch import Filling, Kernel, Launch, Output, element_count, index_bits, structure
-from opgap.kernels.layout import ceil_div, extent_fields, footprint
+from opgap.kernels.layout import ceil_div, extent_fields
 
 _MAX_AXES = 16
 _MAX_REACH = 2**31
@@ -60,10 +60,6 @@ def spatial_shape(x: Operand) -> tuple[int, ...]:
     if len(x.shape) < 3:
         raise OpgapError(f"the input must have a batch, channels and a spatial axis, not shape {list(x.shape)}")
     return x.shape[2:]
-
-
-def is_contiguous(operand: Operand) -> bool:
-    return footprint(operand.shape, operand.byte_strides, operand.dtype.itemsize).is_contiguous
 
 
 class Axis(NamedTuple):
@@ -124,10 +120,8 @@ def plan(
         fields += [field for size in (axis.outputs, axis.taps, *axis.divisors) for field in extent_fields(size, bits)]
         fields += axis.fields
     blocks, family = ceil_div(count << lane_bits, _THREADS), (*tiled.values(), *[wide] * reduction.merges)
-    launch, is_dense = (
-        Launch(kernel, bits, blocks, _THREADS, structure(fields), *outputs[0], 0, family),
-        is_contiguous(x),
-    )
+    launch = Launch(kernel, bits, blocks, _THREADS, structure(fields), *outputs[0], 0, family)
+    is_dense = x.is_contiguous
 
     def fill(*arrays: DeviceArray) -> None:
         # Without indices, the output stands in for them.

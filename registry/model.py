@@ -124,6 +124,11 @@ def select_providers(known: Sequence[str], wanted: Sequence[str] | None, source:
         raise MissingProviderError(f"{source}: {error}") from error
 
 
+def element_name(spelling: str) -> str:
+    """`float16` for `tensor(float16)`."""
+    return spelling.removeprefix("tensor(").removesuffix(")")
+
+
 def type_name(spelling: str) -> str:
     """ONNX's spelling of a type: it writes `map(int64, float)` for ONNX Runtime's `map(int64,tensor(float))`."""
     return re.sub(r",tensor\((\w+)\)", r", \1", spelling)

@@ -1,7 +1,7 @@
 """The installed onnx's operator schemas, as frozen values."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -67,6 +67,16 @@ def _onnx_schemas() -> dict[tuple[str, str], list[onnx.defs.OpSchema]]:
         if (domain := schema.domain or ONNX) in (ONNX, ONNX_ML):
             grouped[domain, schema.name].append(schema)
     return dict(sorted(grouped.items()))
+
+
+def parameter(formal: Sequence[Parameter], position: int) -> Parameter:
+    """That of an argument. The last may be variadic."""
+    return formal[min(position, len(formal) - 1)]
+
+
+def parameters(formal: Sequence[Parameter], count: int) -> Sequence[Parameter]:
+    """The parameter of each of `count` arguments; fewer if the schema has too few."""
+    return [*formal, *[one for one in formal[-1:] if one.option == "variadic"] * (count - len(formal))][:count]
 
 
 def operators() -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ import onnx
 
 from opgap.audit.models.graph import UNTYPED, Attributes, Types
 from opgap.registry.model import ONNX, type_name
-from opgap.registry.schemas import Parameter, Schema
+from opgap.registry.schemas import Parameter, Schema, parameters
 
 _ELEMENTS = {number: name.lower() for name, number in onnx.TensorProto.DataType.items() if number}
 _NUMBERS = {name: number for number, name in _ELEMENTS.items()}
@@ -57,11 +57,6 @@ def type_proto(name: str | None, shape: Sequence[int] | None = None) -> onnx.Typ
             value = value.strip() if "(" in value else f"tensor({value.strip()})"
             return onnx.helper.make_map_type_proto(_NUMBERS.get(key, 0), type_proto(value))
     return onnx.TypeProto()
-
-
-def parameters(formal: Sequence[Parameter], count: int) -> Sequence[Parameter]:
-    """The parameter of each of `count` arguments; fewer if the schema has too few."""
-    return [*formal, *[one for one in formal[-1:] if one.option == "variadic"] * (count - len(formal))][:count]
 
 
 def arguments(schema: Schema, inputs: Types, outputs: Types) -> Iterator[tuple[Parameter, str]]:

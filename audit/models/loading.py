@@ -27,7 +27,7 @@ from opgap.page import code
 from opgap.registry import runtime_schemas
 from opgap.registry.matching import bind, serves
 from opgap.registry.model import NHWC, ONNX
-from opgap.registry.schemas import Schema
+from opgap.registry.schemas import Schema, parameters
 
 _FREE_ARGUMENTS = 8
 """A call of a function with no more than these costs nothing beyond its nodes."""
@@ -246,7 +246,7 @@ class Loader:
         node = bind(schema, inputs, [None if name == UNTYPED else name for name in outputs])
         kernels = [one for one in self.runtime.kernels(op.domain, op.op) if serves(one, node) is not False]
         agreed = []
-        for parameter, name in zip(inference.parameters(schema.outputs, len(outputs)), outputs, strict=True):
+        for parameter, name in zip(parameters(schema.outputs, len(outputs)), outputs, strict=True):
             types = {one for kernel in kernels for one in kernel.types.get(parameter.type) or [UNTYPED]}
             agreed.append(types.pop() if name == UNTYPED and len(types) == 1 else name)
         return tuple(agreed)

@@ -12,7 +12,7 @@ from opgap.audit.models.partition import partition
 from opgap.audit.models.results import Placement, Why
 from opgap.audit.models.runtime import Runtime
 from opgap.registry.model import ONNX
-from opgap.registry.schemas import Parameter, Schema
+from opgap.registry.schemas import Parameter, Schema, parameters
 
 _OLDEST = 7
 """The runtime does not vouch for older opsets."""
@@ -114,7 +114,7 @@ def _moved(types: Types, old: Sequence[Parameter], new: Sequence[Parameter], tar
     """Arguments go by name, or by position where the name changed. One may have become an attribute."""
     positions = {one.name: index for index, one in enumerate(new)}
     moved: dict[int, str] = {}
-    for index, (parameter, name) in enumerate(zip(inference.parameters(old, len(types)), types, strict=False)):
+    for index, (parameter, name) in enumerate(zip(parameters(old, len(types)), types, strict=False)):
         if name is None or (parameter.name not in positions and parameter.name in target.attributes):
             continue
         position = index if parameter.option == "variadic" else positions.get(parameter.name, index)

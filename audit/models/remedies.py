@@ -1,19 +1,18 @@
 """What would bring a cause's nodes back to the GPU."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from opgap.audit.gaps import SCHEMAS, Gap, Kind, find_gaps, kernels_before
 from opgap.audit.models.graph import Op, Types
-from opgap.audit.models.inference import parameters, violation
+from opgap.audit.models.inference import violation
 from opgap.audit.models.reexport import arguments_at
 from opgap.audit.models.results import Cause, Remedy, Why
 from opgap.audit.models.runtime import Runtime
-from opgap.audit.report.common import short_types
+from opgap.audit.report.common import closing_command, short_types
 from opgap.page import code
 from opgap.registry.matching import bind, serves
 from opgap.registry.model import ONNX
-from opgap.registry.schemas import Schema
+from opgap.registry.schemas import Schema, parameters
 
 _WIDER = {
     "bool": "uint8 int8 int32 int64 float16 float",
@@ -44,7 +43,7 @@ def for_cause(cause: Cause, ops: Sequence[Op], runtime: Runtime) -> Iterator[Rem
     if cause.kind is Why.VERSION and (gap := version_gap(cause, runtime)):
         yield _register(gap, forms, runtime)
     elif gap := backed_operator(cause, runtime):
-        command = _command(gap, runtime)
+        command = closing_command(runtime.registry, runtime.ceiling, gap)
         yield Remedy("register", f"Write the missing kernel with {code(command)}, and review it.", command)
     elif cause.kind is Why.TYPE and (cast := _cast(cause, forms, runtime)):
         yield cast
@@ -78,18 +77,8 @@ def backed_operator(cause: Cause, runtime: Runtime) -> Gap | None:
     return next((gap for gap in gaps if gap.kind is Kind.OPERATOR), None)
 
 
-def _command(gap: Gap, runtime: Runtime) -> str:
-    registry = runtime.registry
-    words = ["opgap", "register", registry.source if registry.tree else "CHECKOUT", gap.op]
-    words[2] = f"./{words[2]}" if words[2].startswith("-") else words[2]
-    words += ["--provider", gap.provider] * (gap.provider != "cuda")
-    words += ["--opset", str(runtime.ceiling.opsets[gap.domain])] * (runtime.ceiling.wanted != registry.opsets)
-    words += ["--accept-review"] * (gap.needs_review or gap.kind is Kind.OPERATOR)
-    return shlex.join(words)
-
-
 def _register(gap: Gap, forms: Sequence[Op], runtime: Runtime) -> Remedy:
-    command = _command(gap, runtime)
+    command = closing_command(runtime.registry, runtime.ceiling, gap)
     text = f"Close the gap with {code(command)}"
     text += f", after the review that `opgap explain {gap.op}` describes." if gap.needs_review else "."
     if not all(_older_kernel_takes(op, runtime) for op in forms):

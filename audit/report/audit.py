@@ -1,12 +1,11 @@
 """The audit's report."""
 
-import shlex
 from collections.abc import Collection, Iterator, Sequence
 
 from opgap.audit.gaps import SCHEMAS, Backed, Effect, Gap, Kind, Missing
-from opgap.audit.report.common import Links, box_document, box_text, caveats, numbers, operator_name
+from opgap.audit.report.common import Links, box_document, box_text, caveats, closing_command, numbers, operator_name
 from opgap.audit.run import Audit
-from opgap.page import Cell, Heading, Items, Page, Table, Text, count
+from opgap.page import Cell, Heading, Items, Page, Table, Text, code, count
 from opgap.registry import snapshot
 from opgap.registry.model import ONNX
 from opgap.stored import FORMAT_VERSION
@@ -70,12 +69,7 @@ def verdict_name(gap: Gap) -> str:
 
 def register_command(audit: Audit, gap: Gap) -> str:
     """What closes a version gap, or a missing operator's that is backed by a patch."""
-    opset = audit.ceiling.opsets[ONNX]
-    words = ["opgap", "register", audit.registry.source if audit.registry.tree else "CHECKOUT", gap.op]
-    words += ["--provider", gap.provider] * (gap.provider != "cuda")
-    words += ["--opset", str(opset)] * (opset != audit.registry.opsets[ONNX])
-    words += ["--accept-review"] * (gap.needs_review or gap.kind is Kind.OPERATOR)
-    return shlex.join(words)
+    return closing_command(audit.registry, audit.ceiling, gap)
 
 
 def effect_text(gap: Gap) -> str:
@@ -118,6 +112,9 @@ def overview(audit: Audit, links: Links) -> Page:
         if lines := list(_name_lists([gap for gap in current if gap.kind is kind])):
             blocks += [Heading(_TITLES[kind]), Items(lines)]
     blocks += _backed(current)
+    if safe := [gap for gap in versions if not gap.needs_review]:
+        command = closing_command(audit.registry, audit.ceiling, safe[0], every=True)
+        blocks.append(f"{code(command)} prints the patch for the {count(len(safe), 'safe gap')}.")
     if audit.gaps:
         blocks.append(
             Text("`--full` shows every gap with its types and reasons; `opgap explain OP` shows one operator.", "dim")

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from opgap.audit.coverage import Box
+from opgap.audit.gaps import Gap, Kind
 from opgap.errors import OpgapError
-from opgap.page import Cell, Heading, Items, Page, Text, count
+from opgap.page import Cell, Heading, Items, Page, Text, command_line, count
+from opgap.registry.ceiling import Ceiling
 from opgap.registry.model import ONNX, Registry, Unresolved
 from opgap.spans import Span
 from opgap.tree import Tree
@@ -50,6 +52,21 @@ def links_for(tree: Tree | None, base: str | None = None) -> Links:
         packed = re.search(rf"^(\w+) {re.escape(name)}$", tree.read(".git/packed-refs") or "", re.MULTILINE)
         head = (tree.read(f".git/{name}") or (packed[1] if packed else "")).strip()
     return Links(f"{_UPSTREAM}/{head if re.fullmatch(r'[0-9a-f]{40}', head) else 'main'}")
+
+
+def closing_command(registry: Registry, ceiling: Ceiling, gap: Gap, *, every: bool = False) -> str:
+    """The `opgap register` that closes a gap, or `every` safe one of its provider."""
+    checkout = registry.source if registry.tree else "CHECKOUT"
+    words = [
+        "opgap",
+        "register",
+        f"./{checkout}" if checkout.startswith("-") else checkout,
+        "--all" if every else gap.op,
+    ]
+    words += ["--provider", gap.provider] * (gap.provider != "cuda")
+    words += ["--opset", str(ceiling.opsets[ONNX])] * (ceiling.wanted[ONNX] != registry.opsets[ONNX])
+    words += ["--accept-review"] * (gap.needs_review or gap.kind is Kind.OPERATOR)
+    return command_line(words)
 
 
 def operator_name(domain: str, op: str) -> str:

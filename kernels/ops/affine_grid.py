@@ -8,7 +8,6 @@ from opgap.kernels.elementwise import FLOAT_FORMATS
 from opgap.kernels.fields import arithmetic_type, holding, listed
 from opgap.kernels.launch import Filling, Kernel, Launch, Output, element_count, index_bits, no_launch, structure
 from opgap.kernels.layout import ceil_div, extent_fields
-from opgap.kernels.windows import is_contiguous
 
 _THREADS = 256
 _RANKS = 2, 3
@@ -37,7 +36,7 @@ def affine_grid(call: Call) -> Plan:
         fields += [*extent_fields(length, bits), holding(1 / steps, arithmetic_type(dtype))]
     blocks, shared = ceil_div(points, per_block), per_block * rank * dtype.itemsize
     launch = Launch(family[rank], bits, blocks, _THREADS, structure(fields), shape, dtype, shared, (*family.values(),))
-    if is_contiguous(theta):
+    if theta.is_contiguous:
         return launch
     return Filling((Output(shape, dtype),), lambda grid, strided: launch(contiguous_copy(strided), out=grid))
 

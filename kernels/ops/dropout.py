@@ -14,8 +14,8 @@ from opgap.kernels import elementwise
 from opgap.kernels.call import Call, Operator, Plan
 from opgap.kernels.copying import copy
 from opgap.kernels.device import DeviceArray
+from opgap.kernels.fields import holding
 from opgap.kernels.launch import Filling, Launch, Output, structure
-from opgap.kernels.ops.dense import double_field
 
 _BOOL_MASK_SINCE = 10
 _DEFAULT_RATIO = 0.5
@@ -65,7 +65,7 @@ def dropout(call: Call) -> Plan:
 
     scale, one = 1 / (1 - ratio), int(np.ones((), x.dtype).view(f"u{x.dtype.itemsize}"))
     threshold = min(math.ceil(ratio * 2**32), 2**32 - 1)
-    fields = [mask, one, threshold, double_field(scale), *_table(x.dtype, scale)]
+    fields = [mask, one, threshold, holding(scale, np.float64), *_table(x.dtype, scale)]
     element = elementwise.FLOAT_FORMATS.get(x.dtype.name, "Float8")
     kernel = elementwise.kernel("dropout.cu", "drop_out", element, x.dtype.itemsize)
     launch = elementwise.plan(kernel, call.operands, x.shape, x.dtype, fields)

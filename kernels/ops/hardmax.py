@@ -11,7 +11,7 @@ from opgap.kernels.call import Call, Operator, Plan, normal_axes
 from opgap.kernels.copying import contiguous_copy
 from opgap.kernels.device import DeviceArray
 from opgap.kernels.launch import Filling, Kernel, Launch, Output, element_count, index_bits, no_launch, structure
-from opgap.kernels.layout import ceil_div, footprint
+from opgap.kernels.layout import ceil_div
 from opgap.kernels.portable import PACK_BYTES
 
 _THREADS, _WARP = 256, 32
@@ -55,7 +55,7 @@ def hardmax(call: Call) -> Plan:
         return no_launch(shape, dtype)
     outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :]) if call.version >= _ONE_AXIS_SINCE else 1
     length, pack = count // (outer * inner), PACK_BYTES // dtype.itemsize
-    is_strided = not footprint(shape, x.byte_strides, dtype.itemsize).is_contiguous
+    is_strided = not x.is_contiguous
     rows, finish = portable.kernel("HardmaxRowsKernel", dtype), portable.kernel("HardmaxFinishKernel", dtype)
     columns = {width: portable.kernel("HardmaxColumnsKernel", dtype, width) for width in (1, pack)}
     if inner == 1:

@@ -11,9 +11,10 @@ from opgap.kernels import device
 from opgap.kernels.call import Call, Operator, Plan
 from opgap.kernels.device import WIDEST_ACCESS, DeviceArray
 from opgap.kernels.elementwise import FLOAT_FORMATS
+from opgap.kernels.fields import holding
 from opgap.kernels.launch import Filling, Kernel, Launch, Output, element_count, index_bits, no_launch, structure
 from opgap.kernels.layout import ceil_div, extent_fields
-from opgap.kernels.ops.dense import WARP, densifier, double_field
+from opgap.kernels.ops.dense import WARP, densifier
 
 _FEW_CHUNKS, _MANY_CHUNKS = 4, 8
 """What a thread holds."""
@@ -66,7 +67,12 @@ def instance_normalization(call: Call) -> Plan:
     threads = lanes if lanes > WARP else _SMALLEST_BLOCK
     bits = index_bits(count + _MOST_LANES * _MANY_CHUNKS * WIDEST_ACCESS)
     fields = [count, length, piece, planes * pieces, *extent_fields(pieces, bits), *extent_fields(x.shape[1], bits)]
-    fields += [*extent_fields(lanes, 32), *scale.strides, *bias.strides, double_field(call.attributes["epsilon"])]
+    fields += [
+        *extent_fields(lanes, 32),
+        *scale.strides,
+        *bias.strides,
+        holding(call.attributes["epsilon"], np.float64),
+    ]
     kernels = {
         each: Kernel("normalize.cu", "normalize_planes", (FLOAT_FORMATS[x.dtype.name], each))
         for each in (_FEW_CHUNKS, _MANY_CHUNKS)

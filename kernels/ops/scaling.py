@@ -9,7 +9,7 @@ import numpy as np
 from opgap.kernels.call import Call, Operand, Plan
 from opgap.kernels.device import DeviceArray
 from opgap.kernels.launch import Kernel, Launch, element_count, index_bits, no_launch, structure
-from opgap.kernels.layout import ceil_div, extent_fields, footprint, layout_fields, span
+from opgap.kernels.layout import ceil_div, extent_fields, layout_fields, span
 from opgap.kernels.ops.granularity import Granularity, granularity
 from opgap.kernels.packed import PACKED_BITS
 
@@ -96,7 +96,7 @@ def plan(call: Call, file: str, operation: str, dtype: np.dtype[Any], tuning: Tu
 def _is_plain(call: Call) -> bool:
     """Whether x can be read in wide words, and one index finds a scale and its zero point."""
     x = call.operands[0]
-    is_contiguous = all(footprint(each.shape, each.strides, 1).is_contiguous for each in call.operands)
+    is_contiguous = all(each.is_contiguous for each in call.operands)
     return is_contiguous and x.is_aligned and (x.is_packed or x.dtype not in PACKED_BITS)
 
 

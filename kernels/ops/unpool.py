@@ -44,7 +44,7 @@ def max_unpool(call: Call) -> Plan:
         family[0], bits, tiles, _THREADS, fields, *output, output_tile * width + 2 * WIDEST_ACCESS, family
     )
     the_rest = Launch(family[1], bits, ceil_div(count, span), _THREADS, fields, *output, 0, family)
-    is_dense, new_flags = all(map(windows.is_contiguous, call.operands)), device.allocator((tiles,), _FLAG)
+    is_dense, new_flags = all(each.is_contiguous for each in call.operands), device.allocator((tiles,), _FLAG)
 
     def fill(y: DeviceArray, *arrays: DeviceArray) -> None:
         inputs, strays = arrays if is_dense else tuple(map(contiguous_copy, arrays)), new_flags()

@@ -13,6 +13,7 @@ from opgap.conformance.values import dtype
 from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError, catalog, device, functions, run, use_folder
 from opgap.kernels.functions import DeviceFunction
+from opgap.registry.model import element_name
 from opgap.registry.schemas import Schema
 from opgap.rewrite.patch import Patch
 from opgap.templates import Templates
@@ -94,7 +95,7 @@ def _device_file(file: _PathLike) -> Path:
 
 
 def _elements(schema: Schema) -> list[str]:
-    return [name[len("tensor(") : -1] for name in sorted(schema.constraints[schema.inputs[0].type] & functions.TYPES)]
+    return sorted(map(element_name, schema.constraints[schema.inputs[0].type] & functions.TYPES))
 
 
 def _compile(function: DeviceFunction, path: Path) -> None:

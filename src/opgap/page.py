@@ -53,7 +53,7 @@ def code(name: str) -> str:
     return f"`{name.replace('`', chr(39))}`" if name else ""
 
 
-def command(words: Sequence[str]) -> str:
+def command_line(words: Sequence[str]) -> str:
     """As this system's shell reads it."""
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 

@@ -22,7 +22,10 @@ def audit(
     source: options.Source = None,
     provider: options.Provider = "cuda",
     against: options.Against = "cpu",
-    op: Annotated[list[str] | None, typer.Option(help="Only this operator. May be repeated.")] = None,
+    op: Annotated[
+        list[str] | None,
+        typer.Option(autocompletion=options.operator_names, help="Only this operator. May be repeated."),
+    ] = None,
     opset: options.Opset = None,
     models: Annotated[
         list[str] | None,
@@ -82,7 +85,9 @@ def audit(
 
 
 def explain(
-    op: Annotated[str, typer.Argument(help="An operator of ai.onnx or ai.onnx.ml.")],
+    op: Annotated[
+        str, typer.Argument(autocompletion=options.operator_names, help="An operator of ai.onnx or ai.onnx.ml.")
+    ],
     source: options.Source = None,
     provider: options.Provider = "cuda",
     against: options.Against = "cpu",

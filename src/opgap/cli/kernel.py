@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from opgap.cli.output import Format, progress_bar, say, show, write
-from opgap.page import command
+from opgap.page import command_line
 
 
 def kernel(
@@ -48,4 +48,4 @@ def kernel(
         hand_over(trial.patch, description=description, evidence=[evidence])
         words = ["opgap", "register", checkout, trial.op, "--kernels", file.parent, "--evidence", evidence]
         say(f"Wrote {diff} and {description}. To commit the patch, or with --pr to open a draft:")
-        say(f"  {command([*map(str, words), '--accept-review', '--commit'])}")
+        say(f"  {command_line([*map(str, words), '--accept-review', '--commit'])}")

@@ -15,7 +15,10 @@ _DONE = {"preview": "Would change", "write": "Changed", "commit": "Committed", "
 
 def register(
     checkout: options.CheckoutPath,
-    ops: Annotated[list[str] | None, typer.Argument(metavar="[OP]...", help="The operators to register.")] = None,
+    ops: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[OP]...", autocompletion=options.operator_names, help="The operators to register."),
+    ] = None,
     provider: options.Provider = "cuda",
     opset: options.Opset = None,
     every: Annotated[bool, typer.Option("--all", help="Take every safe version gap.")] = False,

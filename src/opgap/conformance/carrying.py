@@ -10,8 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from opgap.audit import changes
-from opgap.conformance.samples import Sample, parameter, with_attributes
-from opgap.registry.schemas import Schema
+from opgap.conformance.samples import Sample, with_attributes
+from opgap.registry.schemas import Schema, parameter
 
 _S = TypeVar("_S", bound=Sample)
 

@@ -14,7 +14,7 @@ from opgap.conformance.samples import from_model
 from opgap.conformance.targets import Target
 from opgap.conformance.values import Value, arrays_in, value_of
 from opgap.errors import OpgapError
-from opgap.page import command
+from opgap.page import command_line
 from opgap.tree import read_file
 
 _MODEL, _DATA = "model.onnx", "test_data_set_0"
@@ -27,7 +27,7 @@ _FORMATS: dict[str | None, tuple[Any, Any, Any]] = {
 
 def replay_command(folder: str, target: str, python: Path | None = None) -> str:
     words = ["opgap", "conform", "--replay", folder, "--target", target]
-    return command([*words, "--python", str(python)] if python else words)
+    return command_line([*words, "--python", str(python)] if python else words)
 
 
 def save(case: Case, reason: str | None, target: Target, folder: Path) -> None:
@@ -46,7 +46,7 @@ def save(case: Case, reason: str | None, target: Target, folder: Path) -> None:
     if target.name != "cupy":
         allowed = (np.max(case.answer.tolerance.allowed(a), initial=0) for v in case.expected for a in arrays_in(v))
         runner = ["onnx_test_runner", "-e", target.name.removeprefix("ort-"), "-o", "0", "-t", "0"]
-        lines.append(command([*runner, "-a", f"{max(allowed, default=0):.3g}", str(folder)]))
+        lines.append(command_line([*runner, "-a", f"{max(allowed, default=0):.3g}", str(folder)]))
     lines += ["", onnx.printer.to_text(case.model), ""]
     lines += [f"{name} = {value!r}" for name, value in case.sample.values.items()]
     (folder / "README.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")

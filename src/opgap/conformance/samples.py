@@ -10,7 +10,7 @@ import onnx
 from opgap.conformance.values import Array, Value, arrays_in, code, element_in
 from opgap.registry import matching, schemas
 from opgap.registry.model import ONNX
-from opgap.registry.schemas import Parameter, Schema
+from opgap.registry.schemas import Parameter, Schema, parameter
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,11 +115,6 @@ def sample(
     node = onnx.helper.make_node(op, names, results, **attributes)
     given = None if isinstance(outputs, int) else dict(zip(results, outputs, strict=True))
     return Sample(name, node, {key: value for key, value in zip(names, inputs, strict=True) if key}, opset, given)
-
-
-def parameter(parameters: Sequence[Parameter], position: int) -> Parameter:
-    """The last parameter may be variadic."""
-    return parameters[min(position, len(parameters) - 1)]
 
 
 def attribute_value(attribute: onnx.AttributeProto) -> Any:

@@ -11,7 +11,7 @@ from opgap.edits import Edit, FileChange
 from opgap.errors import OpgapError
 from opgap.kernels import catalog, functions
 from opgap.registry import schemas
-from opgap.registry.model import ONNX, Registration, Registry
+from opgap.registry.model import ONNX, Registration, Registry, element_name
 from opgap.rewrite.patch import Patch
 from opgap.rewrite.plan import Declined, Plan, Range
 from opgap.rewrite.verify import registry_faults
@@ -147,7 +147,7 @@ def _carried(plan: Plan, entry: _Entry, new: Range) -> dict[str, str] | None:
         return None
     expressions = {}
     for name, old in plan.renames(entry.kernel.types, new).items():
-        listed = " ".join(sorted(one.removeprefix("tensor(").removesuffix(")") for one in kernel.types[name]))
+        listed = " ".join(sorted(element_name(one) for one in kernel.types[name]))
         expressions[name] = (
             entry.expressions[old] if kernel.types[name] == entry.kernel.types[old] else f'_tensors("{listed}")'
         )

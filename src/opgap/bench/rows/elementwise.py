@@ -9,6 +9,7 @@ from opgap.bench.tensors import Tensor
 from opgap.conformance.values import code, dtype
 from opgap.kernels import catalog, functions
 from opgap.kernels.functions import DeviceFunction
+from opgap.registry.model import element_name
 
 _TYPES = ("float", "float16", "int32", "bool")
 _DOMAINS = {"Asin": (-1, 1), "Acos": (-1, 1), "Atanh": (-0.99, 0.99), "Acosh": (1, 100)}
@@ -18,7 +19,7 @@ def rows(function: DeviceFunction) -> Iterator[Workload]:
     """In the first two of some common types that it takes."""
     schema = function.versions[-1]
     allowed = schema.constraints[schema.inputs[0].type] & functions.TYPES
-    elements = [name for name in _TYPES if f"tensor({name})" in allowed][:2] or [min(allowed)[len("tensor(") : -1]]
+    elements = [name for name in _TYPES if f"tensor({name})" in allowed][:2] or [element_name(min(allowed))]
     attributes = {name: 1 for name, one in schema.attributes.items() if one.required}
     for kind in (dtype(name).name for name in elements):
         low, high = _DOMAINS.get(function.op, (-8, 8) if "float" in kind else (0, 1) if kind == "bool" else (1, 100))

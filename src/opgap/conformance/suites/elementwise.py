@@ -12,6 +12,7 @@ from opgap.conformance.samples import Sample
 from opgap.conformance.suites.suite import Draw, Suite, UndefinedError
 from opgap.conformance.values import Array, code, dtype
 from opgap.kernels.packed import PACKED_BITS
+from opgap.registry.model import element_name
 
 _RANGES = ((-8, 8), (-1, 1), (1, 20), (-0.05, 0.05), (-80, 80))
 
@@ -75,7 +76,7 @@ def _elu(x: Array, alpha: float, gamma: float = 1, stretch: float = 1) -> Array:
 
 def _bit_cast_sweep(draw: Draw) -> Sample:
     """Any bits, to each type of that width in turn. Only 0 and 1 are a bool."""
-    alike = [one[len("tensor(") : -1] for one in sorted(draw.schema.constraints["T2"])]
+    alike = list(map(element_name, sorted(draw.schema.constraints["T2"])))
     alike = [name for name in alike if _bits(name) == _bits(draw.element())]
     to, shape, kind = (
         alike[(draw.number + alike.index(draw.element())) % len(alike)],

@@ -10,7 +10,8 @@ import numpy as np
 from opgap.conformance.compare import Accuracy
 from opgap.conformance.samples import Sample, sample
 from opgap.conformance.values import Array, Value, converted, dtype, is_float, is_integer, limits
-from opgap.registry.schemas import Schema
+from opgap.registry.model import element_name
+from opgap.registry.schemas import Schema, parameter
 
 _T = TypeVar("_T")
 
@@ -58,8 +59,8 @@ class Draw:
 
     def element(self, input: int = 0) -> str:
         """The element type of an input, by its position."""
-        spelling = self.schema.inputs[min(input, len(self.schema.inputs) - 1)].type
-        return self.types.get(spelling) or spelling.removeprefix("tensor(").removesuffix(")")
+        spelling = parameter(self.schema.inputs, input).type
+        return self.types.get(spelling) or element_name(spelling)
 
     def typed(self, input: int, values: Any) -> Array:
         result = converted(np.asarray(values, np.float64), self.element(input))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opgap.errors import OpgapError, choose
+from opgap.page import command_line
 from opgap.rewrite.handover import programs
 from opgap.rewrite.handover.proposal import Proposal
 from opgap.rewrite.handover.repository import Repository
@@ -54,7 +55,7 @@ def publish(repository: Repository, proposals: Sequence[Proposal], remote: str, 
             f"Committed{f' and pushed to {remote}' * bool(outputs)}, and kept: {branches}",
             *(f"Opened {address}" for address in outputs[1:]),
             f"To finish, run in {repository.top}:",
-            *(f"  {programs.spelled(command)}" for command in commands[len(outputs) :]),
+            *(f"  {command_line(command)}" for command in commands[len(outputs) :]),
         ]
         raise OpgapError("\n".join(lines)) from error
     shutil.rmtree(folder)

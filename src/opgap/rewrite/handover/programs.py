@@ -1,7 +1,6 @@
 """Runs git and gh, never through a shell."""
 
 import os
-import shlex
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -35,8 +34,3 @@ def run(
         reason = done.stderr.decode(errors="replace").strip() or f"status {done.returncode}"
         raise ProgramError(f"{command[0]} failed: {reason}")
     return "" if done.returncode else os.fsdecode(done.stdout).rstrip("\r\n")
-
-
-def spelled(command: Sequence[str]) -> str:
-    """The command as the user would type it."""
-    return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)

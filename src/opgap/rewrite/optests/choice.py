@@ -8,10 +8,10 @@ import numpy as np
 
 from opgap.audit import coverage
 from opgap.audit.changes import Change, diff
-from opgap.conformance.samples import parameter, with_attributes
+from opgap.conformance.samples import with_attributes
 from opgap.conformance.values import element
-from opgap.registry.model import Registration
-from opgap.registry.schemas import Schema
+from opgap.registry.model import Registration, element_name
+from opgap.registry.schemas import Schema, parameter
 from opgap.rewrite.optests.examples import Example, example, retyped
 from opgap.rewrite.optests.samples import Sample, samples, settings
 from opgap.rewrite.plan import Plan
@@ -102,7 +102,7 @@ def _typed(
     added = {name for change in changes if change.kind == "types" for name in change.added}
     for constraint, types in sorted(coverage.union(kernel.types for kernel in target.kernels).items()):
         for spelling in sorted(types if moved else types & added):
-            name = spelling.removeprefix("tensor(").removesuffix(")")
+            name = element_name(spelling)
             if spelling.startswith("tensor(") and name not in covered:
                 # A node case made for the type has values that suit it.
                 native = [sample for sample in pool if name in map(element, sample.inputs.values())]

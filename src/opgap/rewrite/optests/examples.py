@@ -9,11 +9,10 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 from opgap.conformance.carrying import carry
-from opgap.conformance.samples import parameter
 from opgap.conformance.values import Array, dtype, element
 from opgap.registry.matching import serves
 from opgap.registry.model import Registration
-from opgap.registry.schemas import Schema, history
+from opgap.registry.schemas import Schema, history, parameter
 from opgap.rewrite.optests.samples import Sample
 
 MAX_VALUES = 160

@@ -7,9 +7,8 @@ import numpy as np
 import onnx
 
 from opgap.conformance import oracle
-from opgap.conformance.samples import parameter
 from opgap.conformance.values import Array, code, dtype
-from opgap.registry.schemas import Schema
+from opgap.registry.schemas import Schema, parameter
 from opgap.rewrite.new_kernels.plan import NewKernel, elements
 from opgap.rewrite.optests.examples import Example
 from opgap.rewrite.optests.samples import Sample

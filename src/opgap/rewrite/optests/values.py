@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import onnx.printer
 
-from opgap.conformance.samples import attribute_value, parameter
+from opgap.conformance.samples import attribute_value
 from opgap.conformance.values import Array, element
-from opgap.registry.schemas import Parameter
+from opgap.registry.schemas import Parameter, parameter
 from opgap.rewrite.optests.examples import Example
 from opgap.rewrite.optests.harness import Harness
 
