@@ -113,6 +113,10 @@ def _compile(function: DeviceFunction, path: Path) -> None:
 
 
 def _located(log: str, function: DeviceFunction, path: Path) -> str:
-    """The function's text comes first in what is compiled, so its lines keep their numbers."""
+    """Without the trail through opgap's templates.
+
+    The function's text comes first in what is compiled, so its lines keep their numbers.
+    """
+    log = re.sub(r"\n *(?:detected during|instantiation of).*|\s*\d+ errors? detected.*", "", log)
     last = function.source.count("\n") + 1
     return re.sub(r"\S+\.cu\((\d+)\)", lambda at: f"{path}({at[1]})" if int(at[1]) <= last else "opgap", log)

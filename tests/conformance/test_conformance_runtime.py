@@ -87,6 +87,13 @@ def test_a_failure_is_shrunk_saved_and_replayed(opgap):
     assert "1 fail" in out
 
 
+def test_a_folder_that_cannot_be_written_costs_no_result():
+    Path("file").touch()
+    report = conform(["Resize"], target="ort-cpu", names=[TRUNCATION], save="file/below")
+    assert (report.failed, report.cases[0].saved) == (True, None)
+    assert "could not be saved" in report.notes[0]
+
+
 @pytest.mark.parametrize("text", [f"{TRUNCATION}\n", "\ufeff# why\r\nEDGE_resize_*  # truncates\r\n\r\n"])
 def test_expected_failures(opgap, text):
     Path("known.txt").write_bytes(text.encode())

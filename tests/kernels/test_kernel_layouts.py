@@ -9,6 +9,7 @@ from kernel_arrays import scattered
 from opgap.conformance.cases import cases_of
 from opgap.kernels import run
 from opgap.kernels.catalog import operators
+from opgap.kernels.copying import contiguous_copy
 from opgap.kernels.registrations import registrations
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import history
@@ -32,4 +33,5 @@ def test_any_layout_gives_the_same_answer(op):
         out = tuple(scattered(rng, np.zeros_like(y)) for y in case.expected)
         inputs = map(given.get, case.sample.node.input)
         run(op, *inputs, opset=case.opset, outputs=len(out), out=out, **case.sample.attributes)
-        assert case.wrong([y.get() for y in out]) is None, case.name
+        # CuPy's own copy faults on an array that is not aligned to its elements.
+        assert case.wrong([contiguous_copy(y).get() for y in out]) is None, case.name

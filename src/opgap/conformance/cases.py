@@ -141,9 +141,8 @@ def _carried(
 
     def to_every_digit() -> Answer:
         full = again()
-        return (
-            full if full and difference(full.sample.answer, origin.answer, own.tolerance) and not suite.check else own
-        )
+        is_rounded = full and not suite.check and difference(full.sample.answer, origin.answer, own.tolerance)
+        return full if full and is_rounded else own
 
     # A subgraph would need its types changed too.
     retypes = suite.retypes and own.oracle != "specification" and not origin.has_subgraph

@@ -73,10 +73,10 @@ def recomputed(given: Answer) -> Answer | None:
 def _computed(sample: Sample, accuracy: Accuracy) -> Answer | None:
     own, kinds, is_rounded = suite_of(sample.node.op_type).reference, _output_types(sample), False
     is_arithmetic = not accuracy.is_exact
-    exact = own(sample) if own else reference(_widened(sample, is_float) if is_arithmetic else sample)
+    exact = own(sample) if own else _onnx_reference(_widened(sample, is_float) if is_arithmetic else sample)
     if not own and is_arithmetic and any(map(is_integer, kinds)) and _has_integer_data(sample):
         # Integer arithmetic is defined where it agrees with the real numbers, and so did not overflow.
-        for whole, real, kind in zip(exact, reference(_widened(sample, is_integer)), kinds, strict=True):
+        for whole, real, kind in zip(exact, _onnx_reference(_widened(sample, is_integer)), kinds, strict=True):
             if isinstance(whole, np.ndarray) and isinstance(real, np.ndarray) and is_integer(kind):
                 if not ((abs(whole - real) < 1) & (real >= limits(kind).min) & (real <= limits(kind).max)).all():
                     return None
@@ -91,7 +91,7 @@ def _computed(sample: Sample, accuracy: Accuracy) -> Answer | None:
     return Answer(answered, tolerance, "opgap's reference" if own else "onnx.reference", is_rounded)
 
 
-def reference(sample: Sample) -> Sequence[Value]:
+def _onnx_reference(sample: Sample) -> Sequence[Value]:
     evaluator = ReferenceEvaluator(sample.model(sample.opset or sample.schema.version))
     return list(map(value_of, evaluator.run(None, dict(sample.inputs))))
 
@@ -128,8 +128,8 @@ def _output_types(sample: Sample) -> list[np.dtype[np.generic]]:
 
 
 def _element_number(declared: onnx.TypeProto) -> int:
-    if wrapper := declared.WhichOneof("value") in ("sequence_type", "optional_type") and declared.WhichOneof("value"):
-        return _element_number(getattr(declared, wrapper).elem_type)
+    while (kind := declared.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        declared = getattr(declared, kind).elem_type
     return int(declared.tensor_type.elem_type)
 
 

@@ -1,7 +1,7 @@
 """Runs many cases on a target."""
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from opgap.audit.coverage import union
-from opgap.conformance import folders, selection, shrinking
+from opgap.conformance import folders, selection
 from opgap.conformance.cases import Case, cases_of
-from opgap.conformance.execution import run_alone
-from opgap.conformance.judging import judge, status_of
-from opgap.conformance.results import FAILURES, Report, Result, Status, Untested
+from opgap.conformance.failures import save_some
+from opgap.conformance.judging import judge
+from opgap.conformance.results import FAILURES, Report, Result, Untested
 from opgap.conformance.selection import NameTest
 from opgap.conformance.targets import Target, open_target
 from opgap.errors import OpgapError
@@ -26,8 +26,6 @@ _Progress = Callable[[str, float], object]
 _MOST_JOBS = 8
 """By default, as each process on a GPU holds a context of its own."""
 _BATCH = 100
-_SAVED_PER_OPERATOR = 12
-_ORIGINS = ("edge_", "test_", "sweep")
 
 
 def conform(
@@ -79,7 +77,12 @@ def conform(
 
         results, failing = _run(every, cases, running, jobs or min(os.cpu_count() or 1, _MOST_JOBS), progress)
         unexpected = [(case, result) for case, result in failing if not is_expected(case.name)]
-        places = {} if save is None or replay is not None else dict(_saved(unexpected, running, Path(save), progress))
+        places: dict[str, str] = {}
+        try:
+            if save is not None and replay is None:
+                places.update(save_some(unexpected, running, Path(save), progress))
+        except OSError as error:  # The results are worth more than the folders.
+            running.notes.append(f"Failures could not be saved in {save}: {error.strerror}.")
 
     without = sorted(set(every) - {result.op for result in results})
     if not results and shard is None:
@@ -138,37 +141,3 @@ def _run(
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     return results, [(failing[one.name], one) for one in results if one.name in failing]
-
-
-def _saved(
-    failing: Sequence[tuple[Case, Result]], target: Target, root: Path, progress: _Progress
-) -> Iterator[tuple[str, str]]:
-    """The name and folder of one failure of each kind, from the newest version. Edges and node cases come first."""
-    kinds: set[tuple[object, ...]] = set()
-    counts: Counter[str] = Counter()
-    for case, result in sorted(failing, key=lambda pair: (_ORIGINS.index(pair[0].name[:5]), -pair[0].opset)):
-        symptom = shrinking.symptom(result.reason)
-        is_edge = case.name.startswith("edge_")
-        in_integers = symptom == "values differ" and "int" in next(iter(case.types.values()), "")
-        kind = case.op, symptom, case.answer.sample.name if is_edge else in_integers
-        if kind in kinds or counts[case.op] == _SAVED_PER_OPERATOR:
-            continue
-        kinds.add(kind)
-        counts[case.op] += 1
-        progress(f"shrinking {case.name}", 1)
-        small, reason = _smallest(case, result, target)
-        folders.save(small, reason, target, root / case.name)
-        yield case.name, str(root / case.name)
-
-
-def _smallest(case: Case, result: Result, target: Target) -> tuple[Case, str | None]:
-    reasons = {case: result.reason}
-
-    def fails(smaller: Case) -> bool:
-        status, reasons[smaller] = status_of(smaller, run_alone(smaller, target))
-        return status is result.status and shrinking.symptom(reasons[smaller]) == shrinking.symptom(result.reason)
-
-    # Each try of a crash costs a process, and of a hang the whole timeout.
-    is_hang = (result.reason or "").startswith("no answer")
-    small = shrinking.shrunk(case, fails, 200 if result.status is Status.FAIL else 0 if is_hang else 6)
-    return small, reasons[small]

@@ -1,0 +1,50 @@
+"""Chooses the failures that are worth keeping, and keeps them small."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from opgap.conformance import folders, shrinking
+from opgap.conformance.cases import Case
+from opgap.conformance.execution import run_alone
+from opgap.conformance.judging import status_of
+from opgap.conformance.results import Result, Status
+from opgap.conformance.targets import Target
+
+_SAVED_PER_OPERATOR = 12
+_ORIGINS = ("edge_", "test_", "sweep")
+_TRIES = {Status.FAIL: 200, Status.CRASH: 6}
+"""Each try of a crash costs a process."""
+
+
+def save_some(
+    failing: Sequence[tuple[Case, Result]], target: Target, root: Path, progress: Callable[[str, float], object]
+) -> Iterator[tuple[str, str]]:
+    """The name and folder of one failure of each kind, from the newest version. Edges and node cases come first."""
+    kinds: set[tuple[object, ...]] = set()
+    counts: Counter[str] = Counter()
+    for case, result in sorted(failing, key=lambda pair: (_ORIGINS.index(pair[0].name[:5]), -pair[0].opset)):
+        symptom = shrinking.symptom(result.reason)
+        is_edge = case.name.startswith("edge_")
+        in_integers = symptom == "values differ" and "int" in next(iter(case.types.values()), "")
+        kind = case.op, symptom, case.answer.sample.name if is_edge else in_integers
+        if kind in kinds or counts[case.op] == _SAVED_PER_OPERATOR:
+            continue
+        kinds.add(kind)
+        counts[case.op] += 1
+        progress(f"shrinking {case.name}", 1)
+        small, reason = _smallest(case, result, target)
+        folders.save(small, reason, target, root / case.name)
+        yield case.name, str(root / case.name)
+
+
+def _smallest(case: Case, result: Result, target: Target) -> tuple[Case, str | None]:
+    reasons = {case: result.reason}
+
+    def fails(smaller: Case) -> bool:
+        status, reasons[smaller] = status_of(smaller, run_alone(smaller, target))
+        return status is result.status and shrinking.symptom(reasons[smaller]) == shrinking.symptom(result.reason)
+
+    is_hang = (result.reason or "").startswith("no answer")
+    small = shrinking.shrunk(case, fails, 0 if is_hang else _TRIES[result.status])
+    return small, reasons[small]
