@@ -120,7 +120,8 @@ def test_pad_and_eye_past_2_31_elements():
 
 def test_max_pool_locates_past_2_31_elements():
     x = device.empty((1, 1, ROWS, COLUMNS), np.dtype(np.uint8))
-    strided((2,), x.dtype, x, 0, ((ROWS - 1) * COLUMNS,)).set(np.array([1, 9], np.uint8))
+    for row, value in (0, 1), (ROWS - 1, 9):
+        strided((1,), x.dtype, x, row * COLUMNS, (1,)).set(np.array([value], np.uint8))
     window = {"kernel_shape": [2, 1], "dilations": [ROWS - 1, 1], "strides": [1, COLUMNS]}
     y, indices = run("MaxPool", x, opset=22, outputs=2, **window)
     assert (y.get().item(), indices.get().item()) == (9, (ROWS - 1) * COLUMNS)
