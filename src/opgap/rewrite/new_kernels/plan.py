@@ -84,6 +84,10 @@ def select(
             declined.append(Declined(gap.op, (f"{gap.versions[-1]} deprecates it, so no valid model has it.",)))
         elif backed and accept_review:
             plans.append(_plan(audit, gap, backed, backing))
+            if backing and backing.function and backing.function.file.parent != functions.SHIPPED:
+                remarks.append(
+                    f"{gap.op}'s device code is not opgap's, so only a conformance run shows that it is right."
+                )
             if others := [str(schema.version) for schema in history if schema not in backed]:
                 remarks.append(f"{gap.op}'s device code does not serve version {', '.join(others)}.")
         elif scaffold:
