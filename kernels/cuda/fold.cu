@@ -1,5 +1,6 @@
 // Col2Im. Each pixel gathers from the blocks that cover it, so no atomics are needed and every run gives the same sum.
 #include "floats.cuh"
+#include "integers.cuh"
 #include "window.cuh"
 
 // A tap is a candidate for the distance from a block's start to the pixel. It must be a multiple of the dilation,
@@ -19,19 +20,7 @@ struct FoldAxis {
   }
 };
 
-// Signed sums wrap around as unsigned ones do.
-template <class W> struct Wrapping {
-  using Word = W;
-  __device__ static W value(W word) { return word; }
-  __device__ static W word(W value) { return value; }
-};
-
-struct Logical {
-  using Word = u8;
-  __device__ static bool value(u8 word) { return word; }
-  __device__ static u8 word(bool value) { return value; }
-};
-
+// Signed sums wrap around as unsigned ones do, so the planner names only the unsigned integers.
 template <class Format, class Index> struct Total {
   using Word = typename Format::Word;
   static constexpr Word NEUTRAL = 0;

@@ -1,18 +1,7 @@
 // Applies an operator's device function, whose file is compiled ahead of this one. functions.py describes those.
 #include "elementwise.cuh"
 #include "floats.cuh"
-
-template <class T> struct Whole {
-  using Word = T;
-  __device__ static T value(T word) { return word; }
-  __device__ static T word(T value) { return value; }
-};
-
-struct Bool {
-  using Word = u8;
-  __device__ static bool value(u8 word) { return word; }
-  __device__ static u8 word(bool value) { return value; }
-};
+#include "integers.cuh"
 
 template <class Function, class... Values>
 __device__ auto coarse(int, const Function& function, Values... x) -> decltype(function.Coarse(x...)) {

@@ -40,7 +40,7 @@ def col2im(call: Call) -> Plan:
     if dtype.kind == "c":  # The two parts are one more axis.
         kept, dtype = [*kept, (2, 2, Window())], np.finfo(dtype).dtype
     axes = _axes([(1, 1, Window())] * (2 - len(kept)) + kept)
-    whole = "Logical" if dtype.kind == "b" else f"Wrapping<u{dtype.itemsize * 8}>"
+    whole = "Bool" if dtype.kind == "b" else f"Whole<u{dtype.itemsize * 8}>"
     how = Reduction("fold.cu", ("Total", FLOAT_FORMATS.get(dtype.name, whole), "FoldAxis"), _TILES, merges=False)
     return windows.plan(how, x, (Output(shape, x.dtype),), math.prod(shape[:2]), axes)
 
