@@ -29,3 +29,8 @@ def backings() -> Mapping[str, Backing]:
     for op, function in catalog.device_functions().items():
         found[op] = Backing("function", operators[op].versions, function.source, function)
     return found
+
+
+def writable_versions() -> dict[str, tuple[int, ...]]:
+    """The operators for which `register` writes a whole kernel, with their versions."""
+    return {op: one.versions for op, one in backings().items()}

@@ -81,12 +81,11 @@ def audit(
 
 
 def _writable(provider: str) -> dict[str, tuple[int, ...]]:
-    """The operators for which `register` writes a whole kernel, with their versions."""
     if provider != backing.PROVIDER:
         return {}
-    from opgap.kernels.backing import backings
+    from opgap.kernels.backing import writable_versions
 
-    return {op: one.versions for op, one in backings().items()}
+    return writable_versions()
 
 
 def _with_cpu(source: SourceName, providers: Sequence[str], flags: Flags | None) -> Registry:

@@ -31,7 +31,7 @@ def page(report: Report, python: Path | None = None) -> Page:
     blocks += _section("Disputed", _reasons(cases, Status.DISPUTED))
     blocks += _section("Listed types that no case has", _untested(report))
     blocks += _placement(cases)
-    blocks += _section("Expected to fail, but passed", [[f"`{c.name}`"] for c in cases if c.expected and not c.reason])
+    blocks += _section("Expected to fail, but passed", [[code(c.name)] for c in cases if c.expected and not c.reason])
     blocks += _section("Failures", failure_lines(case for case in failures if not case.expected), shown=None)
     if saved := [case.saved for case in cases if case.saved]:
         replay = replay_command(str(Path(saved[0]).parent), report.target, python)
@@ -75,8 +75,7 @@ def failure_lines(failures: Iterable[Result]) -> list[list[Cell]]:
     lines: list[list[Cell]] = []
     for alike in kinds.values():
         case = min(alike, key=lambda one: (not one.saved, len(one.name), -one.opset))
-        more = f" and {len(alike) - 1} more" * (len(alike) > 1)
-        lines.append([Text(case.status, "red"), f"`{case.name}`{more}:", case.reason or ""])
+        lines.append([Text(case.status, "red"), f"{_one_of(case, alike)}:", case.reason or ""])
     return lines
 
 
@@ -85,14 +84,18 @@ def _reasons(cases: Iterable[Result], status: Status) -> list[list[Cell]]:
     for case in cases:
         if case.status is status:
             groups[re.sub(r"^\w+-\d+: |; (\d+ of|output|error).*", "", case.reason or "")].append(case)
-    return [[f"{why}: `{own[0].name}`" + f" and {len(own) - 1} more" * (len(own) > 1)] for why, own in groups.items()]
+    return [[f"{why}: {_one_of(own[0], own)}"] for why, own in groups.items()]
+
+
+def _one_of(case: Result, alike: Sequence[Result]) -> str:
+    return code(case.name) + f" and {len(alike) - 1} more" * (len(alike) > 1)
 
 
 def _untested(report: Report) -> list[list[Cell]]:
     versions = defaultdict(list)
     for item in report.untested:
         versions[item.op, item.constraint, item.types].append(item.opset)
-    return [[f"{op} {numbers(at)}: `{name}` as {short_types(types)}"] for (op, name, types), at in versions.items()]
+    return [[f"{op} {numbers(at)}: {code(name)} as {short_types(types)}"] for (op, name, types), at in versions.items()]
 
 
 def _placement(cases: Sequence[Result]) -> _Blocks:
@@ -100,7 +103,7 @@ def _placement(cases: Sequence[Result]) -> _Blocks:
     if not known:
         return []
     wrong: list[list[Cell]] = [
-        [f"`{case.name}`: predicted {case.predicted}, but it is {case.status}.", case.reason or ""]
+        [f"{code(case.name)}: predicted {case.predicted}, but it is {case.status}.", case.reason or ""]
         for case in known
         if case.predicted != case.placement and not (case.predicted == "none" and case.status in FAILURES)
     ]

@@ -92,6 +92,7 @@ def load(file: str | os.PathLike[str]) -> Report:
         texts = [text for case in cases for text in (case.name, case.op, case.reason or "", *case.types.values())]
         untested = tuple(Untested(**{**item, "types": tuple(item["types"])}) for item in stored.get("untested", ()))
         report = Report(stored["target"], cases, stored.get("runtime", ""), tuple(stored.get("notes", ())), untested)
+        # Raises unless each field that a page prints has its type.
         "".join([report.target, report.runtime, *texts, *(f"{case.opset:d}" for case in cases)])
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise OpgapError(f"{file} is not {kind}: a field is missing or of the wrong kind ({error})") from error

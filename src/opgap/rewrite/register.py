@@ -9,7 +9,7 @@ from pathlib import Path
 from opgap.audit import backing, run
 from opgap.audit.gaps import CPU, SCHEMAS, Kind
 from opgap.errors import OpgapError
-from opgap.kernels.backing import backings
+from opgap.kernels.backing import writable_versions
 from opgap.registry import ceiling
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.rewrite import cupy_table
@@ -94,7 +94,7 @@ def _for_models(audit: run.Audit, request: Request) -> tuple[run.Audit, list[str
     from opgap.audit.models.remedies import backed_operator, version_gap
     from opgap.audit.models.runtime import Runtime
 
-    writable = {op: one.versions for op, one in backings().items() if audit.provider == backing.PROVIDER}
+    writable = writable_versions() if audit.provider == backing.PROVIDER else {}
     found = survey.survey(request.models, Runtime(audit.registry, audit.provider, audit.ceiling, writable))
     found.require_all()
     ops, remarks = list(request.ops), []

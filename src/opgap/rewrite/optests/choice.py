@@ -12,14 +12,11 @@ from opgap.conformance.samples import with_attributes
 from opgap.conformance.values import element
 from opgap.registry.model import Registration, element_name
 from opgap.registry.schemas import Schema, parameter
-from opgap.rewrite.optests.examples import Example, example, retyped
+from opgap.rewrite.optests.examples import Example, Labelled, example, retyped
 from opgap.rewrite.optests.samples import Sample, samples, settings
 from opgap.rewrite.plan import Plan
 
 _COMMON_TYPES = ("float", "double", "int8", "uint8", "int32", "int64", "bool")
-
-Labelled = tuple[str, Example | None]
-"""What an example shows, for the test's name, and the example; None where there is none that shows it."""
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,10 @@ class Example:
         return replace(self.sample, outputs=self.outputs).model(self.schema.version)
 
 
+Labelled = tuple[str, Example | None]
+"""What an example shows, for the test's name, and the example; None where there is none that shows it."""
+
+
 def example(sample: Sample, schema: Schema, kernels: Sequence[Registration]) -> Example | None:
     """The smallest form of `sample` that one of `kernels` is known to serve at this version."""
     carried = carry(sample, schema)

@@ -10,7 +10,7 @@ from opgap.conformance import oracle
 from opgap.conformance.values import Array, code, dtype
 from opgap.registry.schemas import Schema, parameter
 from opgap.rewrite.new_kernels.plan import NewKernel, elements
-from opgap.rewrite.optests.examples import Example
+from opgap.rewrite.optests.examples import Example, Labelled
 from opgap.rewrite.optests.samples import Sample
 
 _REALS = (-2.5, -0.75, 0.25, 0.5, 1.25, 3, 2, 5, 1.5, 4, 0, 0.875, -0.125, 0.75)
@@ -20,8 +20,6 @@ _FLOAT_SETTINGS = (0.5, 1.5, 0.25, 2.0, 0.75, 3.0, 1.25, 2.5)
 _BLOCK = [[[1, 5, 2], [7, 3, 7]], [[4, 6, 6], [4, 0, 9]]]
 _EMPTY = np.zeros((0, 3))
 _SAME_WIDTH = ("float int32 uint32", "double int64 uint64", "float16 int16 bfloat16 uint16", "int8 bool uint8")
-
-Labelled = tuple[str, Example | None]
 
 
 def choose(plan: NewKernel, writable: Callable[[Example], bool]) -> Iterator[tuple[Schema, str, Example | None]]:
