@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from opgap import outputs
 from opgap.registry import runtime_schemas, schemas, snapshot, sources
 from opgap.registry.memory import cpu_memory_like
 from opgap.registry.model import ONNX, CpuMemory, Registration, Registry
@@ -52,7 +53,7 @@ def _write(file: Path, document: Mapping[str, Any], key: str) -> None:
     items: Sequence[object] = document[key]
     head = json.dumps({name: value for name, value in document.items() if name != key})[:-1]
     lines = ",\n".join(json.dumps(item, separators=(",", ":")) for item in items)
-    file.write_bytes(f'{head}, "{key}": [\n{lines}\n]}}\n'.encode())
+    outputs.write(file, f'{head}, "{key}": [\n{lines}\n]}}\n'.encode())
 
 
 def record(wheel: str, checkout: str, folder: str) -> None:

@@ -1,10 +1,12 @@
 """The Jinja templates of everything that opgap writes."""
 
 import os
+from pathlib import Path
 
 import jinja2
 
 from opgap.errors import OpgapError
+from opgap.outputs import note_input
 
 
 class Templates:
@@ -15,6 +17,9 @@ class Templates:
         own = [jinja2.FileSystemLoader(folder, encoding="utf-8-sig")] if folder else []
         if own and not set(own[0].list_templates()) & set(shipped.list_templates()):
             raise OpgapError(f"{folder} overrides no template; it needs a file such as cpp/versioned.j2")
+        if folder:
+            for name in shipped.list_templates():
+                note_input(Path(folder, name))
         self._environment = jinja2.Environment(
             loader=jinja2.ChoiceLoader([*own, shipped]),
             undefined=jinja2.StrictUndefined,

@@ -54,7 +54,7 @@ FILES = {
         ("lint snapshot.json", "it is not a folder"),
         ("lint TREE -p dml", "has no dml provider"),
         ("registry TREE -o folder", "cannot write folder"),
-        ("registry TREE -o absent/out.json", "out.json: No such file"),
+        ("registry TREE -o absent/out.json", "a folder that exists"),
         ("diff TREE snapshot.json", "no provider in common"),
     ],
 )

@@ -8,7 +8,9 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
+from opgap.audit.models.stand_in import external_files
 from opgap.errors import OpgapError
+from opgap.outputs import note_input
 
 ModelPath = str | os.PathLike[str]
 
@@ -42,6 +44,7 @@ def find(paths: Iterable[ModelPath]) -> list[Path]:
         if not models:
             raise OpgapError(f"{path} holds no .onnx file")
         for model in models:
+            note_input(model)
             found.setdefault(os.path.realpath(model), model)
     if not found:
         raise OpgapError("name at least one model")
@@ -79,6 +82,8 @@ def read(path: Path) -> onnx.ModelProto:
         # A file that is cut between two fields still parses.
         lack = "opset" if model.HasField("graph") else "graph"
         raise OpgapError(f"it is truncated, or not an ONNX model: it has no {lack}")
+    for name in external_files(model):
+        note_input(path.parent / name)
     return model
 
 

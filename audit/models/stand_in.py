@@ -1,5 +1,6 @@
 """A copy of a model that a real session can load and report on: every node is named, and no weights file is needed."""
 
+import os
 from collections.abc import Iterator
 
 import onnx
@@ -21,6 +22,14 @@ def tagged(model: onnx.ModelProto) -> onnx.ModelProto:
     for index, node in enumerate(_nodes(copy)):
         node.name = f"opgap{index}node"
     return copy
+
+
+def external_files(model: onnx.ModelProto) -> set[str]:
+    """The files that hold the model's weights, by their paths from its folder."""
+    sparse = (part for one in model.graph.sparse_initializer for part in (one.values, one.indices))
+    tensors = (*(tensor for tensor, _ in _tensors(model)), *sparse)
+    names = {os.fsdecode(entry.value) for one in tensors for entry in one.external_data if entry.key == "location"}
+    return {name for name in names if "\0" not in name}
 
 
 def drop_external_data(model: onnx.ModelProto) -> None:

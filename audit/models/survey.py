@@ -13,6 +13,7 @@ from opgap.audit.models.predict import predict
 from opgap.audit.models.results import GAPS, Cause, Group, Placement, Prediction, Verification, Why
 from opgap.audit.models.runtime import Runtime
 from opgap.errors import OpgapError
+from opgap.outputs import OverwriteError
 
 Verifier = Callable[[onnx.ModelProto, Runtime], Verification]
 
@@ -40,6 +41,8 @@ def survey(paths: Iterable[files.ModelPath], runtime: Runtime, verifier: Verifie
         try:
             model = files.read(path)
             prediction = predict(model, runtime, str(path))
+        except OverwriteError:
+            raise
         except OpgapError as error:
             unreadable.append((str(path), str(error)))
             continue

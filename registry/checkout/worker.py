@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from opgap.outputs import guarding_inputs, note_input
 from opgap.registry.checkout.provider import Contents, preprocessor_for, read_provider
 from opgap.tree import Tree
 
@@ -27,7 +28,13 @@ def reading(root: Path, flags: Mapping[str, str | None], folder: str) -> Iterato
 
         def result() -> Contents | None:
             answer, _ = process.communicate()
-            return None if process.returncode else pickle.loads(answer)
+            if process.returncode:
+                return None
+            read: tuple[Contents, list[str]] = pickle.loads(answer)
+            contents, inputs = read
+            for file in inputs:
+                note_input(Path(file))
+            return contents
 
         try:
             yield result
@@ -38,4 +45,6 @@ def reading(root: Path, flags: Mapping[str, str | None], folder: str) -> Iterato
 if __name__ == "__main__":
     gc.disable()
     _root, _flags, _folder = pickle.load(sys.stdin.buffer)
-    pickle.dump(read_provider(preprocessor_for(Tree(_root), _flags), _folder).contents, sys.stdout.buffer)
+    with guarding_inputs() as _files:
+        _contents = read_provider(preprocessor_for(Tree(_root), _flags), _folder).contents
+    pickle.dump((_contents, list(map(str, _files.inputs.values()))), sys.stdout.buffer)

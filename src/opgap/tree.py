@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from opgap.errors import OpgapError
+from opgap.outputs import note_input
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_FOLDER_DEPTH = 100
@@ -14,6 +15,7 @@ ENCODING = "latin-1"
 
 
 def read_file(file: Path) -> bytes:
+    note_input(file)
     if not file.is_file():
         raise OpgapError(f"{file} is not a file" if file.exists() else f"{file}: no such file")
     if file.stat().st_size > MAX_FILE_BYTES:
@@ -43,6 +45,7 @@ class Tree:
 
     def head(self, path: str, size: int) -> str:
         """The start of a file on disk."""
+        note_input(self.root / path)
         with (self.root / path).open("rb") as file:
             return file.read(size).decode(ENCODING)
 

@@ -10,6 +10,7 @@ from opgap.bench.results import OPGAP, Report, Row, Status, Timing
 from opgap.bench.runners import named
 from opgap.bench.workloads import matcher
 from opgap.errors import OpgapError
+from opgap.outputs import note_input
 from opgap.stored import FORMAT_VERSION, parse_document
 
 
@@ -49,6 +50,7 @@ def load(
 
 def _read(path: Path) -> Report:
     kind = "a report of opgap bench"
+    note_input(path)
     stored = parse_document(str(path), path.read_bytes(), kind, "workloads")
     try:
         runners = tuple(dict.fromkeys([OPGAP, *map(str, stored["runners"])]))

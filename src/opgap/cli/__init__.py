@@ -17,6 +17,7 @@ from opgap.cli.output import say
 from opgap.cli.register import register
 from opgap.cli.sources import diff, registry
 from opgap.errors import OpgapError
+from opgap.outputs import guarding_inputs
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -58,7 +59,8 @@ def main() -> None:
     # Reading a checkout makes half a million tokens and no garbage; the default pace spends a fifth of the run on them.
     gc.set_threshold(1_000_000)
     try:
-        app(prog_name="opgap")
+        with guarding_inputs():
+            app(prog_name="opgap")
     except (OpgapError, OSError) as error:
         say(f"opgap: {error}")
         sys.exit(2)

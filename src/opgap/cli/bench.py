@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import Format, FormatOption, OutputOption, require_writable, say, show, write
+from opgap.cli.output import Format, FormatOption, OutputOption, as_output, say, show, write
 
 
 def bench(
@@ -29,7 +29,7 @@ def bench(
     saved: Annotated[
         Path | None, typer.Option("--from", help="Show a saved JSON report instead of measuring. Needs no GPU.")
     ] = None,
-    chart: Annotated[Path | None, typer.Option(help="Also draw the report as an SVG file.")] = None,
+    chart: Annotated[Path | None, typer.Option(callback=as_output, help="Also draw the report as an SVG file.")] = None,
     _kernels: options.Kernels = None,
     form: FormatOption = Format.TABLE,
     output: OutputOption = None,
@@ -45,7 +45,6 @@ def bench(
         selected = workloads.select(ops, sets, names)
         write("".join(f"{name}\t{workload.name}\n" for name, workload in selected), output)
         return
-    require_writable(output, chart)
     start = time.monotonic()
 
     def progress(message: str) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import OutputOption, progress_bar, require_writable, say, show, write
+from opgap.cli.output import OutputOption, progress_bar, say, show, write
 
 
 class ConformFormat(StrEnum):
@@ -57,7 +57,6 @@ def conform(
     from opgap import conformance
     from opgap.conformance import report, results
 
-    require_writable(output)
     with progress_bar() as progress:
         found = conformance.conform(
             ops or (),

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from opgap import outputs
 from opgap.cli.output import Format, progress_bar, say, show, write
 from opgap.page import command_line
 
@@ -44,7 +45,7 @@ def kernel(
     elif not trial.patch.files:
         say(f"{checkout} already has a kernel for every version of {trial.op}, so there is no patch.")
     else:
-        diff.write_bytes(trial.patch.diff())
+        outputs.write(diff, trial.patch.diff())
         hand_over(trial.patch, description=description, evidence=[evidence])
         words = ["opgap", "register", checkout, trial.op, "--kernels", file.parent, "--evidence", evidence]
         say(f"Wrote {diff} and {description}. To commit the patch, or with --pr to open a draft:")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from opgap.errors import OpgapError
+from opgap.outputs import note_input
 
 
 def operator_names(incomplete: str) -> list[str]:
@@ -14,6 +15,13 @@ def operator_names(incomplete: str) -> list[str]:
     from opgap.registry.schemas import operators
 
     return [op for _, op in operators() if op.startswith(incomplete)]
+
+
+def _as_input(file: Path | None) -> Path | None:
+    """A baseline is read last, and an output of the same name should be refused before the work."""
+    if file:
+        note_input(file)
+    return file
 
 
 _PROVIDERS = ["cpu", "cuda", "webgpu", "js", "cann", "dml", "cupy"]
@@ -41,7 +49,8 @@ Opset = Annotated[str | None, typer.Option(metavar="N|latest", help="Use this ce
 Define = Annotated[list[str] | None, typer.Option("-D", "--define", metavar="NAME[=VALUE]", help="Set a build flag.")]
 Undefine = Annotated[list[str] | None, typer.Option("-U", "--undefine", metavar="NAME", help="Unset a default flag.")]
 Baseline = Annotated[
-    Path | None, typer.Option(help="This command's JSON from an earlier run. Only what is new counts.")
+    Path | None,
+    typer.Option(callback=_as_input, help="This command's JSON from an earlier run. Only what is new counts."),
 ]
 LinkBase = Annotated[
     str | None,

@@ -15,8 +15,7 @@ import rich.table
 import rich.text
 import typer
 
-from opgap import page
-from opgap.errors import OpgapError
+from opgap import outputs, page
 from opgap.page import Cell, Heading, Items, Page, Table, Text
 
 
@@ -26,8 +25,17 @@ class Format(StrEnum):
     MARKDOWN = "markdown"
 
 
+def as_output(file: Path | None) -> Path | None:
+    """The callback of an option that names an output. Found out later, a bad name would cost the whole run."""
+    if file:
+        outputs.note_output(file)
+    return file
+
+
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="The form of the report.")]
-OutputOption = Annotated[Path | None, typer.Option("--output", "-o", help="Write the report to this file.")]
+OutputOption = Annotated[
+    Path | None, typer.Option("--output", "-o", callback=as_output, help="Write the report to this file.")
+]
 
 _WIDTH_WITHOUT_TERMINAL = 120
 
@@ -51,13 +59,6 @@ def show(form: str, output: Path | None, document: Mapping[str, object], content
         write("".join(line.rstrip() + "\n" for line in buffer.getvalue().splitlines()), output)
 
 
-def require_writable(*paths: Path | None) -> None:
-    """Found out later, it would cost the whole run."""
-    for path in paths:
-        if path and (path.is_dir() or not path.parent.is_dir()):
-            raise OpgapError(f"cannot write {path}: it must be a file in a folder that exists")
-
-
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
     """Takes what is going on, and the share that is done. It shows only in a terminal."""
@@ -75,11 +76,8 @@ def write(text: str, output: Path | None) -> None:
     data = text.encode(errors="replace")  # A file's name, or a JSON escape, can be half a surrogate pair.
     if output is None:
         typer.echo(data, nl=False)
-        return
-    try:
-        output.write_bytes(data)
-    except OSError as error:
-        raise OpgapError(f"cannot write {output}: {error.strerror}") from error
+    else:
+        outputs.write(output, data)
 
 
 def _print(console: rich.console.Console, content: Page) -> None:

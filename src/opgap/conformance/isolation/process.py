@@ -14,6 +14,7 @@ from opgap.conformance.isolation import child
 from opgap.conformance.isolation.child import Message
 from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError
+from opgap.outputs import note_input
 
 _START_SECONDS = 120
 _LOG_TAIL = 2000
@@ -31,6 +32,7 @@ class Process:
     """A running child.py. After a `LostError` it is closed."""
 
     def __init__(self, provider: str, python: Path | None = None) -> None:
+        note_input(python or Path(sys.executable))
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives until `close`)
         # Several children run at once, and none has work for a pool of threads.
         environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ}

@@ -10,6 +10,7 @@ from itertools import dropwhile
 from pathlib import Path, PureWindowsPath
 
 from opgap.errors import OpgapError
+from opgap.outputs import note_input
 
 _LAUNCHERS = {"ccache", "sccache", "buildcache", "distcc", "icecc"}
 
@@ -84,6 +85,7 @@ def read(database: Path, files: Sequence[Path]) -> dict[Path, Entry]:
     wanted = {file.resolve(): file for file in files}
     names = {os.path.normcase(file.name) for file in wanted}
     found: dict[Path, Entry] = {}
+    note_input(database)
     try:
         for item in json.loads(database.read_bytes()):
             folder = database.parent.absolute() / item["directory"]

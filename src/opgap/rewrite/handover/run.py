@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
 
+from opgap import outputs
 from opgap.errors import OpgapError
 from opgap.page import count
 from opgap.rewrite.handover import github, groups, programs, repository, syntax
@@ -24,6 +25,7 @@ _ACTIONS_OF_OPTION = {
 }
 
 
+@outputs.guarding_inputs()
 def hand_over(
     patch: Patch,
     action: Action = "preview",
@@ -64,6 +66,11 @@ def hand_over(
     if git:
         for name in names:
             repository.require_new_branch(git, name, remote)
+    files = {group: _description_file(Path(description), group) for group, _ in parts} if description else {}
+    for file in files.values():
+        outputs.note_output(file)
+    for path in patch.files:
+        outputs.note_input(patch.root / path)
     proposals = []
     for (group, part), name in zip(parts, names, strict=True):
         checked = _check(part, Path(compile_commands), progress) if compile_commands else None
@@ -71,9 +78,7 @@ def hand_over(
         if remote and len(proposal.description) > MAX_DESCRIPTION:
             raise OpgapError(f"the description exceeds GitHub's {MAX_DESCRIPTION} characters; try --split")
         if description:
-            file = Path(description)
-            file = file.parent / f"{file.stem}-{slug(group)}{file.suffix}" if group else file
-            file.write_bytes(proposal.description.encode())
+            outputs.write(files[group], proposal.description.encode())
 
     if action == "write":
         patch.write()
@@ -93,6 +98,10 @@ def _require_fitting(action: str, options: Mapping[str, object]) -> None:
     for name, actions in _ACTIONS_OF_OPTION.items():
         if options[name] is not None and action not in actions:
             raise OpgapError(f"--{name} goes with {' or '.join(f'--{one}' for one in actions if one != 'preview')}")
+
+
+def _description_file(file: Path, group: str | None) -> Path:
+    return file.parent / f"{file.stem}-{slug(group)}{file.suffix}" if group else file
 
 
 def _check(patch: Patch, database: Path, progress: Callable[[str], object]) -> syntax.SyntaxCheck:
