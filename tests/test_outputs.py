@@ -41,7 +41,7 @@ def inputs(checkout, monkeypatch):
         "expected.txt": b"test_*\n",
         "compile_commands.json": b"[]",
         "own/starter.cuh.j2": b"mine",
-        "own/Round.cuh": (SHIPPED / "Round.cuh").read_bytes(),
+        "own/Selu.cuh": (SHIPPED / "Selu.cuh").read_bytes(),
     }
     for name, data in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -61,7 +61,7 @@ def inputs(checkout, monkeypatch):
         "diff 1.32.0 snapshot-1.json -o snapshot-1.json",
         "registry docs/OperatorKernels.md -o docs/OperatorKernels.md",
         "audit -o audit-1.json --baseline audit-1.json",
-        "audit -p cupy --kernels own -o own/Round.cuh",
+        "audit -p cupy --kernels own -o own/Selu.cuh",
         "lint . --fix --baseline lint-1.json -o lint-1.json",
         f"audit . -o {TABLE}",
         "explain Round . -o cmake/deps.txt",
