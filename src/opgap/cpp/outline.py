@@ -1,6 +1,7 @@
 """A file as a tree of code, directives and `#if` groups."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from opgap.cpp import conditions
@@ -87,3 +88,16 @@ def outline(source: Source) -> list[Node]:
         raise source.error(open_groups[-1].branches[0].start, "#if without #endif")
     nodes.append(Code(position, len(source.text)))
     return top
+
+
+def definitions(nodes: Iterable[Node], guard: conditions.Guard = ()) -> Iterator[tuple[Macro, conditions.Guard]]:
+    """Each `#define` of every branch, with the conditions around it."""
+    for node in nodes:
+        if isinstance(node, Macro):
+            yield node, guard
+        elif isinstance(node, Conditional):
+            passed = guard
+            for branch in node.branches:
+                own = [branch.condition] if branch.condition else []
+                yield from definitions(branch.nodes, (*passed, *own))
+                passed = (*passed, *map(conditions.negate, own))

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass
 
 from opgap.cpp.source import blank_comments, punctuation
+from opgap.cpp.syntax import Group, Items, nest, words_in
 from opgap.edits import Edit, apply
 from opgap.registry.checkout.conventions import element_type
+from opgap.rewrite.calls import tokens_of
 from opgap.rewrite.plan import Plan, Range
 
 _CONSTRAINT = re.compile(r'(\s*)\.TypeConstraint(\(\s*)"(\w+)"(,\s*)')
@@ -49,6 +51,20 @@ class Retyping:
             edits.append(Edit("", match.start(), end, space + separator.join(calls) if calls else ""))
         return apply(builder, edits)
 
+    def gives(self, old: frozenset[Items], new: frozenset[Items]) -> bool:
+        """Whether the calls of one expanded builder are those of another, but for what `rewrite` may change."""
+        (were, old_rest), (are, new_rest) = _constraints(old), _constraints(new)
+        renames = self.plan.renames(were, self.new)
+        if old_rest != new_rest or are.keys() != renames.keys():
+            return False
+        for name, types in are.items():
+            source = were[renames[name]]
+            spelled = " ".join(words_in(source)).replace(" :: ", "::")
+            narrowed = self._allowed(spelled, name)
+            if types != source and (narrowed == spelled or types != nest(one.text for one in tokens_of(narrowed))):
+                return False
+        return True
+
     def _allowed(self, expression: str, name: str) -> str:
         """A shared list such as AllTensorTypes() stays: the runtime checks a node against its schema first."""
         words = [
@@ -61,3 +77,15 @@ class Retyping:
         if not all(types.values()) or "#" in expression or len(kept) in (0, len(words)):
             return expression
         return f"BuildKernelDefConstraints<{', '.join(kept)}>()"
+
+
+def _constraints(builder: frozenset[Items]) -> tuple[dict[str, Items], set[Items]]:
+    """The types that a builder's calls give each constraint, and its other calls."""
+    types, rest = {}, set()
+    for call in builder:
+        match call:
+            case ("TypeConstraint", Group("(", (str(name), ",", *listed))) if name.startswith('"'):
+                types[name.strip('"')] = tuple(listed)
+            case _:
+                rest.add(call)
+    return types, rest

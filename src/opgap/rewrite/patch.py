@@ -1,6 +1,6 @@
 """Turns plans into the changed files of a checkout, and keeps only what reads back as planned."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from opgap.rewrite.new_kernels.files import file_edits
 from opgap.rewrite.new_kernels.plan import NewKernel
 from opgap.rewrite.optests import OpTests, optest_edits
 from opgap.rewrite.plan import Declined, Plan, ShapeError
+from opgap.rewrite.proof import Fault, expansion_faults
 from opgap.templates import Templates
 from opgap.tree import Tree
 
@@ -59,7 +60,7 @@ def make_patch(
         texts, refused = _source_texts(checkout, provider, plans, templates)
         if not refused:
             patched = checkout.patched(texts)
-            refused = _misread(checkout, patched, provider, plans, ceiling)
+            refused = _misread(verify.checkout_faults(checkout, patched, provider, plans, ceiling), plans)
         if not refused:
             rows, notes = _doc_edits(patched, provider, plans, ceiling, templates)
             added = optest_edits(plans, checkout, provider, templates) if tests else OpTests()
@@ -70,6 +71,20 @@ def make_patch(
         declined += refused
         plans = [plan for plan in plans if all(plan.op != one.op for one in refused)]
     return Patch(checkout.root, provider, (), {}, tuple(declined))
+
+
+def unwritable(checkout: Checkout, provider: str, plans: Sequence[Plan], templates: Templates) -> list[Declined]:
+    """The plans that `make_patch` declines for their shape. Only the files that they change are read again."""
+    declined: list[Declined] = []
+    while plans:
+        texts, refused = _source_texts(checkout, provider, plans, templates)
+        if not refused:
+            refused = _misread(expansion_faults(checkout, checkout.patched(texts), provider, plans), plans)
+        if not refused:
+            break
+        declined += refused
+        plans = [plan for plan in plans if all(plan.op != one.op for one in refused)]
+    return declined
 
 
 def edited(tree: Tree, all_edits: Iterable[Edit]) -> dict[str, str]:
@@ -122,11 +137,9 @@ def _source_texts(
     return edited(checkout.tree, [*found, *files, *tables.placement_edits(items, provider, templates)]), []
 
 
-def _misread(
-    before: Checkout, after: Checkout, provider: str, plans: Sequence[Plan], ceiling: Ceiling
-) -> list[Declined]:
+def _misread(reading: Iterator[Fault], plans: Sequence[Plan]) -> list[Declined]:
     try:
-        faults = list(verify.checkout_faults(before, after, provider, plans, ceiling))
+        faults = list(reading)
     except SourceError as error:
         raise OpgapError(f"the patched source cannot be read back, so nothing was changed: {error}") from error
     refused = [

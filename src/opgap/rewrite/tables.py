@@ -8,6 +8,7 @@ from itertools import groupby
 
 from opgap.cpp.conditions import negate
 from opgap.cpp.outline import Conditional, outline
+from opgap.cpp.preprocessor import Site
 from opgap.cpp.source import Source
 from opgap.edits import Edit, indentation, line_end, line_start
 from opgap.registry.checkout.mentions import Mention, Role
@@ -65,10 +66,15 @@ class NewItem:
 
 
 def item_of(mention: Mention) -> Item:
-    site, code = mention.site, mention.site.source.code
+    return Item(mention, *extent(mention.site))
+
+
+def extent(site: Site) -> tuple[int, int, str]:
+    """The start and end of a macro use with its `class` or `BuildKernelCreateInfo<>`, and its terminator."""
+    code = site.source.code
     prefix, suffix = _PREFIX.search(code, max(0, site.start - 120), site.start), _SUFFIX.match(code, site.end)
     assert prefix and suffix
-    return Item(mention, prefix.start(), site.end + len(suffix[1] or ""), suffix[2] or "")
+    return prefix.start(), site.end + len(suffix[1] or ""), suffix[2] or ""
 
 
 def item_edits(plan: Plan, provider: Provider, templates: Templates) -> tuple[list[Edit], list[NewItem]]:

@@ -5,18 +5,18 @@ A twin is never trusted for its name. It is expanded, and must give the same ker
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 
-from opgap.cpp.macros import Expander, Macro, flatten, split_arguments
+from opgap.cpp.macros import Expander, Macro, split_arguments
 from opgap.cpp.preprocessor import leads_to
 from opgap.cpp.source import SourceError, spell
-from opgap.cpp.syntax import nest, split
 from opgap.edits import Edit, apply, indentation, line_end
 from opgap.registry.checkout import conventions
 from opgap.rewrite.calls import Versions, Written, calls_passing, continued, logical, tokens_of
 from opgap.rewrite.constraints import Retyping
+from opgap.rewrite.expansion import Kernel, kernels_and_code
 from opgap.rewrite.plan import ShapeError
 from opgap.templates import Templates
 
@@ -25,7 +25,7 @@ _NEW_PARAMETERS = "startver", "endver"
 
 @dataclass(frozen=True)
 class Expansion:
-    kernels: Counter[object]
+    kernels: Counter[Kernel]
     """The kernels of one range, each without its versions."""
     rest: tuple[object, ...]
     """All else: kernels of other ranges, and code such as the body of ComputeInternal."""
@@ -43,27 +43,9 @@ class Twins:
     definitions: list[Edit] = field(default_factory=list)
 
     def expand(self, text: str, versions: Versions) -> Expansion:
-        kernels: Counter[object] = Counter()
-        rest: list[object] = []
-        for token in Expander(self.macros, conventions.is_kept).expand(tokens_of(text)):
-            form = conventions.form(token.text)
-            if not form or not token.call:
-                rest += [word for word in flatten([token]) if word != ";"]
-                continue
-            words = [tuple(flatten(argument)) for argument in token.call.arguments]
-            named = [*form.implied, *zip(form.arguments, map("".join, words), strict=False)]
-            # The order of a builder's calls does not matter.
-            builder = frozenset(split(nest(words[len(form.arguments) - 1]), ".")) if form.defines else None
-            identity = tuple(
-                pair for pair in sorted(named, key=lambda pair: pair[0]) if pair[0] not in ("since", "until", "builder")
-            )
-            kernel = identity, builder, tuple(words[len(form.arguments) :])
-            own = dict(named)["since"], dict(named).get("until")
-            if own == versions:
-                kernels[kernel] += 1
-            else:
-                rest.append((own, kernel))
-        return Expansion(kernels, tuple(rest))
+        kernels, code = kernels_and_code(Expander(self.macros, conventions.is_kept).expand(tokens_of(text)))
+        others = [(own, kernel) for own, kernel in kernels if own != versions]
+        return Expansion(Counter(kernel for own, kernel in kernels if own == versions), (*others, *code))
 
     def moved(self, call: Written, versions: Versions, retyping: Retyping) -> str:
         """The call itself for other versions. Whatever else it expands to comes along."""
@@ -124,19 +106,22 @@ class Twins:
             raise ShapeError(call.span, f"{macro.name} has no parameter of its own for the version")
         old: Versions = parameters[index], parameters[index + 1] if call.versions[1] else None
         others = [*parameters[:index], *parameters[index + width :]]
-        start, end = (name + "_" * (name in macro.words - {*old}) for name in _NEW_PARAMETERS)
-        new: Versions = (start, end) if versions[1] else (old[0], None)
+        # A version that also chooses the class or the builder stays the old one, in a parameter of its own.
+        kept = {str(old[side]): str(call.versions[side]) for side in range(width) if self._shapes_kernels(call, side)}
+        start, end = (_unused(name, (macro.words - {*old}) | {*kept}) for name in _NEW_PARAMETERS)
+        new: Versions = (start, end) if versions[1] else (start if kept else old[0], None)
         inner = [one for one in calls_passing(macro, old) if self.expand(one.text(), old).kernels]
         if not inner:
             raise ShapeError(call.span, f"cannot see how {macro.name} passes its version on")
         texts = [self.alone(one, new, retyping) for one in inner]
-        if self.defines and len(inner) == 1 and not conventions.form(inner[0].macro) and "__VA_ARGS__" not in others:
+        given = [*_arguments(call.before), *_arguments(call.after)]
+        is_plain = "__VA_ARGS__" not in others and len(given) == len(others) and "#" not in texts[0]
+        if self.defines and len(inner) == 1 and not conventions.form(inner[0].macro) and is_plain:
             # One inner wrapper does all the registering, so it is called directly.
-            given = [*_arguments(call.before), *_arguments(call.after)]
-            values = dict(zip(others, given, strict=True)) | dict(zip(new, versions, strict=True))
-            return re.sub(r"\w+", lambda word: values.get(word[0]) or word[0], texts[0])
-        name = self._twin_name(macro, versions, retyping)
-        signature = [*others[:index], *filter(None, new), *others[index:]]
+            values = dict(zip([*others, *new], [*given, *versions], strict=True)) | kept
+            return re.sub(r'"[^"]*"|\w+', lambda word: values.get(word[0]) or word[0], texts[0])
+        name = self._twin_name(macro, versions, retyping, bool(kept))
+        signature = [*others[:index], *filter(None, new), *kept, *others[index:]]
         text = self.templates.render(
             "cpp/macro.j2",
             name=name,
@@ -148,7 +133,14 @@ class Twins:
         self.definitions.append(
             Edit(source.path, position, position, "\n\n" + continued(text, source.text[macro.start : position]))
         )
-        return self._render(call, name, versions)
+        after = "".join(f", {version}" for version in kept.values()) + call.after
+        return self._render(replace(call, after=after), name, versions)
+
+    def _shapes_kernels(self, call: Written, side: int) -> bool:
+        """Whether the call's first (0) or last (1) version goes into its kernels' classes or builders."""
+        other: Versions = (call.versions[0], "0") if side else ("0", call.versions[1])
+        changed = self.expand(replace(call, versions=other).text(), other)
+        return self.defines and changed.kernels != self.expand(call.text(), call.versions).kernels
 
     def _body(self, macro: Macro, inner: list[Written], texts: list[str]) -> str:
         source = macro.source
@@ -161,7 +153,7 @@ class Twins:
         lines = [text + ";" * source.text.startswith(";", one.span.end) for one, text in zip(inner, texts, strict=True)]
         return f"\n{indentation(source.text, inner[-1].span.start) or '  '}".join(lines)
 
-    def _twin_name(self, macro: Macro, versions: Versions, retyping: Retyping | None) -> str:
+    def _twin_name(self, macro: Macro, versions: Versions, retyping: Retyping | None, keeps_version: bool) -> str:
         name = macro.name
         if versions[1] and "VERSIONED" in name:
             name += "_RANGE"
@@ -171,9 +163,17 @@ class Twins:
             name = re.sub(r"_VERSIONED|VERSIONED_", "", name, count=1)
         if retyping:
             name += f"_{'SINCE' if self.op in macro.words else self.op.upper()}_{retyping.renamed_at}"
-        while name in self.macros:
+        if keeps_version:
+            name += "_LIKE"
+        while name in self.macros or re.search(rf"#\s*define\s+{name}\b", macro.source.code):
             name += "_ONLY"
         return name
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _arguments(text: str) -> list[str]:

@@ -12,9 +12,7 @@ from opgap.registry.matching import admitted
 from opgap.registry.model import Registration
 from opgap.rewrite.definitions import listed, ranges_of
 from opgap.rewrite.plan import Plan
-
-Fault = tuple[str | None, str]
-"""An operator, and what is wrong with it."""
+from opgap.rewrite.proof import Fault, expansion_faults
 
 
 def registry_faults(
@@ -48,6 +46,7 @@ def checkout_faults(
 ) -> Iterator[Fault]:
     old, new = before.provider(name), after.provider(name)
     yield from registry_faults(old.kernels, new.kernels, plans)
+    yield from expansion_faults(before, after, name, plans)
     yield from _other_builds(old, new, plans)
     added = {one.fingerprint: one for one in lint(after, ceiling, [name]).errors_since(lint(before, ceiling, [name]))}
     for _, finding in sorted(added.items()):
