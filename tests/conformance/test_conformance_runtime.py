@@ -67,11 +67,45 @@ def test_cases_that_share_a_session_fare_as_they_do_alone(faulty):
 
 
 def test_a_fallback_fails_only_on_request(faulty, opgap):
-    arguments = "conform", "Atan", "--case", "test_atan-v7"
+    arguments = "conform", "Atan", "Sin", "--case", "test_atan-v7", "--case", "test_sin-v7"
     status, out, _ = opgap(*arguments)
     assert status == 0
     assert "The best target here is ort-cuda" in out
     assert opgap(*arguments, "--fail-on", "fallback").status == 1
+
+
+def test_a_run_in_which_nothing_passes_fails_even_against_its_own_report(faulty, opgap):
+    arguments = "conform", "Atan", "--case", "test_atan-v7"
+    status, _, err = opgap(*arguments, "--format", "json", "-o", "own.json")
+    assert (status, load("own.json").failed) == (1, True)
+    assert "no case passed on ort-cuda" in err
+    assert opgap(*arguments, "--expected-failures", "own.json").status == 1
+
+
+def test_a_failure_says_what_ran_and_what_the_cpu_does(faulty):
+    found = statuses(["Cos", "Acos", "Sin"], target="ort-cuda", names=["test_*s_example-v7", "test_sin-v7"])
+    wrong, crash = found["test_cos_example-v7"], found["test_acos_example-v7"]
+    assert (wrong.outcome, wrong.on_cpu, wrong.node) == ("wrong", "right", "input: float [-1.0, 0.0, 1.0]")
+    assert (crash.outcome, found["test_sin-v7"].outcome) == ("crash", None)
+
+
+@pytest.mark.parametrize(("earlier", "status"), [("fallback", 1), ("fail", 1), ("pass", 1), ("crash", 0)])
+def test_an_expected_failure_must_match_its_status(faulty, opgap, earlier, status):
+    case = {"name": "test_acos-v7", "op": "Acos", "opset": 7, "status": earlier, "reason": None}
+    Path("old.json").write_text(json.dumps({"format_version": 1, "target": "ort-cuda", "cases": [case]}))
+    Path("old.txt").write_text(f"test_acos-* {earlier.upper()}  # why")
+    arguments = "conform", "Acos", "Sin", "--case", "test_acos-v7", "--case", "test_sin-v7", "--no-save"
+    assert [opgap(*arguments, "--expected-failures", file).status for file in ("old.json", "old.txt")] == [status] * 2
+
+
+@pytest.mark.parametrize(
+    ("op", "pattern", "status"), [("Squeeze", "edge_*empty*", "disputed"), ("QuantizeLinear", "test_*", "unsupported")]
+)
+def test_a_run_passes_against_its_own_report(opgap, op, pattern, status):
+    arguments = "conform", op, *CPU, "--case", pattern, "--fail-on", status, "--no-save"
+    assert opgap(*arguments, "--format", "json", "-o", "own.json").status == 1
+    assert status in {case.status for case in load("own.json").cases}
+    assert opgap(*arguments, "--expected-failures", "own.json").status == 0
 
 
 def test_a_failure_is_shrunk_saved_and_replayed(opgap):
@@ -162,6 +196,10 @@ def test_as_pytest_tests():
         (["--replay", "broken/deep"], "is not a case"),
         (["--save", "broken.json"], "not a folder"),
         (["Abs", *CPU, "--case", "absent"], "no case of that name for Abs"),
+        (["Abs", *CPU, "--case", "absent", "--shard", "1/2"], "no case of that name for Abs: absent"),
+        (["Abs", *CPU, "--case", "test_abs", "--case", "absent"], "no case of that name for Abs: absent"),
+        (["Abs", *CPU, "--case", "test_abs", "--shard", "1/999"], "no case in shard 1/999"),
+        (["Abs", "MaxRoiPool", *CPU], "no case for MaxRoiPool"),
     ],
 )
 def test_unusable_input_exits_2_with_one_message(opgap, arguments, message):

@@ -53,7 +53,7 @@ def conform(
     ] = ConformFormat.TABLE,
     output: OutputOption = None,
 ) -> None:
-    """Test that a provider runs what it registers, and gets it right. Exits 1 if a case fails or crashes."""
+    """Test that a provider runs what it registers, and gets it right. Exits 1 on a failure, or if no case passes."""
     from opgap import conformance
     from opgap.conformance import report, results
 
@@ -79,5 +79,7 @@ def conform(
         show(form, output, results.document(found), report.page(found, python))
     if target is None and (output or form in (ConformFormat.JSON, ConformFormat.JUNIT)):
         say(found.notes[0])
-    if any(case.status in failing and not case.expected for case in found.cases):
+    if found.shows_nothing:
+        say(f"opgap: no case passed on {found.target}")
+    if found.fails_on(failing):
         raise typer.Exit(1)

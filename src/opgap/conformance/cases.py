@@ -60,6 +60,9 @@ class Case:
             return check(self.sample, outputs)
         return difference(outputs, self.expected, self.answer.tolerance)
 
+    def is_off_in_last_digit(self, outputs: Sequence[Value]) -> bool:
+        return not suite_of(self.op).check and not difference(outputs, self.expected, self.answer.tolerance.doubled())
+
     def dispute(self, outputs: Sequence[Value] | None) -> str | None:
         """Why wrong outputs, or an error in their place, may be right too."""
         for old, new in steps(self.answer.sample, self.sample.schema):

@@ -1,7 +1,7 @@
 """How outputs differ from the expected ones, and by how much they may."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
@@ -34,9 +34,15 @@ class Tolerance:
     """By how much an integer may be off: a number, or an array like the first output."""
     coarsest: float = 0
     """The least share, whatever the output's type."""
+    times: float = 1
+    """What the share is multiplied by."""
 
     def share(self, kind: np.dtype[Any]) -> float:
         return 0 if self.accuracy.is_exact or kind.name not in PRECISION else max(PRECISION[kind.name], self.coarsest)
+
+    def doubled(self) -> "Tolerance":
+        """What a float that is only off in its last digit meets. An integer gets no more room."""
+        return replace(self, accuracy=Accuracy.ELEMENTWISE if self.accuracy.is_exact else self.accuracy, times=2)
 
     def allowed(self, want: Array) -> Any:
         """The largest error of each element."""
@@ -51,7 +57,7 @@ class Tolerance:
             size = np.maximum(size, 1)
         # GPUs flush what is subnormal in a float or a double to zero.
         flushed = np.finfo(np.float32 if want.itemsize < 8 else np.float64).smallest_normal
-        return share * size + max(float(limits(want.dtype).smallest_subnormal), float(flushed))
+        return self.times * share * size + max(float(limits(want.dtype).smallest_subnormal), float(flushed))
 
 
 def difference(actual: Sequence[Value], expected: Sequence[Value], tolerance: Tolerance) -> str | None:

@@ -22,8 +22,8 @@ _NO_KERNEL = re.compile("Could not find an implementation|Failed to find kernel|
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One of these is set."""
+class Response:
+    """What a target did with a case. One of these is set."""
 
     outputs: Sequence[Value] | None = None
     elsewhere: str | None = None
@@ -32,12 +32,12 @@ class Outcome:
     crash: str | None = None
 
 
-def run_alone(case: Case, target: Target, provider: str | None = None) -> Outcome:
+def run_alone(case: Case, target: Target, provider: str | None = None) -> Response:
     """`provider` is another one of the same ONNX Runtime."""
     request = _request([case], as_arrays=target.name == "cupy") | {"provider": provider or target.provider}
     narrow = [a for value in case.sample.values.values() for a in arrays_in(value) if a.dtype.isbuiltin != 1]
     if narrow and target.name != "cupy" and not request["plain"]:
-        return Outcome(declined=f"the Python API passes no {element(narrow[0])} beside strings or sequences")
+        return Response(declined=f"the Python API passes no {element(narrow[0])} beside strings or sequences")
     try:
         try:
             reply = target.ask(request)
@@ -46,23 +46,23 @@ def run_alone(case: Case, target: Target, provider: str | None = None) -> Outcom
         except LostError:  # An earlier case may have done the damage.
             reply = target.ask(request, fresh=True)
     except LostError as error:
-        return Outcome(crash=str(error))
+        return Response(crash=str(error))
     if "outputs" in reply:
         decode: Any = _from_bytes if request["plain"] else np.asarray if target.name == "cupy" else child.from_lists
-        return Outcome(list(map(decode, reply["outputs"])))
+        return Response(list(map(decode, reply["outputs"])))
     if "unsupported" in reply:
-        return Outcome(declined=reply["unsupported"])
+        return Response(declined=reply["unsupported"])
     if "error" in reply:
         return _refusal(case, reply, target)
     return _elsewhere(sorted({op for _, op, _, where in reply["nodes"] or () if where != target.provider}) or [case.op])
 
 
-def run_together(cases: Sequence[Case], target: Target) -> dict[Case, Outcome]:
+def run_together(cases: Sequence[Case], target: Target) -> dict[Case, Response]:
     """Cases of one opset as one model, since a CUDA session takes twenty times as long as a case.
 
     Only what cannot be a neighbour's doing is settled here: a pass, and a fallback or a refusal that names the node.
     """
-    settled: dict[Case, Outcome] = {}
+    settled: dict[Case, Response] = {}
     groups = [[case for case in cases if _is_plain(case) and not case.sample.has_subgraph]]
     while groups:
         if len(group := groups.pop()) < 2:
@@ -74,7 +74,7 @@ def run_together(cases: Sequence[Case], target: Target) -> dict[Case, Outcome]:
         if "outputs" in reply:
             outputs = map(_from_bytes, reply["outputs"])
             found = {case: list(islice(outputs, len(case.expected))) for case in group}
-            settled |= {case: Outcome(own) for case, own in found.items() if not case.wrong(own)}
+            settled |= {case: Response(own) for case, own in found.items() if not case.wrong(own)}
             continue
         by_name = {_node_name(number): case for number, case in enumerate(group)}
         named = [by_name[name] for name in re.findall(r"'(\w+)'", reply.get("error", "")) if name in by_name]
@@ -89,17 +89,20 @@ def run_together(cases: Sequence[Case], target: Target) -> dict[Case, Outcome]:
     return settled
 
 
-def _elsewhere(ops: Sequence[str]) -> Outcome:
-    return Outcome(elsewhere=f"{', '.join(ops)} went to the CPU")
+def _elsewhere(ops: Sequence[str]) -> Response:
+    return Response(elsewhere=f"{', '.join(ops)} went to the CPU")
 
 
-def _refusal(case: Case, reply: Message, target: Target) -> Outcome:
-    """A model that does not load is a failure only if a kernel claims its node."""
+def is_claimed(case: Case, target: Target) -> bool:
     node = case.sample.matched(case.sample.schema)
-    is_claimed = any(serves(kernel, node) for kernel in target.kernels(case.op))
-    if reply["loaded"] or (is_claimed and not _NO_KERNEL.search(reply["error"])):
-        return Outcome(error=re.sub(r"'case\d+'", "''", gist(reply["error"])))
-    return Outcome(declined=f"no kernel of {target.runtime} takes it")
+    return any(serves(kernel, node) for kernel in target.kernels(case.op))
+
+
+def _refusal(case: Case, reply: Message, target: Target) -> Response:
+    """A model that does not load is a failure only if a kernel claims its node."""
+    if reply["loaded"] or (is_claimed(case, target) and not _NO_KERNEL.search(reply["error"])):
+        return Response(error=re.sub(r"'case\d+'", "''", gist(reply["error"])))
+    return Response(declined=f"no kernel of {target.runtime} takes it")
 
 
 def _node_name(number: int) -> str:

@@ -1,27 +1,29 @@
 """Gives cases their statuses."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from opgap.audit.faults.outcomes import Outcome
 from opgap.audit.models.predict import place
 from opgap.conformance.cases import Case
-from opgap.conformance.execution import Outcome, run_alone, run_together
+from opgap.conformance.execution import Response, is_claimed, run_alone, run_together
 from opgap.conformance.isolation.child import CPU
-from opgap.conformance.results import Result, Status
+from opgap.conformance.results import CPU_REMARKS, FAILURES, Result, Status
 from opgap.conformance.targets import Target
 
 
-def status_of(case: Case, outcome: Outcome) -> tuple[Status, str | None]:
+def status_of(case: Case, response: Response) -> tuple[Status, str | None]:
     for status, reason in (
-        (Status.CRASH, outcome.crash),
-        (Status.FALLBACK, outcome.elsewhere),
-        (Status.UNSUPPORTED, outcome.declined),
+        (Status.CRASH, response.crash),
+        (Status.FALLBACK, response.elsewhere),
+        (Status.UNSUPPORTED, response.declined),
     ):
         if reason:
             return status, reason
-    reason = f"error: {outcome.error}" if outcome.outputs is None else case.wrong(outcome.outputs)
+    reason = f"error: {response.error}" if response.outputs is None else case.wrong(response.outputs)
     if reason is None:
         return Status.PASS, None
-    dispute = case.dispute(outcome.outputs)
+    dispute = case.dispute(response.outputs)
     return (Status.DISPUTED, f"{dispute}; {reason}") if dispute else (Status.FAIL, reason)
 
 
@@ -30,14 +32,30 @@ def judge(cases: Sequence[Case], target: Target) -> list[Result]:
     return [_result(case, known.get(case) or run_alone(case, target), target) for case in cases]
 
 
-def _result(case: Case, outcome: Outcome, target: Target) -> Result:
-    status, reason = status_of(case, outcome)
-    if status is Status.FAIL and target.name == "ort-cuda":
-        # The last of the authorities. It tells a fault of this provider from a reading that the runtime shares.
-        verdicts = {Status.PASS: " (the CPU provider passes)", Status.FAIL: " (the CPU provider fails too)"}
-        reason = f"{reason}{verdicts.get(status_of(case, run_alone(case, target, CPU))[0], '')}"
+def _result(case: Case, response: Response, target: Target) -> Result:
+    status, reason = status_of(case, response)
     predicted = _predicted(case, target) if target.name == "ort-cuda" else None
-    return Result(case.name, case.op, case.opset, status, reason, case.types, case.answer.oracle, predicted)
+    result = Result(case.name, case.op, case.opset, status, reason, case.types, case.answer.oracle, predicted)
+    result = replace(result, claimed=is_claimed(case, target))
+    if status not in FAILURES:
+        return result
+    result = replace(result, node=case.sample.describe(), outcome=_outcome(case, response))
+    if target.name != "ort-cuda":
+        return result
+    # The CPU is the last of the authorities. It tells a fault of this provider from one that the runtime shares.
+    on_cpu = _outcome(case, run_alone(case, target, CPU))
+    return replace(result, reason=f"{reason}{CPU_REMARKS.get(on_cpu, '')}", on_cpu=on_cpu)
+
+
+def _outcome(case: Case, response: Response) -> Outcome:
+    status, _ = status_of(case, response)
+    if status is Status.CRASH:
+        return Outcome.CRASH
+    if response.outputs is None:
+        return Outcome.ERROR if response.error else Outcome.REFUSED
+    if status is not Status.FAIL:
+        return Outcome.RIGHT
+    return Outcome.LAST_DIGIT if case.is_off_in_last_digit(response.outputs) else Outcome.WRONG
 
 
 def _predicted(case: Case, target: Target) -> str:

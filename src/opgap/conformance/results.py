@@ -1,12 +1,13 @@
 """What became of each case."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from opgap.audit.faults.outcomes import Outcome
 from opgap.errors import OpgapError
 from opgap.stored import FORMAT_VERSION, parse_document
 from opgap.tree import read_file
@@ -27,6 +28,11 @@ class Status(StrEnum):
 
 
 FAILURES = (Status.FAIL, Status.CRASH)
+CPU_REMARKS = {
+    Outcome.RIGHT: " (the CPU provider passes)",
+    **dict.fromkeys((Outcome.LAST_DIGIT, Outcome.ERROR, Outcome.CRASH, Outcome.WRONG), " (the CPU provider fails too)"),
+}
+"""How the reason of a failure on a GPU ends."""
 
 
 @dataclass(frozen=True)
@@ -43,9 +49,17 @@ class Result:
     predicted: str | None = None
     """On ort-cuda: where the registry says that the node runs: `gpu`, `cpu`, `none` or `unknown`."""
     expected: bool = False
-    """It is listed among the expected failures."""
+    """It is listed among the expected failures, and either has the listed status or passes."""
     saved: str | None = None
     """The folder with the smallest form of this failure."""
+    claimed: bool = True
+    """A kernel of the target claims the node. Otherwise whatever ran was the operator's function body."""
+    node: str | None = None
+    """For a failure: its inputs and attributes, in words."""
+    outcome: Outcome | None = None
+    """For a failure: which kind it is."""
+    on_cpu: Outcome | None = None
+    """For a failure on ort-cuda: what the CPU provider of the same build does with the case."""
 
     @property
     def placement(self) -> str:
@@ -72,11 +86,22 @@ class Report:
     notes: tuple[str, ...] = ()
     untested: tuple[Untested, ...] = ()
     """Empty for a run of only some cases."""
+    seed: int | None = 0
+    """That of the sweeps. None for saved cases, whose data may have been shrunk."""
 
     @property
     def failed(self) -> bool:
-        """Whether a case failed or crashed that was not expected to."""
-        return any(case.status in FAILURES and not case.expected for case in self.cases)
+        """Whether a case failed or crashed that was not expected to, or the run shows nothing."""
+        return self.fails_on(FAILURES)
+
+    def fails_on(self, statuses: Collection[Status]) -> bool:
+        return self.shows_nothing or any(case.status in statuses and not case.expected for case in self.cases)
+
+    @property
+    def shows_nothing(self) -> bool:
+        """No case passed on the target, and none ran there to the outcome that was expected of it."""
+        ran = (case for case in self.cases if case.placement == "gpu")
+        return not any(case.status is Status.PASS or case.expected for case in ran)
 
 
 def document(report: Report) -> dict[str, object]:
@@ -89,9 +114,11 @@ def load(file: str | os.PathLike[str]) -> Report:
     stored = parse_document(str(file), read_file(Path(file)), kind, "cases")
     try:
         cases = tuple(map(_result, stored["cases"]))
-        texts = [text for case in cases for text in (case.name, case.op, case.reason or "", *case.types.values())]
+        texts = [text for case in cases for text in (case.name, case.op, case.reason or "", case.node or "")]
+        texts += [name for case in cases for name in case.types.values()]
         untested = tuple(Untested(**{**item, "types": tuple(item["types"])}) for item in stored.get("untested", ()))
-        report = Report(stored["target"], cases, stored.get("runtime", ""), tuple(stored.get("notes", ())), untested)
+        notes, seed = tuple(stored.get("notes", ())), stored.get("seed", 0)
+        report = Report(stored["target"], cases, stored.get("runtime", ""), notes, untested, seed)
         # Raises unless each field that a page prints has its type.
         "".join([report.target, report.runtime, *texts, *(f"{case.opset:d}" for case in cases)])
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -102,4 +129,5 @@ def load(file: str | os.PathLike[str]) -> Report:
 def _result(item: dict[str, Any]) -> Result:
     """A later release may have added fields."""
     known = {one.name: item[one.name] for one in fields(Result) if one.name in item}
-    return replace(Result(**known), status=Status(item["status"]))
+    outcomes: dict[str, Any] = {name: Outcome(item[name]) for name in ("outcome", "on_cpu") if item.get(name)}
+    return replace(Result(**known), status=Status(item["status"]), **outcomes)

@@ -62,7 +62,10 @@ def conform(
     chosen = operator_names(ops)
     saved = [] if replay is None else [c for c in folders.load(Path(replay)) if not chosen or c.op in chosen]
 
+    offered: set[str] = set()
+
     def wanted(name: str) -> bool:
+        offered.add(name)
         return all(test(name) for test in tests)
 
     needed = sorted({case.op for case in saved}) or chosen
@@ -75,8 +78,10 @@ def conform(
                 return cases_for(op, running, wanted, seed)
             return [case for case in saved if case.op == op and wanted(case.name)]
 
+        if not tests and (caseless := [op for op in chosen if not any(True for _ in cases(op))]):
+            raise OpgapError(f"there is no case for {', '.join(caseless)}")
         results, failing = _run(every, cases, running, jobs or min(os.cpu_count() or 1, _MOST_JOBS), progress)
-        unexpected = [(case, result) for case, result in failing if not is_expected(case.name)]
+        unexpected = [(case, result) for case, result in failing if not is_expected(case.name, result.status)]
         places: dict[str, str] = {}
         try:
             if save is not None and replay is None:
@@ -85,12 +90,18 @@ def conform(
             running.notes.append(f"Failures could not be saved in {save}: {error.strerror}.")
 
     without = sorted(set(every) - {result.op for result in results})
-    if not results and shard is None:
-        raise OpgapError(f"there is no case{' of that name' * bool(names)} for {', '.join(chosen) or 'any operator'}")
+    scope = ", ".join(chosen) or "any operator"
+    if unmatched := [name for name in names if not any(map(selection.matcher([name]), offered))]:
+        raise OpgapError(f"there is no case of that name for {scope}: {', '.join(unmatched)}")
+    if not results:
+        which = f" in shard {shard}" if shard else " of that name" if names else ""
+        raise OpgapError(f"there is no case{which} for {scope}")
     notes = [*running.notes, *([f"There is no case for {', '.join(without)}."] if without and not tests else [])]
-    results = [replace(one, expected=is_expected(one.name), saved=places.get(one.name)) for one in results]
+    results = [replace(one, expected=is_expected(one.name, one.status), saved=places.get(one.name)) for one in results]
     untested = () if tests or replay is not None else tuple(_untested(every, results, running))
-    return Report(running.name, tuple(results), running.runtime, tuple(notes), untested)
+    return Report(
+        running.name, tuple(results), running.runtime, tuple(notes), untested, seed if replay is None else None
+    )
 
 
 def operator_names(ops: Iterable[str]) -> list[str]:

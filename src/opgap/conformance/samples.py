@@ -7,7 +7,7 @@ from typing import Any
 
 import onnx
 
-from opgap.conformance.values import Array, Value, arrays_in, code, element_in
+from opgap.conformance.values import Array, Value, arrays_in, code, element_in, summary
 from opgap.registry import matching, schemas
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import Parameter, Schema, parameter
@@ -79,6 +79,14 @@ class Sample:
         spelling = f"seq({spelling})" if isinstance(value, list) else spelling
         return f"optional({spelling})" if name in self.optionals else spelling
 
+    def describe(self) -> str:
+        """The inputs and attributes in a line: `X: float [1, 2]; axis=0`."""
+        given = [(one.name, self.inputs[name]) for name, one in self.bound(self.schema) if name in self.inputs]
+        parts = [f"{name}: {summary(value)}" for name, value in given]
+        for name, value in self.attributes.items():
+            parts.append(f"{name}={_setting(value)}")
+        return "; ".join(parts)
+
     def matched(self, schema: Schema) -> matching.Node:
         """What the matching rule sees."""
         types = {name: self.spelled(name) for name in self.values}
@@ -121,6 +129,14 @@ def attribute_value(attribute: onnx.AttributeProto) -> Any:
     if attribute.type == attribute.STRINGS:
         return [text.decode() for text in attribute.strings]
     return attribute.s.decode() if attribute.type == attribute.STRING else onnx.helper.get_attribute_value(attribute)
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_setting, value))}]"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return str(value) if isinstance(value, int | str) else "..."
 
 
 def with_attributes(node: onnx.NodeProto, **attributes: Any) -> onnx.NodeProto:

@@ -44,7 +44,7 @@ def as_tests(
         (result,) = judge([case], running)
         message = f"{result.status} on {running.name}: {result.reason}"
         if result.status in FAILURES:
-            (pytest.xfail if is_expected(case.name) else pytest.fail)(message)
+            (pytest.xfail if is_expected(case.name, result.status) else pytest.fail)(message)
         if result.status is not Status.PASS:
             pytest.skip(message)
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Value = Array | list[Any] | None
 
+_VALUES_SHOWN = 6
 _SPREAD = 8
 """Fractions are multiplied by this on their way to an integer type, so that they stay apart."""
 
@@ -68,6 +69,20 @@ def value_of(raw: Any) -> Value:
 def element_in(value: Value) -> str:
     """An empty sequence or optional counts as one of floats."""
     return next(map(element, arrays_in(value)), "float")
+
+
+def summary(value: Value) -> str:
+    """The type, then the values if they are few or all alike, else the shape."""
+    if value is None or isinstance(value, list):
+        return "an empty optional" if value is None else f"a sequence of {len(value)} {element_in(value)} tensors"
+    if 0 < value.size <= _VALUES_SHOWN:
+        return f"{element(value)} {_listed(value)}"
+    shape = f"{element(value)} of shape {list(value.shape)}"
+    return f"{shape}, all {value.flat[0]!s}" if value.size and (value == value.flat[0]).all() else shape
+
+
+def _listed(array: Any) -> str:
+    return f"[{', '.join(map(_listed, array))}]" if np.ndim(array) else str(array)
 
 
 @np.errstate(all="ignore")

@@ -1,4 +1,4 @@
-"""Each operator's own cases. A module here declares `SUITES`, by operator; nothing else needs to list it."""
+"""Each operator's own cases. A module here declares `SUITES`, by operator, or only `EDGES`; nothing else lists it."""
 
 from dataclasses import replace
 from functools import cache, partial
@@ -26,7 +26,11 @@ _ACCURACY = {
 @cache
 def _declared() -> dict[str, Suite]:
     found = {op: Suite(accuracy=accuracy) for accuracy, ops in _ACCURACY.items() for op in ops.split()}
-    return found | {op: suite for table in declared_in(__name__, "SUITES") for op, suite in table.items()}
+    found |= {op: suite for table in declared_in(__name__, "SUITES") for op, suite in table.items()}
+    for edge in (edge for edges in declared_in(__name__, "EDGES") for edge in edges):
+        suite = found.get(edge.node.op_type, Suite())
+        found[edge.node.op_type] = replace(suite, edges=(*suite.edges, edge))
+    return found
 
 
 def suite_of(op: str) -> Suite:

@@ -106,6 +106,15 @@ _QUANTIZE_EDGES = [
         array("int8", [1, 2]),
         output_dtype=code("int8"),
     ),
+    # In float16 the first value is a tie, which goes to the even side, and the second is infinite.
+    edge(
+        _Q,
+        23,
+        "precision_float16",
+        [floats([2500.9, 70000]), floats(1000), array("uint8", 0)],
+        array("uint8", [2, 255]),
+        precision=code("float16"),
+    ),
 ]
 _DEQUANTIZE_EDGES = [
     edge(

@@ -1,0 +1,28 @@
+"""What can become of a valid node."""
+
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    RIGHT = "right"
+    LAST_DIGIT = "last-digit"
+    """A float is off by at most twice the tolerance, or a zero has the other sign."""
+    REFUSED = "refused"
+    """No kernel takes the node, so its model does not load."""
+    ERROR = "error"
+    CRASH = "crash"
+    WRONG = "wrong"
+
+    def is_worse_than(self, other: "Outcome") -> bool:
+        return _HARM[self] > _HARM[other]
+
+
+# No answer is worse than a right one, and a wrong answer is worse still, because nobody notices it.
+_HARM = {
+    Outcome.RIGHT: 0,
+    Outcome.LAST_DIGIT: 0,
+    Outcome.REFUSED: 1,
+    Outcome.ERROR: 1,
+    Outcome.CRASH: 1,
+    Outcome.WRONG: 2,
+}
