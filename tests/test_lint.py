@@ -84,6 +84,13 @@ DEFECTS = [
         "matches no node of version 13",
         "Abs",
     ),
+    (
+        "unread",
+        "error",
+        lambda root: edit(root, ACME_TABLE, "#include", '#include "contrib_ops/acme/more.h"\n#include'),
+        "contrib_ops/acme/more.h was not found",
+        "more.h",
+    ),
     ("unresolved", "warning", kernels("13", builder=constrained("Magic()")), "no definition of Magic", "Magic"),
 ]
 

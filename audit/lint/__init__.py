@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from opgap.audit.lint import linkage, ranges, reading
 from opgap.audit.lint.rule import Rule, Severity, Subject
+from opgap.audit.lint.sight import Sight, linked_providers
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout.reader import Checkout
 from opgap.spans import Span
@@ -54,7 +55,7 @@ class Lint:
 def lint(checkout: Checkout, ceiling: Ceiling, providers: Sequence[str]) -> Lint:
     findings = []
     for name in providers:
-        subject = Subject(checkout, checkout.provider(name), ceiling)
+        subject = Subject(checkout, checkout.provider(name), ceiling, Sight(checkout, name))
         for rule in RULES.values():
             for defect in dict.fromkeys(rule.check(subject)):
                 fingerprint = "/".join([rule.name, name, defect.domain or "", defect.op or "", defect.key])
@@ -62,5 +63,9 @@ def lint(checkout: Checkout, ceiling: Ceiling, providers: Sequence[str]) -> Lint
                 findings.append(
                     Finding(rule.name, defect.severity or rule.severity, *where, defect.message, fingerprint)
                 )
+    # A lint of every provider must not pass over one in silence.
+    for name in linked_providers(checkout) if set(providers) == set(checkout.folders) else ():
+        rule, message = reading.unread, "its folder is a link, which opgap does not follow"
+        findings.append(Finding(rule.name, rule.severity, name, None, None, None, message, f"{rule.name}/{name}"))
     findings.sort(key=lambda finding: (list(Severity).index(finding.severity), finding.rule, finding.provider))
     return Lint(checkout, ceiling, tuple(providers), tuple(findings))

@@ -67,10 +67,15 @@ def listed_not_declared(subject: Subject) -> Iterator[Defect]:
 
 @rule(Severity.WARNING)
 def stale_declaration(subject: Subject) -> Iterator[Defect]:
-    """A class is declared, and nothing defines or lists it. Remove the declaration."""
+    """A class is declared, and nothing defines or lists it. Remove the declaration. The rule is off when build flags
+    are given, and for an operator whose kernels opgap may not see.
+    """
     provider = subject.provider
+    if subject.checkout.flags:
+        return
     for one in provider.active(Role.DECLARATION):
-        if not provider.named(one.class_name, Role.ENTRY) and not provider.named(one.class_name, Role.DEFINITION):
+        used = provider.named(one.class_name, Role.ENTRY) or provider.named(one.class_name, Role.DEFINITION)
+        if not used and not subject.sight.may_hide(one.op):
             yield _defect(one, "is declared, but nothing defines or lists it")
 
 

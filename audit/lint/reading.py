@@ -11,7 +11,7 @@ from opgap.registry.model import Registration
 @rule(Severity.WARNING)
 def stale_doc(subject: Subject) -> Iterator[Defect]:
     """An operator's rows in docs/OperatorKernels.md differ from the source. Regenerate the file. The rule is off
-    when build flags are given, as the file describes the default build.
+    when build flags are given, as the file describes the default build, and for rows whose kernels opgap may not see.
     """
     provider = subject.provider
     documented = [row for row in subject.checkout.documented if row.provider == provider.name]
@@ -24,10 +24,20 @@ def stale_doc(subject: Subject) -> Iterator[Defect]:
             rows[kernel.domain, kernel.op][side].extend([kernel] if kernel.types and kernel.domain in domains else [])
     for (domain, op), (written, actual) in rows.items():
         differing = [row for row in (*written, *actual) if (row in written) != (row in actual)]
-        if differing and not any(row.unresolved for row in actual):
+        if differing and not any(row.unresolved for row in actual) and not subject.sight.unseen_rows(domain, op):
             ranges = ", ".join(dict.fromkeys(row.versions for row in differing))
             message = f"OperatorKernels.md and the source disagree on {op} {ranges}"
             yield Defect(domain, op, differing[0].span, message, "rows")
+
+
+@rule(Severity.ERROR)
+def unread(subject: Subject) -> Iterator[Defect]:
+    """A whole part of the provider was not read, so the other rules prove nothing there. Complete the checkout; opgap
+    does not follow a link to a folder. For a part that your build leaves out, give the build's flag, such as
+    -D DISABLE_CONTRIB_OPS.
+    """
+    for span, name, message in subject.sight.missing:
+        yield Defect(None, None, span, message, name)
 
 
 @rule(Severity.WARNING)

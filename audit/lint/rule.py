@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from opgap.audit.lint.sight import Sight
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout.provider import Provider
 from opgap.registry.checkout.reader import Checkout
@@ -24,6 +25,7 @@ class Subject:
     checkout: Checkout
     provider: Provider
     ceiling: Ceiling
+    sight: Sight
 
 
 @dataclass(frozen=True)

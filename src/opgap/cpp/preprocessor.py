@@ -53,6 +53,8 @@ class Unit:
     macros: dict[str, Macro]
     includes: dict[str, "Unit"] = field(default_factory=dict)
     """Every file that it includes, directly or not."""
+    missing: list[Include] = field(default_factory=list)
+    """Its own `#include`s that this build follows and the tree lacks."""
     sites: list[Site] = field(default_factory=list)
     pieces: list[Code] = field(default_factory=list)
 
@@ -104,6 +106,11 @@ class Preprocessor:
             except RecursionError:
                 raise LimitError(source.span(0, 0), "#include, #if and macros together nest too deep") from None
         return self._units[path]
+
+    @property
+    def units(self) -> Iterable[Unit]:
+        """The files that have been run so far."""
+        return self._units.values()
 
     def outline(self, path: str) -> tuple[Source, list[Node]]:
         if path not in self._outlines:
@@ -201,6 +208,8 @@ class _Run:
         preprocessor, unit = self.preprocessor, self.unit
         path = preprocessor.resolve(node.path, posixpath.dirname(unit.source.path))
         if path is None:
+            if self.enabled:
+                unit.missing.append(node)
             return
         if self.depth >= MAX_INCLUDE_DEPTH:
             span = unit.source.span(node.start, node.start)

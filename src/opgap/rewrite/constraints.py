@@ -8,7 +8,7 @@ from opgap.cpp.syntax import Group, Items, nest, words_in
 from opgap.edits import Edit, apply
 from opgap.registry.checkout.conventions import element_type
 from opgap.rewrite.calls import tokens_of
-from opgap.rewrite.plan import Plan, Range
+from opgap.rewrite.plan import Plan, Range, ShapeError
 
 _CONSTRAINT = re.compile(r'(\s*)\.TypeConstraint(\(\s*)"(\w+)"(,\s*)')
 _LIST_WORDS = {"BuildKernelDefConstraints", "DataTypeImpl", "GetTensorType", "std", "vector", "MLDataType"}
@@ -35,7 +35,9 @@ class Retyping:
         code = blank_comments(builder)
         found = {}
         for match in _CONSTRAINT.finditer(code):
-            end = next(end for _, end, depth in punctuation(code, match.start(2)) if not depth)
+            end = next((end for _, end, depth in punctuation(code, match.start(2)) if not depth), None)
+            if end is None:
+                raise ShapeError(self.plan.gap.span, f"the brackets of its constraint {match[3]} do not pair up")
             found[match[3]] = match, end
         renames = self.plan.renames(found, self.new)
         edits = []

@@ -13,19 +13,31 @@ from opgap.templates import Templates
 
 
 def row_edit(
-    checkout: Checkout, provider: str, domain: str, op: str, ceiling: Ceiling, templates: Templates
+    checkout: Checkout,
+    provider: str,
+    domain: str,
+    op: str,
+    ceiling: Ceiling,
+    templates: Templates,
+    unseen: Sequence[Registration] = (),
 ) -> Edit | None:
-    """Make one operator's rows those of the checkout's source. None if the rows cannot be known or placed."""
+    """Make one operator's rows those of the checkout's source, and keep the `unseen` rows, whose kernels it may hide.
+
+    None if the rows cannot be known or placed.
+    """
     section = [row for row in checkout.documented if (row.provider, row.domain) == (provider, domain)]
     kernels = [kernel for kernel in checkout.provider(provider).kernels if (kernel.domain, kernel.op) == (domain, op)]
     if not section or checkout.flags or any(kernel.unresolved for kernel in kernels):
+        return None
+    # One row merges the kernels of a range, so the part of it that is unseen cannot be told from the rest.
+    if {row.since for row in unseen} & {kernel.since for kernel in kernels}:
         return None
     text = checkout.tree.read(KERNEL_TABLE_FILE) or ""
     written = [row.span for row in section if row.op == op and row.span]
     parameters = text[written[0].start : written[0].end].split("|")[2] if written else _parameters(domain, op, ceiling)
     if parameters is None:
         return None
-    rows = _rows(op, parameters, [row for row in table.merge(kernels) if row.types], templates)
+    rows = _rows(op, parameters, [row for row in table.merge([*kernels, *unseen]) if row.types], templates)
     if written:
         end = written[-1].end if rows else text.find("\n", written[-1].end) + 1
         return Edit(KERNEL_TABLE_FILE, written[0].start, end, "\n".join(rows))

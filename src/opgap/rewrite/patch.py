@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opgap import edits
+from opgap.audit.lint.sight import Sight
 from opgap.cpp.source import Source, SourceError
 from opgap.edits import Edit, FileChange
 from opgap.errors import OpgapError
@@ -12,7 +13,7 @@ from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout.conventions import KERNEL_TABLE_FILE
 from opgap.registry.checkout.mentions import Role
 from opgap.registry.checkout.reader import Checkout
-from opgap.rewrite import definitions, doc, tables, verify
+from opgap.rewrite import definitions, doc, js_doc, tables, verify
 from opgap.rewrite.new_kernels.entries import new_items
 from opgap.rewrite.new_kernels.files import file_edits
 from opgap.rewrite.new_kernels.plan import NewKernel
@@ -62,7 +63,9 @@ def make_patch(
             patched = checkout.patched(texts)
             refused = _misread(verify.checkout_faults(checkout, patched, provider, plans, ceiling), plans)
         if not refused:
-            rows, notes = _doc_edits(patched, provider, plans, ceiling, templates)
+            rows, notes = _doc_edits(checkout, patched, provider, plans, ceiling, templates)
+            if provider == js_doc.PROVIDER:
+                rows += js_doc.row_edits(checkout.tree, patched.tree, (plan.op for plan in plans), templates)
             added = optest_edits(plans, checkout, provider, templates) if tests else OpTests()
             texts |= edited(checkout.tree, [*rows, *added.edits])
             files = changes(checkout.tree, _with_line_ends(checkout, provider, texts))
@@ -153,12 +156,17 @@ def _misread(reading: Iterator[Fault], plans: Sequence[Plan]) -> list[Declined]:
 
 
 def _doc_edits(
-    patched: Checkout, provider: str, plans: Sequence[Plan], ceiling: Ceiling, templates: Templates
+    before: Checkout, patched: Checkout, provider: str, plans: Sequence[Plan], ceiling: Ceiling, templates: Templates
 ) -> tuple[list[Edit], list[str]]:
     documented = {(row.domain, row.op) for row in patched.documented if row.provider == provider}
     documented |= {(kernel.domain, kernel.op) for plan in plans for kernel in plan.added if documented}
     operators = dict.fromkeys((kernel.domain, kernel.op) for plan in plans for kernel in (*plan.kernels, *plan.added))
-    rows = {key: doc.row_edit(patched, provider, *key, ceiling, templates) for key in operators if key in documented}
+    sight = Sight(before, provider)
+    rows = {
+        key: doc.row_edit(patched, provider, *key, ceiling, templates, sight.unseen_rows(*key))
+        for key in operators
+        if key in documented
+    }
     unknown = [op for (_, op), edit in rows.items() if edit is None]
     note = f"Regenerate {KERNEL_TABLE_FILE}: the types of {', '.join(unknown)} in its build are not known."
     return list(filter(None, rows.values())), [note] if unknown else []
