@@ -20,6 +20,7 @@ from opgap.registry.checkout.reader import Checkout
 from opgap.registry.model import ONNX, Registration
 from opgap.registry.schemas import history
 from opgap.rewrite.optests import optest_edits, samples, values
+from opgap.rewrite.optests.choice import choose
 from opgap.rewrite.optests.examples import evaluate
 from opgap.rewrite.patch import edited
 from opgap.rewrite.plan import Plan, Range
@@ -58,8 +59,8 @@ PLANS = (
     plan("Pad", 18, 21, FLOAT),
     plan("GridSample", 16, 20, {"T1": "float", "T2": "float"}),
     plan("Attention", 23, 24, {"T1": "float", "T2": "float"}),
-    plan("Dropout", 13, 22, {"T": "float bfloat16"}),
-    plan("ConstantOfShape", 9, 20, {"T2": "float"}),
+    plan("Dropout", 13, 22, {"T": "float bfloat16", "T1": "float bfloat16"}),
+    plan("ConstantOfShape", 9, 20, {"T2": "float bfloat16"}),
     plan("RandomUniform", 1, 22, FLOAT),
     *(plan(op, 19, 21, {"V": "float"}) for op in ("If", "Loop", "Scan")),
 )
@@ -154,7 +155,8 @@ class TestCompiled:
         result, run = compiled
         assert sorted(run("kernel")) == sorted(name for names in result.names.values() for name in names)
         assert {f"{one.op}_Opset{new.since}" for one in PLANS for new in one.ranges} <= cases.keys()
-        assert result.notes == []
+        untested = [note.partition(":")[0] for note in result.notes]
+        assert untested == [f"{op}-21 has no test of `mixed types of V`" for op in ("If", "Loop", "Scan")]
 
     @pytest.mark.parametrize(
         ("scenario", "status"), [("kernel", "pass"), ("no kernel", "fail"), ("no provider", "skip")]
@@ -202,6 +204,10 @@ class TestCompiled:
         assert cases["GridSample_Opset20_Volumetric"][1]["X"].ndim == 5
         assert cases["Dropout_Opset22_Bfloat16"][1]["data"].dtype.name == "bfloat16"
 
+    def test_a_new_type_is_given_to_the_argument_that_gained_it(self, cases):
+        assert element(cases["Dropout_Opset22_Bfloat16"][1]["ratio"]) == "bfloat16"
+        assert element(cases["ConstantOfShape_Opset20_Bfloat16"][2]["y"]) == "bfloat16"
+
     def test_only_registered_types_are_used(self, cases):
         quantized = {element(case[2]["y"]) for name, case in cases.items() if name.startswith("Quantize")}
         assert quantized == set(QUANTIZED)
@@ -214,6 +220,29 @@ class TestCompiled:
         names = {name for names in result.names.values() for name in names}
         assert [name.split("_")[-2] for name in names - run("kernel").keys()] == ["Float8e4m3fn"]
         assert (statuses(run("kernel")), statuses(run("no kernel"))) == ({"pass"}, {"fail"})
+
+
+@pytest.mark.parametrize(
+    ("reviewed", "used"),
+    [
+        (plan("Dropout", 13, 22, FLOAT), {"ratio"}),
+        (plan("Attention", 23, 24, {"T1": "float"}), {"attn_mask", "is_causal", "qk_matmul_output_mode"}),
+        (plan("GridSample", 16, 20, {"T1": "float", "T2": "float"}), {"align_corners"}),
+        (plan("MaxPool", 11, 12, FLOAT), {"auto_pad", "storage_order"}),
+        (plan("Cast", 23, 24, {"T1": "float", "T2": "int32 float8e4m3fn"}), {"saturate"}),
+    ],
+    ids=lambda value: getattr(value, "op", ""),
+)
+def test_a_review_uses_the_arguments_and_attributes_whose_text_changed(reviewed, used):
+    examples = [one for _, _, one in choose(reviewed, "cuda", lambda example: True) if one]
+    arguments = {parameter.name for one in examples for _, parameter in one.sample.bound(one.schema)}
+    assert used <= arguments | {name for one in examples for name in one.sample.attributes}
+
+
+def test_a_new_input_type_is_tested_where_the_output_may_not_follow_it():
+    reviewed = plan("RandomNormalLike", 1, 22, {"T1": "float bfloat16", "T2": "float"})
+    examples = {label: one for _, label, one in choose(reviewed, "cuda", lambda example: True)}
+    assert examples["bfloat16"].typing == {"T1": "bfloat16", "T2": "float"}
 
 
 def test_tests_follow_the_operators_own_outside_guards_and_inner_namespaces(root):

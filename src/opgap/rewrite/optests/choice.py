@@ -8,8 +8,11 @@ import numpy as np
 
 from opgap.audit import coverage
 from opgap.audit.changes import Change, diff
+from opgap.audit.verdicts import mixes_types
+from opgap.conformance import typings
 from opgap.conformance.samples import with_attributes
 from opgap.conformance.values import element
+from opgap.registry.matching import admitted
 from opgap.registry.model import Registration, element_name
 from opgap.registry.schemas import Schema, parameter
 from opgap.rewrite.optests.examples import Example, Labelled, example, retyped
@@ -50,7 +53,9 @@ def choose(
             pool = [sample for sample in usable if not sample.shows or new.since in sample.shows]
             found += [(sample.name, one) for sample in pool if sample.shows and (one := target.first([sample]))]
             found += [labelled for change in changes for labelled in _showing(change, target, pool, plain)]
-            found += _typed(changes, target, pool, plain, {name for _, one in found if one for name in one.elements})
+            for change in changes:
+                found += _reworded(change, target, pool, found)
+            found += _typed(changes, target, pool, plain, found)
         distinct: dict[bytes | str, Labelled] = {}
         for label, one in found:
             distinct.setdefault(one.model().SerializeToString() if one else label, (label, one))
@@ -89,24 +94,63 @@ def _showing(change: Change, target: _Target, pool: Sequence[Sample], plain: Exa
         yield f"default {name}", target.first(using)
     elif change.kind in ("input-added", "output-added"):
         yield name, next((one for one in target.examples(pool) if name in _parameters(one)), None)
+    elif change.kind == "types" and change.added and mixes_types(schema, name):
+        # The new types reach the kernel behind a first argument of an old one, which needs a subgraph that takes them.
+        yield f"mixed types of {name}", None
+
+
+def _reworded(change: Change, target: _Target, pool: Sequence[Sample], found: Sequence[Labelled]) -> list[Labelled]:
+    """An example that uses an attribute or an argument whose text or form changed, if none of `found` does."""
+    name = change.subject
+    if change.cosmetic or change.kind.removesuffix("-text") not in ("attribute", "input", "output"):
+        return []
+
+    def uses(one: Example) -> bool:
+        if change.kind.startswith("attribute"):
+            return name in one.sample.attributes
+        return name in _parameters(one)
+
+    if name in target.refused or any(uses(one) for _, one in found if one):
+        return []
+    if change.kind.startswith("attribute"):
+        default = target.schema.attributes[name].default
+        pool = sorted((s for s in pool if name in s.attributes), key=lambda s: s.attributes[name] == default)
+    return [(name, next(filter(uses, target.examples(pool)), None))]
 
 
 def _typed(
-    changes: Sequence[Change], target: _Target, pool: Sequence[Sample], plain: Example, covered: set[str]
+    changes: Sequence[Change], target: _Target, pool: Sequence[Sample], plain: Example, found: Sequence[Labelled]
 ) -> Iterator[Labelled]:
-    """The types that reach the kernel for the first time, or all of its types if the constraints were rewritten."""
+    """For each constraint, the types that reach the kernel for the first time, or all if it was rewritten."""
+    schema = target.schema
     moved = any(change.kind == "constraint" for change in changes)
-    added = {name for change in changes if change.kind == "types" for name in change.added}
-    for constraint, types in sorted(coverage.union(kernel.types for kernel in target.kernels).items()):
-        for spelling in sorted(types if moved else types & added):
+    added = {change.subject: {*change.added} for change in changes if change.kind == "types"}
+    listed = coverage.union(kernel.types for kernel in target.kernels)
+    covered = {pair for _, one in found if one for pair in one.typing.items()}
+    for constraint, types in sorted(coverage.union(admitted(kernel, schema) for kernel in target.kernels).items()):
+        new = types & added.get(constraint, set())
+        for spelling in sorted(new | (listed.get(constraint, set()) if moved else set())):
             name = element_name(spelling)
-            if spelling.startswith("tensor(") and name not in covered:
-                # A node case made for the type has values that suit it.
-                native = [sample for sample in pool if name in map(element, sample.inputs.values())]
-                found = target.examples([*native, retyped(plain.sample, target.schema, constraint, name)])
-                if one := next((one for one in found if name in one.elements), None):
-                    covered |= one.elements
-                    yield name, one
+            if not spelling.startswith("tensor(") or (constraint, name) in covered:
+                continue
+            examples = target.examples(_with_type(constraint, name, target, pool, plain))
+            one = next((one for one in examples if one.typing.get(constraint) == name), None)
+            argument = next(p.name for p in (*schema.inputs, *schema.outputs) if p.type == constraint)
+            if one or spelling in new:
+                yield f"{argument} {name}" if name in {other for _, other in covered} else name, one
+            covered.update(one.typing.items() if one else ())
+
+
+def _with_type(constraint: str, name: str, target: _Target, pool: Sequence[Sample], plain: Example) -> Iterator[Sample]:
+    """Samples that may give a constraint this type, the most natural first."""
+    # A node case made for the type has values that suit it.
+    yield from (sample for sample in pool if name in map(element, sample.inputs.values()))
+    yield retyped(plain.sample, target.schema, constraint, name)
+    if base := next((one for one in chain([plain], target.examples(pool)) if constraint in one.typing), None):
+        for typing in typings.typings_near(base.answered, target.schema, target.kernels):
+            if typing.get(constraint) == name:
+                changed = typings.retyped(base.sample, typings.argument_types(base.sample, target.schema, typing))
+                yield replace(base.sample, node=changed.node, inputs=changed.inputs)
 
 
 def _parameters(one: Example) -> set[str]:

@@ -9,6 +9,7 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 from opgap.conformance.carrying import carry
+from opgap.conformance.typings import Typing, own_typing
 from opgap.conformance.values import Array, dtype, element
 from opgap.registry.matching import serves
 from opgap.registry.model import Registration
@@ -34,12 +35,16 @@ class Example:
         return {**self.sample.inputs, **self.outputs}
 
     @property
-    def elements(self) -> set[str]:
-        return set(map(element, self.arrays.values()))
+    def answered(self) -> Sample:
+        return replace(self.sample, outputs=self.outputs)
+
+    @property
+    def typing(self) -> Typing:
+        return own_typing(self.answered, self.schema)
 
     def model(self) -> onnx.ModelProto:
         """The model that OpTester builds."""
-        return replace(self.sample, outputs=self.outputs).model(self.schema.version)
+        return self.answered.model(self.schema.version)
 
 
 Labelled = tuple[str, Example | None]

@@ -14,6 +14,7 @@ from opgap.rewrite.optests.examples import Example
 from opgap.rewrite.optests.harness import Harness
 
 _WRITABLE = re.compile(r"bool|string|double|b?float(16)?|u?int(2|4|8|16|32|64)|float8e(4m3fn|5m2)(uz|fnuz)?|float4e2m1")
+_ATTRIBUTE_TYPES = ("float", "float16", "bfloat16", "int32", "int64", "string")
 _PLAIN_TEXT = re.compile(r"[\w .,:+-]*", re.ASCII)
 _EXACT_DECIMALS = 4
 
@@ -46,7 +47,7 @@ def writable(harness: Harness, example: Example) -> bool:
         if attribute.type == attribute.GRAPH:
             if not harness.parses_graphs:
                 return False
-        elif (array := _array(attribute)) is None or element(array) not in ("float", "int32", "int64", "string"):
+        elif (array := _array(attribute)) is None or element(array) not in _ATTRIBUTE_TYPES:
             return False
         else:
             arrays.append(array)

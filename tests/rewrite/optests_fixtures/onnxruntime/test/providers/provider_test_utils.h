@@ -58,6 +58,7 @@ struct Narrow {
   template <typename... Values>
   explicit Narrow(Values... values) : values{T(values)...} { static_assert(sizeof...(values) == Count); }
   T values[Count];
+  T val = values[0];  // The real one holds the bits.
 };
 
 template <int Id, typename T, size_t Count>
@@ -79,7 +80,7 @@ using GraphProto = std::string;
 struct OnnxParser {
   static Status Parse(GraphProto& graph, const char* text) { return graph = text, Status(); }
 };
-enum { TensorProto_DataType_FLOAT = 1, TensorProto_DataType_INT32 = 6 };
+enum { TensorProto_DataType_FLOAT = 1, TensorProto_DataType_INT32 = 6, TensorProto_DataType_BFLOAT16 = 16 };
 struct TensorProto {
   void set_data_type(int code) { type = code; }
   void add_dims(int64_t size) { dims.push_back(size); }
@@ -171,6 +172,8 @@ class OpTester {
   void AddOutput(const char* name, TensorShape dims, std::initializer_list<T> values) { Add<T>("output", name, dims, values); }
   template <typename T>
   void AddOptionalInputEdge() { Add<T>("input", "", {}, {}); }
+  template <typename T>
+  void AddOptionalOutputEdge() { Add<T>("output", "", {}, {}); }
   void SetOutputAbsErr(const char* name, float error) { Record("tolerance", name, Json(error)); }
   void SetCustomOutputVerifier(void (*verify)(const std::vector<OrtValue>&, const std::string&)) {
     Record("verifier", "", "0");
