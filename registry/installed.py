@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from opgap.children import Child
 from opgap.errors import OpgapError
 from opgap.registry import ceiling
 from opgap.registry.model import (
@@ -64,10 +65,11 @@ def _ask(python: Path | None, failure: str, *arguments: str) -> Any:
         # As a script, it keeps the current folder off the import path: a checkout has an `onnxruntime` package.
         command = [python or sys.executable, Path(__file__).with_name("wheel_probe.py"), answer, *arguments]
         try:
-            done = subprocess.run(command, capture_output=True, errors="replace", timeout=_TIMEOUT_SECONDS)
+            with Child(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as probe:
+                _, messages = probe.communicate(timeout=_TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired as error:
             raise OpgapError(f"{failure}: it gave no answer in {_TIMEOUT_SECONDS} s") from error
         if answer.exists():
             return json.loads(answer.read_bytes())
-    cause = done.stderr.strip().splitlines()[-1:] if done.returncode == 1 else []
-    raise OpgapError(f"{failure}: {cause[0] if cause else f'it crashed with status {done.returncode}'}")
+    cause = messages.decode(errors="replace").strip().splitlines()[-1:] if probe.returncode == 1 else []
+    raise OpgapError(f"{failure}: {cause[0] if cause else f'it crashed with status {probe.returncode}'}")

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from opgap.children import Child
 from opgap.outputs import guarding_inputs, note_input
 from opgap.registry.checkout.provider import Contents, preprocessor_for, read_provider
 from opgap.tree import Tree
@@ -21,7 +22,7 @@ def reading(root: Path, flags: Mapping[str, str | None], folder: str) -> Iterato
     """Yields a function that waits for the result. That is None after any failure: reading again reports it."""
     # -P keeps the current folder, which may be the checkout, off the import path.
     command = [sys.executable, "-P", "-m", __name__]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with Child(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdin
         process.stdin.write(pickle.dumps((root, dict(flags), folder)))
         process.stdin.flush()
@@ -36,10 +37,7 @@ def reading(root: Path, flags: Mapping[str, str | None], folder: str) -> Iterato
                 note_input(Path(file))
             return contents
 
-        try:
-            yield result
-        finally:
-            process.kill()
+        yield result
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from opgap.bench import buffers, runners, workloads
 from opgap.bench.nodes import Workload
 from opgap.bench.runners.runner import Runner
+from opgap.children import Child
 from opgap.kernels import device
 
 # A worker holds a workload and its temporaries; threads and processes work at the same time.
@@ -49,9 +50,8 @@ def in_processes(wanted: Collection[str], selected: Sequence[Workload]) -> Itera
         processes = []
         for number in range(count):
             share = [workload.name for workload in selected[number::count]]
-            process = subprocess.Popen(command + share, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            process = Child(command + share, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             processes.append(stack.enter_context(process))
-            stack.callback(process.kill)
         yield
         for process in processes:
             process.wait()

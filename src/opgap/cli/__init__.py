@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from opgap import signals
 from opgap.cli.audit import audit, explain
 from opgap.cli.bench import bench
 from opgap.cli.conform import conform
@@ -58,9 +59,9 @@ for _command, _summary in _SUMMARIES.items():
 def main() -> None:
     # Reading a checkout makes half a million tokens and no garbage; the default pace spends a fifth of the run on them.
     gc.set_threshold(1_000_000)
-    try:
-        with guarding_inputs():
+    with signals.as_interrupts(), guarding_inputs():
+        try:
             app(prog_name="opgap")
-    except (OpgapError, OSError) as error:
-        say(f"opgap: {error}")
-        sys.exit(2)
+        except (OpgapError, OSError) as error:
+            say(f"opgap: {error}")
+            sys.exit(2)

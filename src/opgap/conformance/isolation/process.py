@@ -10,6 +10,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from opgap.children import Child
 from opgap.conformance.isolation import child
 from opgap.conformance.isolation.child import Message
 from opgap.errors import OpgapError
@@ -38,7 +39,7 @@ class Process:
         environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ}
         command = [python or sys.executable, child.__file__, provider]
         try:
-            self._child = subprocess.Popen(
+            self._child = Child(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, env=environment
             )
         except OSError as error:
@@ -56,7 +57,7 @@ class Process:
 
         def stop() -> None:
             late.set()
-            self._child.kill()
+            self._child.stop()
 
         timer = threading.Timer(seconds, stop)
         timer.daemon = True
@@ -83,8 +84,7 @@ class Process:
         return "".join(self._log.read().decode(errors="replace").strip().splitlines()[-1:])
 
     def close(self) -> None:
-        self._child.kill()
-        with suppress(OSError), self._child:  # Leaving it closes the pipes, and waits.
+        with suppress(OSError), self._child:  # Leaving it stops the child, and closes the pipes.
             self._log.close()
 
     def _ending(self) -> str:

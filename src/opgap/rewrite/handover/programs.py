@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from opgap.children import Child
 from opgap.errors import OpgapError
 
 
@@ -20,17 +22,30 @@ def locate(name: str) -> str:
 
 
 def run(
-    folder: Path, command: Sequence[str], *, text: str = "", env: Mapping[str, str] | None = None, check: bool = True
+    folder: Path,
+    command: Sequence[str],
+    *,
+    text: str = "",
+    env: Mapping[str, str] | None = None,
+    check: bool = True,
+    interactive: bool = True,
 ) -> str:
-    """The program's output, less its last line end. Without `check`, a failure gives an empty string."""
-    done = subprocess.run(
+    """The program's output, less its last line end. Without `check`, a failure gives an empty string.
+
+    A program that is not `interactive` cannot prompt, and is not killed along with opgap's process group.
+    """
+    with Child(
         [locate(command[0]), *command[1:]],
+        interactive=interactive,
+        stop_signal=signal.SIGTERM,  # With this one, git removes its lock files.
         cwd=folder,
-        input=os.fsencode(text),
         env={**os.environ, **(env or {})},
-        capture_output=True,
-    )
-    if done.returncode and check:
-        reason = done.stderr.decode(errors="replace").strip() or f"status {done.returncode}"
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as child:
+        output, messages = child.communicate(os.fsencode(text))
+    if child.returncode and check:
+        reason = messages.decode(errors="replace").strip() or f"status {child.returncode}"
         raise ProgramError(f"{command[0]} failed: {reason}")
-    return "" if done.returncode else os.fsdecode(done.stdout).rstrip("\r\n")
+    return "" if child.returncode else os.fsdecode(output).rstrip("\r\n")

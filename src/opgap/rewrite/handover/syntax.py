@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from opgap.children import Child
 from opgap.errors import OpgapError
 from opgap.registry.checkout.conventions import INCLUDE_DIRS
 from opgap.rewrite.handover import compile_commands
@@ -46,8 +48,8 @@ def check(patch: Patch, database: Path) -> SyntaxCheck:
         for path in touched:
             _copy(patch, path, scratch)
         includes = [scratch / name for name in INCLUDE_DIRS if (scratch / name).is_dir()]
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS)) as pool:
-            results = pool.map(lambda path: _errors(entries[path], scratch / path, includes), entries)
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS)) as pool, ExitStack() as running:
+            results = pool.map(lambda path: _errors(entries[path], scratch / path, includes, running), entries)
             failed = {path: errors for path, errors in zip(entries, results, strict=True) if errors}
     if failed:
         lines = [f"the syntax check failed for {len(failed)} of {len(entries)} patched files; nothing was changed"]
@@ -55,7 +57,7 @@ def check(patch: Patch, database: Path) -> SyntaxCheck:
             if patch.files[path].before is None:
                 lines.append(f"{path} (which is new):")
             else:
-                before = _errors(entries[path], entries[path].file, [])
+                before = _errors(entries[path], entries[path].file, [], ExitStack())
                 lines.append(
                     f"{path} (which {'fails' if before else 'passes'} without the patch{' too' * bool(before)}):"
                 )
@@ -83,15 +85,18 @@ def _copy(patch: Patch, path: str, scratch: Path) -> None:
                 shutil.copy2(neighbour, target.parent)
 
 
-def _errors(entry: Entry, source: Path, includes: list[Path]) -> list[str]:
-    """The compiler's messages from its first error on; none if the file passes."""
+def _errors(entry: Entry, source: Path, includes: list[Path], running: ExitStack) -> list[str]:
+    """The compiler's messages from its first error on; none if the file passes.
+
+    Closing `running` stops the compiler, so that an interrupted run need not wait for it.
+    """
     command = entry.syntax_check(source, includes)
     # A file, as the compiler's own children would hold a pipe open past the timeout.
     with tempfile.TemporaryFile() as log:
         try:
-            status = subprocess.run(
-                command, cwd=entry.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=TIMEOUT_SECONDS
-            ).returncode
+            with Child(command, cwd=entry.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as compiler:
+                running.callback(compiler.stop)
+                status = compiler.wait(TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:
             return [f"{entry.compiler} did not finish in {TIMEOUT_SECONDS} s"]
         except OSError as error:

@@ -1,0 +1,58 @@
+"""Child processes that never outlive opgap, even when it is killed and they are stuck in native code."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+_SIGKILL = 9
+"""Windows lacks the name, and ends a process whatever the number."""
+_WATCHER = "import os, sys; os.kill(*map(int, sys.stdin.read().split()))"
+"""Its input is a pipe from opgap, so the read returns when opgap ends, in whatever way."""
+
+
+class Child(subprocess.Popen[bytes]):
+    """Use it in a `with` block. The child gets `stop_signal` when the block is left, or when this process dies.
+
+    So do the child's own children, unless it is `interactive`: one that may prompt has to stay in the terminal's group.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str | os.PathLike[str]],
+        *,
+        interactive: bool = False,
+        stop_signal: int = _SIGKILL,
+        **options: Any,
+    ) -> None:
+        with ExitStack() as stack:
+            watcher = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _WATCHER],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                start_new_session=True,
+            )
+            stack.enter_context(watcher)
+            stack.callback(watcher.kill)
+            super().__init__(command, start_new_session=not interactive, **options)
+            # A negative number names a process group.
+            self._target = self.pid if interactive or os.name == "nt" else -self.pid
+            self._stop_signal = stop_signal
+            assert watcher.stdin
+            watcher.stdin.write(b"%d %d" % (self._target, stop_signal))
+            self._watching = stack.pop_all()
+
+    def stop(self) -> None:
+        if self.poll() is None:
+            with suppress(OSError):  # It may have ended just now.
+                os.kill(self._target, self._stop_signal)
+
+    def __exit__(self, *error: Any) -> None:
+        self.stop()
+        self.wait()
+        with self._watching:
+            super().__exit__(*error)

@@ -1,0 +1,66 @@
+"""The processes that opgap starts: they have no telemetry, and they end with it."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals and pipes")
+
+COMMANDS = {"conform": ["conform", "Abs", "--target", "ort-cpu"], "probe": ["registry", "installed"]}
+
+
+def with_stand_in(folder, code):
+    """An environment whose onnxruntime is `code`, and in which the user has left telemetry on."""
+    (folder / "onnxruntime.py").write_text(code)
+    return {**os.environ, "PYTHONPATH": str(folder), "ORT_DISABLE_TELEMETRY": "0"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *(["-m", "opgap", *command] for command in COMMANDS.values()),
+        ["-c", "from opgap.bench.runners import ort; ort.start(None)"],
+        ["-c", "from opgap.conformance import placement; placement.observe(b'')"],
+        ["-c", "from opgap.registry import release; next(release._wheel_schemas())"],
+    ],
+    ids=[*COMMANDS, "bench", "verify", "release"],
+)
+def test_onnxruntime_starts_with_telemetry_off(tmp_path, arguments):
+    code = "import os; open('seen', 'a').write(os.environ['ORT_DISABLE_TELEMETRY']); raise ImportError"
+    subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=with_stand_in(tmp_path, code), capture_output=True)
+    assert set((tmp_path / "seen").read_text()) == {"1"}
+
+
+def test_the_real_wheel_leaves_the_home_folder_alone(tmp_path):
+    pytest.importorskip("onnxruntime", reason="needs the onnxruntime wheel")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
+    command = [sys.executable, "-m", "opgap", *COMMANDS["conform"], "--case", "test_abs"]
+    subprocess.run(command, env=environment | {"HOME": str(tmp_path)}, capture_output=True, check=True)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGKILL"])
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_child_that_is_stuck_in_native_code_ends_with_opgap(tmp_path, command, name):
+    # PyDLL keeps the interpreter's lock, so no thread or handler of the child can run.
+    code = """
+import ctypes, os
+pipe = open("pipe", "w", buffering=1)
+if os.fork():
+    print("stuck", file=pipe)
+ctypes.PyDLL(None).sleep(20)
+print("outlived", file=pipe)
+os._exit(0)
+"""
+    os.mkfifo(tmp_path / "pipe")
+    arguments = [sys.executable, "-m", "opgap", *COMMANDS[command]]
+    with (
+        subprocess.Popen(arguments, cwd=tmp_path, env=with_stand_in(tmp_path, code)) as parent,
+        (tmp_path / "pipe").open() as pipe,
+    ):
+        assert pipe.readline() == "stuck\n"
+        parent.send_signal(signal.Signals[name])
+        assert (pipe.read(), parent.wait()) == ("", -signal.Signals[name])
