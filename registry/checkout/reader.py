@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from opgap.errors import OpgapError
+from opgap.journal import require_whole
 from opgap.registry import ceiling, table
 from opgap.registry.checkout import conventions, worker
 from opgap.registry.checkout.provider import Contents, Provider, preprocessor_for, provider_folders, read_provider
@@ -20,11 +21,14 @@ Flags = Mapping[str, str | None]
 class Checkout:
     """Reads each provider once, when it is first asked for."""
 
-    def __init__(self, root: Path, flags: Flags | None = None, overlay: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, root: Path, flags: Flags | None = None, overlay: Mapping[str, str] | None = None, base: Tree | None = None
+    ) -> None:
         if not root.is_dir():
             raise OpgapError(f"{root} is not an ONNX Runtime checkout: it is not a folder")
         self.root = root
-        self.tree = Tree(root, overlay)
+        require_whole(root)
+        self.tree = Tree(root, overlay, base)
         if not self.tree.folders(conventions.PROVIDERS_FOLDER):
             raise OpgapError(f"{root} is not an ONNX Runtime checkout: it has no {conventions.PROVIDERS_FOLDER}")
         self.flags = dict(flags or {})
@@ -33,7 +37,7 @@ class Checkout:
 
     def patched(self, overlay: Mapping[str, str]) -> "Checkout":
         """This checkout as it would be with these files changed."""
-        return Checkout(self.root, self.flags, {**self.tree.overlay, **overlay})
+        return Checkout(self.root, self.flags, {**self.tree.overlay, **overlay}, self.tree)
 
     @cached_property
     def folders(self) -> dict[str, str]:

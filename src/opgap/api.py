@@ -183,8 +183,10 @@ def fix(
 ) -> tuple[list[linting.Finding], linting.Lint]:
     """Repair on disk the mechanical findings of `lint`. Returns those repaired, and the lint of what remains."""
     from opgap.rewrite import fix as fixing
+    from opgap.rewrite.handover.recovery import recover
     from opgap.templates import Templates
 
+    recover(Path(checkout))
     return fixing.fix(lint(checkout, providers=providers, opset=opset, flags=flags), Templates(templates))
 
 
@@ -219,15 +221,21 @@ def register(
     flags: Flags | None = None,
     for_models: Paths = (),
     scaffold: bool = False,
+    repair: bool = True,
 ) -> "Patch":
     """The change that closes the version gaps of `ops`, or those that `for_models` fall into, or else every one.
 
     With `accept_review`, a missing operator among `ops` or in those models gets a whole CUDA kernel if opgap has its
     device code. With `scaffold`, any other gets a skeleton. `Patch.write` puts the change on disk.
+
+    What a killed run left in the checkout is repaired first. Without `repair`, a half-patched checkout is an error.
     """
     from opgap.rewrite import register as registering
+    from opgap.rewrite.handover.recovery import recover
     from opgap.templates import Templates
 
+    if repair:
+        recover(Path(checkout))
     request = registering.Request(
         provider_name(provider),
         ops,

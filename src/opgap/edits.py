@@ -3,13 +3,13 @@
 import difflib
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from opgap.errors import OpgapError
+from opgap.journal import Changes, writing
+from opgap.merging import lines_of
 from opgap.tree import ENCODING
 
 
@@ -71,35 +71,27 @@ def unified_diff(changes: Mapping[str, FileChange]) -> bytes:
     """A diff that `git apply` takes at the root of the checkout."""
     lines = []
     for path, change in sorted(changes.items()):
-        name = os.fsencode(path).decode(ENCODING) + "\t" * (" " in path)
-        before, after = (re.findall(r"[^\n]*\n|[^\n]+", text or "") for text in (change.before, change.after))
-        for line in difflib.unified_diff(
-            before, after, "/dev/null" if change.before is None else f"a/{name}", f"b/{name}"
-        ):
+        old = "/dev/null" if change.before is None else _header_name(f"a/{path}")
+        before, after = lines_of(change.before or ""), lines_of(change.after)
+        for line in difflib.unified_diff(before, after, old, _header_name(f"b/{path}")):
             lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return "".join(lines).encode(ENCODING)
 
 
+def _header_name(path: str) -> str:
+    """As git writes it: in C's quotes if it has a character that would break the line, and with a tab after a space."""
+    name = os.fsencode(path).decode(ENCODING)
+    escaped = re.sub(r'[\x00-\x1f\x7f"\\]', lambda character: f"\\{ord(character[0]):03o}", name)
+    if escaped != name:
+        return f'"{escaped}"'
+    return f"{name}\t" if " " in name else name
+
+
+def texts_of(changes: Mapping[str, FileChange]) -> Changes:
+    return {path: (change.before, change.after) for path, change in changes.items()}
+
+
 def write_all(root: Path, changes: Mapping[str, FileChange]) -> None:
-    """Every new text is on disk before the first file is replaced, and an interruption puts the old files back."""
-    targets = {(root / path).resolve(): change for path, change in changes.items()}
-    for target, change in targets.items():
-        if not target.is_relative_to(root.resolve()):
-            raise OpgapError(f"{target} is outside the checkout; nothing was written")
-        if (target.read_bytes().decode(ENCODING) if target.exists() else None) != change.before:
-            raise OpgapError(f"{target} changed while opgap was working; nothing was written")
-    with tempfile.TemporaryDirectory(prefix=".opgap-", dir=root) as folder:
-        staged = {target: (Path(folder, f"{i}.old"), Path(folder, f"{i}.new")) for i, target in enumerate(targets)}
-        for target, (old, new) in staged.items():
-            new.write_bytes(targets[target].after.encode(ENCODING))
-            if target.exists():
-                shutil.copy2(target, old)
-                shutil.copymode(target, new)
-        try:
-            for target, (_, new) in staged.items():
-                new.replace(target)
-        except BaseException:
-            for target, (old, new) in staged.items():
-                if not new.exists():
-                    old.replace(target) if old.exists() else target.unlink()
-            raise
+    """Change every file or none, and none if one is no longer as it was `before`."""
+    with writing(root) as journal:
+        journal.write(texts_of(changes))

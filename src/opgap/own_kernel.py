@@ -74,7 +74,7 @@ def prove(
     op = functions.read(path).op
     use_folder(path.parent)
     # A checkout that cannot take the patch shows before the GPU's time is spent.
-    patch = None if checkout is None else api.register(checkout, [op], accept_review=True)
+    patch = None if checkout is None else api.register(checkout, [op], accept_review=True, repair=False)
     progress("compiling", 0)
     _compile(catalog.device_functions()[op], path)
     report = conformance.conform([op], target="cupy", save=save, progress=progress)

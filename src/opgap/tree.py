@@ -24,11 +24,16 @@ def read_file(file: Path) -> bytes:
 
 
 class Tree:
-    """Files by their path from the root, with forward slashes. `overlay` holds edits that are not on disk."""
+    """Files by their path from the root, with forward slashes. `overlay` holds edits that are not on disk.
 
-    def __init__(self, root: Path, overlay: Mapping[str, str] | None = None) -> None:
+    Each file is read once, also for the trees that have this one as their `base`. A patch is thereby held against the
+    very text that it was computed from.
+    """
+
+    def __init__(self, root: Path, overlay: Mapping[str, str] | None = None, base: "Tree | None" = None) -> None:
         self.root = root.resolve()
         self.overlay = dict(overlay or {})
+        self._texts: dict[str, str] = base._texts if base else {}
         self._listings: dict[str, dict[str, bool]] = {}
 
     def has(self, path: str) -> bool:
@@ -41,7 +46,9 @@ class Tree:
             return self.overlay[path]
         if not self.has(path):
             return None
-        return read_file(self.root / path).decode(ENCODING)
+        if path not in self._texts:
+            self._texts[path] = read_file(self.root / path).decode(ENCODING)
+        return self._texts[path]
 
     def head(self, path: str, size: int) -> str:
         """The start of a file on disk."""

@@ -9,6 +9,7 @@ from opgap import edits
 from opgap.audit.run import Audit
 from opgap.edits import Edit, FileChange
 from opgap.errors import OpgapError
+from opgap.journal import require_whole
 from opgap.kernels import catalog, functions
 from opgap.registry import schemas
 from opgap.registry.model import ONNX, Registration, Registry, element_name
@@ -32,6 +33,7 @@ class _Entry:
 
 
 def read(tree: Tree) -> Registry:
+    require_whole(tree.root)
     kernels = tuple(entry.kernel for entry in _entries(_text(tree)))
     return Registry(str(tree.root), (PROVIDER,), kernels, schemas.newest_opsets())
 

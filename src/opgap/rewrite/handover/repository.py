@@ -4,16 +4,16 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from opgap import edits
 from opgap.edits import FileChange
 from opgap.errors import OpgapError
-from opgap.rewrite.handover import programs
+from opgap.journal import Journal, writing
+from opgap.rewrite.handover import programs, recovery
 from opgap.rewrite.handover.proposal import Proposal
 from opgap.rewrite.patch import Patch
 from opgap.tree import ENCODING
@@ -49,6 +49,10 @@ class Repository:
     def git(self, *arguments: str, text: str = "", check: bool = True) -> str:
         return programs.run(self.top, ["git", *arguments], text=text, check=check)
 
+    def change(self, *arguments: str) -> None:
+        """Run a command that takes one of git's locks, which a killed git would leave behind."""
+        programs.run(self.top, ["git", *arguments], interactive=False)
+
     def setting(self, name: str) -> str:
         return self.git("config", "--get", name, check=False)
 
@@ -63,12 +67,8 @@ def open_repository(patch: Patch) -> Repository:
         top = ask("rev-parse", "--show-toplevel", check=True)
     except programs.ProgramError as error:
         raise OpgapError(f"{patch.root} is not in a git work tree; --write needs none ({error})") from error
-    found = Repository(
-        Path(top).resolve(),
-        Path(ask("rev-parse", "--absolute-git-dir", check=True)),
-        ask("rev-parse", "--verify", "HEAD^{commit}"),
-        ask("symbolic-ref", "HEAD"),
-    )
+    git_folder = Path(ask("rev-parse", "--absolute-git-dir", check=True))
+    found = Repository(Path(top).resolve(), git_folder, *_position(patch.root))
     if not found.start:
         raise OpgapError(f"{found.top} has no commit to start a branch from")
     for name, work in _UNFINISHED.items():
@@ -78,7 +78,8 @@ def open_repository(patch: Patch) -> Repository:
     no_guess = f"user.useConfigOnly={not os.environ.get('EMAIL')}"
     if not all(ask("-c", no_guess, "var", f"GIT_{role}_IDENT") for role in ("AUTHOR", "COMMITTER")):
         raise OpgapError("git has no identity to commit with; set user.name and user.email with `git config`")
-    _require_committed(found, _files(found, patch))
+    with writing(patch.root, recovery.repair) as journal:
+        _require_committed(found, _files(found, patch), journal)
     return found
 
 
@@ -94,44 +95,42 @@ def require_new_branch(repository: Repository, name: str, remote: str | None) ->
 
 def commit(repository: Repository, proposals: Sequence[Proposal], switch: bool) -> None:
     """Make every branch, or none. With `switch`, end on the first one."""
-    commits = {f"refs/heads/{proposal.branch}": _make_commit(repository, proposal) for proposal in proposals}
-    # Each undo is noted before its step and is harmless without it, so an interruption may come at any point.
-    with ExitStack() as undo:
+    with writing(proposals[0].patch.root, recovery.repair) as journal:
+        commits = {f"refs/heads/{one.branch}": _make_commit(repository, one, journal) for one in proposals}
+        # The checks of the syntax can take minutes, in which the user or another run may have used git.
+        if _position(repository.top) != (repository.start, repository.head):
+            raise OpgapError(f"HEAD of {repository.top} moved while opgap was working; nothing was changed")
+        for proposal in proposals:
+            require_new_branch(repository, proposal.branch, None)
+        recovery.begin_commit(journal, repository.git_folder, commits, switch)
         for ref, made in commits.items():
-            undo.callback(repository.git, "update-ref", "-d", ref, made, check=False)
-            repository.git("update-ref", "-m", "opgap register", ref, made, "")
+            repository.change("update-ref", "-m", "opgap register", ref, made, "")
         if switch:
-            _switch(repository, proposals[0], undo)
-        undo.pop_all()
+            _switch(repository, proposals[0], journal)
+        recovery.end_commit(journal, repository.git_folder)
 
 
-def _switch(repository: Repository, proposal: Proposal, undo: ExitStack) -> None:
+def _switch(repository: Repository, proposal: Proposal, journal: Journal) -> None:
     """Not `git switch`, which may stop half-way and may rewrite the files' line ends."""
-    git, ref, files = repository.git, f"refs/heads/{proposal.branch}", _files(repository, proposal.patch)
-    undo.callback(_unwrite, repository.top, files)
-    proposal.patch.write()
-    stage = partial(git, "--literal-pathspecs", "reset", "--quiet")
-    undo.callback(stage, repository.start, "--", *files, check=False)
-    stage(ref, "--", *files)
-    back = ("symbolic-ref", "HEAD", repository.head)
-    undo.callback(
-        git, *(back if repository.head else ("update-ref", "--no-deref", "HEAD", repository.start)), check=False
-    )
+    ref = f"refs/heads/{proposal.branch}"
+    journal.write(edits.texts_of(proposal.patch.files))
+    repository.change("--literal-pathspecs", "reset", "--quiet", ref, "--", *_files(repository, proposal.patch))
     # `git switch -` looks for this wording in the reflog.
     reason = f"checkout: moving from {repository.branch or repository.start} to {proposal.branch}"
-    git("symbolic-ref", "-m", reason, "HEAD", ref)
+    try:
+        repository.change("symbolic-ref", "-m", reason, "HEAD", ref)
+    except KeyboardInterrupt:
+        if repository.head:
+            repository.change("symbolic-ref", "HEAD", repository.head)
+        else:
+            repository.change("update-ref", "--no-deref", "HEAD", repository.start)
+        raise
 
 
-def _unwrite(top: Path, files: Mapping[str, FileChange]) -> None:
-    old = {}
-    for path, change in files.items():
-        if (top / path).exists() and (top / path).read_bytes() == change.after.encode(ENCODING):
-            if change.before is None:
-                (top / path).unlink()
-            else:
-                old[path] = FileChange(change.after, change.before)
-    if old:
-        edits.write_all(top, old)
+def _position(folder: Path) -> tuple[str, str]:
+    """The commit and the ref of HEAD. Either may be empty."""
+    start = programs.run(folder, ["git", "rev-parse", "--verify", "HEAD^{commit}"], check=False)
+    return start, programs.run(folder, ["git", "symbolic-ref", "HEAD"], check=False)
 
 
 def _files(repository: Repository, patch: Patch) -> dict[str, FileChange]:
@@ -142,10 +141,10 @@ def _files(repository: Repository, patch: Patch) -> dict[str, FileChange]:
     }
 
 
-def _require_committed(repository: Repository, files: Mapping[str, FileChange]) -> None:
+def _require_committed(repository: Repository, files: Mapping[str, FileChange], journal: Journal) -> None:
     """Compares the texts that were patched: `git status` overlooks ignored and assume-unchanged files."""
     compare = ("diff-index", "--cached", "--name-status", "-z", repository.start)
-    with _staged(repository, {path: change.before for path, change in files.items()}, "--info-only") as git:
+    with _staged(repository, journal, {path: change.before for path, change in files.items()}, "--info-only") as git:
         fields = (git(*compare) + repository.git(*compare)).split("\0")
     states = {path: state for state, path in zip(fields[::2], fields[1::2], strict=False) if path in files}
     if states:
@@ -154,18 +153,18 @@ def _require_committed(repository: Repository, files: Mapping[str, FileChange]) 
         raise OpgapError("\n".join([f"files that the patch touches have uncommitted changes; {advice}:", *lines]))
 
 
-def _make_commit(repository: Repository, proposal: Proposal) -> str:
+def _make_commit(repository: Repository, proposal: Proposal, journal: Journal) -> str:
     files = _files(repository, proposal.patch)
-    with _staged(repository, {path: change.after for path, change in files.items()}) as git:
+    with _staged(repository, journal, {path: change.after for path, change in files.items()}) as git:
         tree = git("write-tree")
     sign = ["-S"] * (repository.git("config", "--type=bool", "commit.gpgSign", check=False) == "true")
     return repository.git("commit-tree", *sign, "-p", repository.start, tree, text=proposal.message)
 
 
 @contextmanager
-def _staged(repository: Repository, texts: Mapping[str, str | None], *options: str) -> Iterator[_Git]:
+def _staged(repository: Repository, journal: Journal, texts: Mapping[str, str | None], *options: str) -> Iterator[_Git]:
     """git, on a scratch index that holds the starting commit with `texts` added as `git add` would convert them."""
-    with tempfile.TemporaryDirectory(prefix="opgap-") as folder:
+    with tempfile.TemporaryDirectory(dir=journal.folder) as folder:
         work = Path(folder, "work")
         for path, text in texts.items():
             (work / path).parent.mkdir(parents=True, exist_ok=True)

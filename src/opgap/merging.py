@@ -1,0 +1,39 @@
+"""A three-way merge of texts, by lines."""
+
+import re
+from difflib import SequenceMatcher
+
+
+class ConflictError(Exception):
+    """Both sides changed the same lines."""
+
+
+def lines_of(text: str) -> list[str]:
+    """With their ends. `str.splitlines` would also break at a form feed, and at other bytes."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def merge(base: str | None, ours: str | None, theirs: str | None) -> str | None:
+    """`base` with the changes of both sides. None is a file that does not exist; one that they deleted stays so."""
+    if theirs in (base, ours):
+        return ours
+    if theirs is None:
+        return None
+    if base is None or ours is None:
+        raise ConflictError
+    lines = lines_of(base)
+    merged: list[str] = []
+    position, previous = 0, None
+    for start, end, new in sorted(_changes(lines, ours) | _changes(lines, theirs)):
+        if start < position or (start, end) == previous:
+            raise ConflictError
+        merged += [*lines[position:start], *new]
+        position, previous = end, (start, end)
+    return "".join([*merged, *lines[position:]])
+
+
+def _changes(base: list[str], text: str) -> set[tuple[int, int, tuple[str, ...]]]:
+    """Each is a range of the base's lines, and the lines that take its place."""
+    lines = lines_of(text)
+    steps = SequenceMatcher(None, base, lines, autojunk=False).get_opcodes()
+    return {(start, end, tuple(lines[first:last])) for kind, start, end, first, last in steps if kind != "equal"}
