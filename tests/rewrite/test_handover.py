@@ -23,7 +23,16 @@ SOURCE = "onnxruntime/core/providers/cuda/math/unary_elementwise_ops.cc"
 BRANCH = "opgap/cuda-round-22"
 GH = """
 import json, os, pathlib, sys
+if sys.argv[1:3] == ["repo", "view"]:
+    is_about_fork = sys.argv[3].startswith("github.example/")
+    print(json.dumps("/acme/" in sys.argv[3]) if is_about_fork else "https://github.example/up/onnxruntime trunk")
+    sys.exit()
 options = dict(argument[2:].partition("=")[::2] for argument in sys.argv[3:])
+if sys.argv[1] == "api":
+    options = dict(argument.split("=", 2)[1:] for argument in sys.argv[3:] if "field=" in argument)
+    options["body-file"] = options.pop("body").removeprefix("@")
+elif options["head"].startswith("acme:"):
+    sys.exit("an organization is not supported in --head")
 log = pathlib.Path(os.environ["GH_LOG"])
 number = len(log.read_text().splitlines()) + 1
 if str(number) == os.environ.get("GH_FAIL_AT"):
@@ -306,6 +315,28 @@ def test_pr_follows_the_push_configuration_to_a_fork(repo, remote, gh, tmp_path)
         BRANCH,
     ]
     assert [opened["head"] for opened in gh()] == [f"ada:{BRANCH}"]
+
+
+def test_pr_from_an_organization_s_fork(repo, remote, gh):
+    address = "https://github.example/acme/ort-fork.git"
+    git(repo, "config", f"url.{remote}.insteadOf", address)
+    git(repo, "remote", "set-url", "origin", address)
+
+    (proposal,) = hand_over(patch_for(repo), "pr")
+
+    assert proposal.url == "https://github.example/pull/1"
+    assert gh() == [
+        {
+            "command": ["api", "repos/up/onnxruntime/pulls"],
+            "title": proposal.title,
+            "body": proposal.description,
+            "head": f"acme:{BRANCH}",
+            "head_repo": "acme/ort-fork",
+            "base": "trunk",
+            "draft": "true",
+            "maintainer_can_modify": "false",
+        }
+    ]
 
 
 def test_pr_checks_what_it_needs_first(repo, remote, gh, monkeypatch, tmp_path):

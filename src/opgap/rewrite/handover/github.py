@@ -12,7 +12,7 @@ from opgap.rewrite.handover import programs
 from opgap.rewrite.handover.proposal import Proposal
 from opgap.rewrite.handover.repository import Repository
 
-_HOSTED = re.compile(r"(?:(?:https?|ssh|git)://[^/]+/|[^/:]{2,}:)(?P<owner>[\w-]+)/[^/]+/?")
+_HOSTED = re.compile(r"(?:(?:https?|ssh|git)://[^/]+/|[^/:]{2,}:)(?P<owner>[\w-]+)/(?P<name>[^/]+?)(?:\.git)?/?")
 
 
 def choose_remote(repository: Repository, wanted: str | None) -> str:
@@ -33,17 +33,25 @@ def unpublished(repository: Repository) -> int:
 
 def publish(repository: Repository, proposals: Sequence[Proposal], remote: str, base: str | None) -> list[str]:
     """The address of each pull request. After a failure the branches stay, with what is needed to finish."""
-    folder = Path(tempfile.mkdtemp(prefix="opgap-", dir=repository.git_folder))
     url = repository.setting(f"remote.{remote}.pushurl") or repository.setting(f"remote.{remote}.url")
+    hosted = _HOSTED.fullmatch(url)
     # Without the owner, gh looks for a fork's branch in the upstream repository.
-    owner = f"{hosted['owner']}:" if (hosted := _HOSTED.fullmatch(url)) else ""
+    owner = f"{hosted['owner']}:" if hosted else ""
+    request = _organization_request(repository, f"{hosted['owner']}/{hosted['name']}", base) if hosted else None
+    folder = Path(tempfile.mkdtemp(prefix="opgap-", dir=repository.git_folder))
     refs = [f"refs/heads/{proposal.branch}:refs/heads/{proposal.branch}" for proposal in proposals]
     commands = [["git", "push", "--set-upstream", "--no-follow-tags", "--", remote, *refs]]
     for number, proposal in enumerate(proposals, 1):
         body = folder / f"{number}.md"
         body.write_bytes(proposal.description.encode())
-        options = {"title": proposal.title, "body-file": body, "head": owner + proposal.branch, "base": base}
-        commands.append(["gh", "pr", "create", "--draft", *(f"--{k}={v}" for k, v in options.items() if v)])
+        head = owner + proposal.branch
+        if request:
+            commands.append(
+                [*request, f"--raw-field=title={proposal.title}", f"--raw-field=head={head}", f"--field=body=@{body}"]
+            )
+        else:
+            options = {"title": proposal.title, "body-file": body, "head": head, "base": base}
+            commands.append(["gh", "pr", "create", "--draft", *(f"--{k}={v}" for k, v in options.items() if v)])
     outputs: list[str] = []
     try:
         for command in commands:
@@ -60,3 +68,24 @@ def publish(repository: Repository, proposals: Sequence[Proposal], remote: str, 
         raise OpgapError("\n".join(lines)) from error
     shutil.rmtree(folder)
     return outputs[1:]
+
+
+def _organization_request(repository: Repository, fork: str, base: str | None) -> list[str] | None:
+    """The start of a command that opens a draft from `fork`, if an organization owns it.
+
+    `gh pr create` takes no organization in `--head`, and GitHub's REST API does. If gh cannot answer here, there is no
+    request, and `gh pr create` reports what is wrong.
+    """
+
+    def view(*arguments: str) -> str:
+        return programs.run(repository.top, ["gh", "repo", "view", *arguments], check=False)
+
+    upstream = view("--json=url,defaultBranchRef", '--jq=.url + " " + .defaultBranchRef.name')
+    found = re.fullmatch(r"https?://(?P<host>[^/]+)/(?P<name>\S+) (?P<branch>\S+)", upstream)
+    if not found or view(f"{found['host']}/{fork}", "--json=isInOrganization", "--jq=.isInOrganization") != "true":
+        return None
+    return [
+        *("gh", "api", f"repos/{found['name']}/pulls", f"--hostname={found['host']}", "--jq=.html_url"),
+        *(f"--raw-field=head_repo={fork}", f"--raw-field=base={base or found['branch']}", "--field=draft=true"),
+        "--field=maintainer_can_modify=false",  # An organization's fork cannot grant it.
+    ]
