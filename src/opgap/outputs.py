@@ -69,7 +69,7 @@ def write(file: Path, data: bytes) -> None:
         if _is_stream(file):
             file.write_bytes(data)
         else:
-            _replace(file.resolve(), data)
+            replace(file.resolve(), data)
     except OSError as error:
         raise OpgapError(f"cannot write {file}: {error.strerror}") from error
 
@@ -82,7 +82,8 @@ def create(file: Path, data: bytes) -> None:
         os.fsync(stream.fileno())
 
 
-def _replace(file: Path, data: bytes) -> None:
+def replace(file: Path, data: bytes) -> None:
+    """Write beside the file, and then take its name in one step. It keeps its mode."""
     beside = file.with_name(f".opgap-{secrets.token_hex(8)}")
     try:
         create(beside, data)

@@ -1,6 +1,7 @@
 """A maintainer's own device function, from its starter to its patch."""
 
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -40,6 +41,23 @@ def test_the_starter_fails_and_the_formula_passes(host, opgap):
     status, out, err = opgap("kernel", file)
     assert (status, "add an ONNX Runtime checkout" in err) == (0, True)
     assert opgap("conform", "--kernels", file.parent, "--replay", file.parent / "failures").status == 0
+
+
+def test_the_user_s_files_beside_the_function_are_left_alone(host, opgap, checkout):
+    file = written(opgap, "Mish", MISH)
+
+    def beside():
+        return {one.name: one.read_text() for one in file.parent.glob("Mish.*") if one != file}
+
+    file.with_suffix(".md").write_text("my notes")
+    file.with_suffix(".json").write_text("my data")
+    for _ in range(2):
+        status, _, err = opgap("kernel", file, checkout)
+        assert (status, "Mish.2.json' --accept-review" in err) == (0, True)
+        assert set(beside()) == {"Mish.md", "Mish.json", "Mish.2.md", "Mish.2.json", "Mish.diff"}
+    file.with_suffix(".diff").write_text("edited")
+    assert opgap("kernel", file).status == 0
+    assert beside() == {"Mish.md": "my notes", "Mish.json": "my data", "Mish.diff": "edited", "Mish.2.json": ANY}
 
 
 def test_attributes_integers_and_two_inputs(xp, opgap):

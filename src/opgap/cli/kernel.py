@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from opgap import outputs
-from opgap.cli.output import Format, progress_bar, say, show, write
+from opgap import generated
+from opgap.cli.output import Format, progress_bar, say, show
 from opgap.page import command_line
 
 
@@ -30,11 +30,12 @@ def kernel(
     with progress_bar() as progress:
         trial = own_kernel.prove(file, checkout, save=file.parent / "failures", progress=progress)
     evidence, diff, description = (file.with_suffix(suffix) for suffix in (".json", ".diff", ".md"))
-    write(json.dumps(results.document(trial.conformance), indent=2) + "\n", evidence)
+    evidence = generated.write(evidence, f"{json.dumps(results.document(trial.conformance), indent=2)}\n".encode())
     pages = [*report.page(trial.conformance), *(timings.page(trial.benchmark) if trial.benchmark else ())]
     show(Format.TABLE, None, {}, pages)
     for stale in (diff, description):
-        stale.unlink(missing_ok=True)
+        generated.remove(stale)
+    say(f"Wrote the results to {evidence}.")
     for declined in trial.patch.declined if trial.patch else ():
         say(f"Declined {declined.op}: {' '.join(declined.reasons)}")
     if trial.failed:
@@ -45,8 +46,9 @@ def kernel(
     elif not trial.patch.files:
         say(f"{checkout} already has a kernel for every version of {trial.op}, so there is no patch.")
     else:
-        outputs.write(diff, trial.patch.diff())
-        hand_over(trial.patch, description=description, evidence=[evidence])
+        (proposal,) = hand_over(trial.patch, evidence=[evidence])
+        diff = generated.write(diff, trial.patch.diff())
+        description = generated.write(description, proposal.description.encode())
         words = ["opgap", "register", checkout, trial.op, "--kernels", file.parent, "--evidence", evidence]
         say(f"Wrote {diff} and {description}. To commit the patch, or with --pr to open a draft:")
         say(f"  {command_line([*map(str, words), '--accept-review', '--commit'])}")

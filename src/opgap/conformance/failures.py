@@ -34,8 +34,7 @@ def save_some(
         counts[case.op] += 1
         progress(f"shrinking {case.name}", 1)
         small, reason = _smallest(case, result, target)
-        folders.save(small, reason, target, root / case.name)
-        yield case.name, str(root / case.name)
+        yield case.name, str(folders.save(small, case.name, reason, target, root))
 
 
 def _smallest(case: Case, result: Result, target: Target) -> tuple[Case, str | None]:

@@ -1,5 +1,6 @@
 """A case as a folder, in the layout that ONNX Runtime's onnx_test_runner reads."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
+from opgap import generated
 from opgap.conformance import oracle
 from opgap.conformance.cases import Case
 from opgap.conformance.samples import from_model
@@ -18,6 +20,9 @@ from opgap.page import command_line
 from opgap.tree import read_file
 
 _MODEL, _DATA = "model.onnx", "test_data_set_0"
+_SUFFIX = ".case"
+"""onnx_test_runner skips a folder that has exactly the name of an ONNX test that it knows to be broken."""
+_ADDED_TO_NAME = re.compile(rf"({re.escape(_SUFFIX)})?(\.\d+)?$")
 _FORMATS: dict[str | None, tuple[Any, Any, Any]] = {
     "tensor_type": (onnx.TensorProto, numpy_helper.from_array, numpy_helper.to_array),
     "sequence_type": (onnx.SequenceProto, numpy_helper.from_list, numpy_helper.to_list),
@@ -30,17 +35,16 @@ def replay_command(folder: str, target: str, python: Path | None = None) -> str:
     return command_line([*words, "--python", str(python)] if python else words)
 
 
-def save(case: Case, reason: str | None, target: Target, folder: Path) -> None:
-    data = folder / _DATA
-    data.mkdir(parents=True, exist_ok=True)
-    for stale in data.glob("*put_*.pb"):
-        stale.unlink()
-    (folder / _MODEL).write_bytes(case.model.SerializeToString())
+def save(case: Case, name: str, reason: str | None, target: Target, root: Path) -> Path:
+    """Returns the folder, which is under `root` and named after the case that failed."""
+    is_onnx_test = re.fullmatch(r"test_\w+", name)
+    folder = generated.free_folder(root / (name + _SUFFIX if is_onnx_test else name))
+    files = {_MODEL: case.model.SerializeToString()}
     for side, infos in ("input", case.model.graph.input), ("output", case.model.graph.output):
         for number, info in enumerate(infos):
             _, to_proto, _ = _FORMATS[info.type.WhichOneof("value")]
             proto = to_proto(case.sample.values[info.name], info.name)
-            (data / f"{side}_{number}.pb").write_bytes(proto.SerializeToString())
+            files[f"{_DATA}/{side}_{number}.pb"] = proto.SerializeToString()
     lines = [f"{case.op}-{case.opset} on {target.name} ({target.runtime}): {reason}", "", "To replay it:", ""]
     lines.append(replay_command(str(folder), target.name, target.python))
     if target.name != "cupy":
@@ -49,7 +53,9 @@ def save(case: Case, reason: str | None, target: Target, folder: Path) -> None:
         lines.append(command_line([*runner, "-a", f"{max(allowed, default=0):.3g}", str(folder)]))
     lines += ["", onnx.printer.to_text(case.model), ""]
     lines += [f"{name} = {value!r}" for name, value in case.sample.values.items()]
-    (folder / "README.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    files["README.txt"] = ("\n".join(lines) + "\n").encode(errors="replace")
+    generated.write_folder(folder, files)
+    return folder
 
 
 def load(folder: Path) -> list[Case]:
@@ -72,7 +78,7 @@ def _load(folder: Path) -> Case:
             [_read(folder / _DATA / f"{side}_{number}.pb", info) for number, info in enumerate(infos)]
             for side, infos in (("input", model.graph.input), ("output", model.graph.output))
         )
-        sample = from_model(folder.resolve().name, model, inputs, outputs)
+        sample = from_model(_ADDED_TO_NAME.sub("", folder.resolve().name), model, inputs, outputs)
         if not sample.history:
             raise OpgapError(f"{folder} is not a case: onnx has no operator {sample.node.op_type}")
     except (DecodeError, KeyError, TypeError, ValueError, onnx.checker.ValidationError) as error:
