@@ -131,10 +131,24 @@ def test_unwritable_names_what_register_declines(tmp_path):
     assert [(one.op, one.span) for one in found] == [(one.op, one.span) for one in register(root).declined]
 
 
+def test_unwritable_declines_every_plan_where_register_writes_nothing(tmp_path):
+    (tmp_path / "own/cpp").mkdir(parents=True)
+    (tmp_path / "own/cpp/unversioned.j2").write_text("{{ unknown }}")
+    root = provider(tmp_path / "tree", kernel("Round", 11), entry("Round", 11))
+    plans, _, _ = select(api.audit(root, provider="toy", against="onnx", opset=25), named=False, accept_review=True)
+    assert [one.op for one in unwritable(Checkout(root), "toy", plans, Templates(tmp_path / "own"))] == ["Round"]
+
+
 def test_a_stray_parenthesis_in_a_wrapper_that_is_not_used_harms_nothing(tmp_path):
     broken = wrapper("CAPPED", "a, b").replace("kToy,", "kToy),")
     register(provider(tmp_path, f"{broken}\n{wrapper('REGISTER', 'v')}\nREGISTER(11)", entry("Round", 11)))
     assert read(tmp_path) == [("Round", "11-21"), ("Round", "22+")]
+
+
+def test_a_constraint_whose_brackets_do_not_pair_up_is_declined(tmp_path):
+    types = '.TypeConstraint("T", DataTypeImpl{:GetTensorType<float>())'
+    (declined,) = register(provider(tmp_path, kernel("Round", 11, types), entry("Round", 11))).declined
+    assert ("do not pair up" in declined.reasons[0], declined.span.line) == (True, 1)
 
 
 def damaged(text, chance):

@@ -80,9 +80,12 @@ def unwritable(checkout: Checkout, provider: str, plans: Sequence[Plan], templat
     """The plans that `make_patch` declines for their shape. Only the files that they change are read again."""
     declined: list[Declined] = []
     while plans:
-        texts, refused = _source_texts(checkout, provider, plans, templates)
-        if not refused:
-            refused = _misread(expansion_faults(checkout, checkout.patched(texts), provider, plans), plans)
+        try:
+            texts, refused = _source_texts(checkout, provider, plans, templates)
+            if not refused:
+                refused = _misread(expansion_faults(checkout, checkout.patched(texts), provider, plans), plans)
+        except OpgapError as error:  # `make_patch` writes none of them then.
+            refused = [Declined(plan.op, (f"opgap cannot write the patch: {error}.",), plan.gap.span) for plan in plans]
         if not refused:
             break
         declined += refused
