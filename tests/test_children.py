@@ -1,11 +1,13 @@
 """The processes that opgap starts: they have no telemetry, and they end with it."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
 
 import pytest
+from trees import CUDA_TABLE, PROVIDERS
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals and pipes")
 
@@ -64,3 +66,17 @@ os._exit(0)
         assert pipe.readline() == "stuck\n"
         parent.send_signal(signal.Signals[name])
         assert (pipe.read(), parent.wait()) == ("", -signal.Signals[name])
+
+
+def test_a_terminated_syntax_check_stops_its_compiler(tmp_path, checkout):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "g++").write_text("#!/bin/sh\nexec > pipe\necho stuck\nsleep 20\necho outlived\n")
+    (tmp_path / "g++").chmod(0o755)
+    table = str(checkout / PROVIDERS / CUDA_TABLE)
+    entry = {"directory": str(tmp_path), "file": table, "arguments": [str(tmp_path / "g++"), "-c", table]}
+    (tmp_path / "commands.json").write_text(json.dumps([entry]))
+    arguments = ["register", checkout, "Round", "--no-tests", "--compile-commands", tmp_path / "commands.json"]
+    with subprocess.Popen([sys.executable, "-m", "opgap", *arguments]) as parent, (tmp_path / "pipe").open() as pipe:
+        assert pipe.readline() == "stuck\n"
+        parent.terminate()
+        assert (pipe.read(), parent.wait()) == ("", -signal.SIGTERM)

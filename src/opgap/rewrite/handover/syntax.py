@@ -5,10 +5,11 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 
 from opgap.children import Child
 from opgap.errors import OpgapError
@@ -48,16 +49,20 @@ def check(patch: Patch, database: Path) -> SyntaxCheck:
         for path in touched:
             _copy(patch, path, scratch)
         includes = [scratch / name for name in INCLUDE_DIRS if (scratch / name).is_dir()]
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS)) as pool, ExitStack() as running:
-            results = pool.map(lambda path: _errors(entries[path], scratch / path, includes, running), entries)
-            failed = {path: errors for path, errors in zip(entries, results, strict=True) if errors}
+        cancelled = Event()
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS)) as pool:
+            try:
+                results = pool.map(lambda path: _errors(entries[path], scratch / path, includes, cancelled), entries)
+                failed = {path: errors for path, errors in zip(entries, results, strict=True) if errors}
+            finally:
+                cancelled.set()  # An interrupted run would otherwise wait for its compilers.
     if failed:
         lines = [f"the syntax check failed for {len(failed)} of {len(entries)} patched files; nothing was changed"]
         for path in list(failed)[:_FILES_SHOWN]:
             if patch.files[path].before is None:
                 lines.append(f"{path} (which is new):")
             else:
-                before = _errors(entries[path], entries[path].file, [], ExitStack())
+                before = _errors(entries[path], entries[path].file, [], Event())
                 lines.append(
                     f"{path} (which {'fails' if before else 'passes'} without the patch{' too' * bool(before)}):"
                 )
@@ -85,20 +90,17 @@ def _copy(patch: Patch, path: str, scratch: Path) -> None:
                 shutil.copy2(neighbour, target.parent)
 
 
-def _errors(entry: Entry, source: Path, includes: list[Path], running: ExitStack) -> list[str]:
-    """The compiler's messages from its first error on; none if the file passes.
-
-    Closing `running` stops the compiler, so that an interrupted run need not wait for it.
-    """
+def _errors(entry: Entry, source: Path, includes: list[Path], cancelled: Event) -> list[str]:
+    """The compiler's messages from its first error on; none if the file passes."""
     command = entry.syntax_check(source, includes)
     # A file, as the compiler's own children would hold a pipe open past the timeout.
     with tempfile.TemporaryFile() as log:
         try:
             with Child(command, cwd=entry.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as compiler:
-                running.callback(compiler.stop)
-                status = compiler.wait(TIMEOUT_SECONDS)
-        except subprocess.TimeoutExpired:
-            return [f"{entry.compiler} did not finish in {TIMEOUT_SECONDS} s"]
+                deadline = time.monotonic() + TIMEOUT_SECONDS
+                while (status := compiler.poll()) is None:
+                    if cancelled.wait(0.02) or time.monotonic() > deadline:
+                        return [f"{entry.compiler} did not finish in {TIMEOUT_SECONDS} s"]
         except OSError as error:
             raise OpgapError(f"cannot run {command[0]} in {entry.folder}: {error}") from error
         log.seek(0)
