@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from opgap.cpp.conditions import Guard
+from opgap.registry import dtypes
 from opgap.registry.model import NHWC, ONNX, ONNX_ML
 
 PROVIDERS_FOLDER = "onnxruntime/core/providers"
@@ -46,25 +47,15 @@ DOMAINS = {
 }
 """The usual domain constants. Any other is looked up in the checkout."""
 
-ELEMENT_TYPES = {
-    "bool": "bool",
-    "float": "float",
-    "double": "double",
-    "string": "string",
-    "int": "int32",
-    "float_t": "float",
-    "double_t": "double",
-    "MLFloat16": "float16",
-    "BFloat16": "bfloat16",
-    **{f"{sign}int{bits}_t": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
-}
+_ELEMENT_TYPES = {one.cpp.removeprefix("std::"): one.name for one in dtypes.ALL if one.cpp}
+_ELEMENT_TYPES |= {"int": "int32", "float_t": "float", "double_t": "double"}
 _NARROW_TYPE = re.compile(r"(U?Int\d|Float\dE\dM\d[A-Z]*)(?:x\d)?")
 
 
 def element_type(name: str) -> str | None:
-    """ONNX's name for a C++ element type. The narrow ones follow a pattern: Int4x2, Float8E4M3FN, Float4E2M1x2."""
+    """ONNX's name for a C++ element type. Narrow types are read by their pattern, so a new one is read too."""
     narrow = _NARROW_TYPE.fullmatch(name)
-    return narrow[1].lower() if narrow else ELEMENT_TYPES.get(name)
+    return narrow[1].lower() if narrow else _ELEMENT_TYPES.get(name)
 
 
 def folder_guard(path: str) -> Guard:
