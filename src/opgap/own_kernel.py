@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from opgap import api, bench, conformance
-from opgap.conformance.values import dtype
 from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError, catalog, device, functions, run, use_folder
 from opgap.kernels.functions import DeviceFunction
+from opgap.opinfo.core.values import dtype
 from opgap.registry.model import element_name
 from opgap.registry.schemas import Schema
 from opgap.rewrite.patch import Patch

@@ -11,13 +11,17 @@ import pytest
 from bench_miniatures import MINIATURES
 from numpy_gpu import COPY_BYTES_PER_MICROSECOND, L2_BYTES, Event, NumpyGpu
 
-from opgap.bench import Status, bench, buffers, nodes, runners, tensors, timing, workloads
+from opgap.bench import Status, bench, buffers, runners, timing, workloads
 from opgap.bench.runners import ort, own, plain
 from opgap.kernels import UnavailableError, UnsupportedError, device
+from opgap.opinfo.core.spot_checks import spot_check
+from opgap.opinfo.core.workloads import PERIOD, STANDARD, VARIED, Tensor, in_set
+from opgap.opinfo.elementwise import equal_workload, round_workload
+from opgap.opinfo.resize_workloads import resize_workload
 
-ROUND = nodes.rounding("float32", (50, 50))
-EQUAL = nodes.equal("float32", (50, 50), (50, 50))
-LINEAR = nodes.resize("linear", "float32", (1, 1, 25, 25), 2)
+ROUND = round_workload("float32", (50, 50))
+EQUAL = equal_workload("float32", (50, 50), (50, 50))
+LINEAR = resize_workload("linear", "float32", (1, 1, 25, 25), 2)
 
 
 @pytest.fixture
@@ -26,7 +30,7 @@ def gpu(monkeypatch):
     monkeypatch.setattr(device, "cupy", lambda: fake)
     monkeypatch.setattr(timing, "_kernel", timing._kernel.__wrapped__)
     monkeypatch.setattr(own, "call", lambda *arguments, **options: list)
-    monkeypatch.setattr(workloads, "SETS", {"standard": (ROUND, EQUAL), "varied": (LINEAR,)})
+    monkeypatch.setattr(workloads, "every", lambda: [*in_set(STANDARD, ROUND, EQUAL), *in_set(VARIED, LINEAR)])
     for library in "torch", "onnxruntime":
         monkeypatch.setitem(sys.modules, library, None)
     return fake
@@ -84,7 +88,7 @@ def test_times_floors_and_means(saved):
 
 
 def test_the_array_expressions_are_right_on_every_kind_of_workload(install, monkeypatch):
-    monkeypatch.setattr(workloads, "SETS", {"standard": MINIATURES})
+    monkeypatch.setattr(workloads, "every", lambda: MINIATURES)
     install("opgap", 4000)
     for row in bench(peers=[]).workloads:
         assert row.timings["opgap"].status == (Status.UNSUPPORTED if "float8" in row.name else Status.TIMED), row
@@ -109,7 +113,7 @@ def test_a_bad_result_has_no_time_and_fails_only_opgap(install, opgap, fault, st
 
 def test_an_output_left_by_another_runner_does_not_pass(install, monkeypatch):
     def writes(workload, copies):
-        return [partial(np.rint, each.inputs[0].view("f4"), each.output.view("f4")) for each in copies]
+        return [partial(np.rint, each.inputs[0].view("f4"), each.outputs[0].view("f4")) for each in copies]
 
     for name, calls in {"opgap": writes, "cupy": lambda workload, copies: [list]}.items():
         monkeypatch.setitem(runners._RUNNERS, name, (name, lambda _, c=calls: replace(own.start(None), calls=c)))
@@ -144,7 +148,7 @@ def test_a_fault_that_ruins_the_gpu_is_one_message(gpu, install, opgap, monkeypa
 
 def test_onnx_runtime_is_kept_from_interpolating_channels_last():
     with pytest.raises(UnsupportedError, match="channels-last"):
-        ort._calls(nodes.resize("linear", "uint8", (1, 4, 4, 3), 1.5, last=True), [])
+        ort._calls(resize_workload("linear", "uint8", (1, 4, 4, 3), 1.5, channels_last=True), [])
 
 
 def test_a_time_with_host_gaps_says_so(install, monkeypatch):
@@ -154,16 +158,30 @@ def test_a_time_with_host_gaps_says_so(install, monkeypatch):
 
 def test_copies_outgrow_the_cache_and_share_no_memory(gpu):
     copies = buffers.allocate(EQUAL, L2_BYTES)
-    assert sum(each.output.nbytes for each in copies) > 2 * L2_BYTES
-    assert len({buffer.ctypes.data for each in copies for buffer in (*each.inputs, each.output)}) == 3 * len(copies)
+    assert sum(each.outputs[0].nbytes for each in copies) > 2 * L2_BYTES
+    assert len({buffer.ctypes.data for each in copies for buffer in (*each.inputs, *each.outputs)}) == 3 * len(copies)
 
 
 @pytest.mark.parametrize("type", ["uint4", "float16"])
 def test_a_buffer_longer_than_the_period_holds_what_the_host_expects(gpu, type):
-    tensor = tensors.Tensor(type, (5 * tensors.PERIOD + 2,), 0, 15)
+    tensor = Tensor(type, (5 * PERIOD + 2,), 0, 15)
     positions = np.arange(tensor.size)
     read = buffers.read(buffers.filled(tensor), tensor, positions)
-    assert np.array_equal(read.astype(float), tensors.values(tensor, positions).astype(float))
+    assert np.array_equal(read.astype(float), tensor.at(positions).astype(float))
+
+
+def test_uint4_is_packed_low_half_first(gpu):
+    tensor = Tensor("uint4", (2,), 0, 15, seed=1)
+    first, second = map(int, tensor.at(np.arange(2)))
+    assert first != second
+    assert buffers.filled(tensor).tolist() == [first + 16 * second]
+
+
+@pytest.mark.parametrize("workload", MINIATURES, ids=lambda workload: workload.name)
+def test_an_unwritten_output_is_wrong_even_for_a_peer(gpu, workload):
+    check, unwritten = spot_check(workload), np.full(workload.output.nbytes, buffers.POISON, np.uint8)
+    actual = buffers.read(unwritten, workload.output, check.positions)
+    assert "samples differ" in check.mismatch(actual, workload.output.shape, peer=True)
 
 
 def test_a_saved_report_renders_again_with_no_gpu(saved, opgap, monkeypatch, tmp_path):
@@ -205,7 +223,7 @@ def test_a_damaged_report_is_refused(saved, opgap, damage, message):
     ("arguments", "message"),
     [
         (["Resise"], "did you mean Resize?"),
-        (["--set", "odd"], "choose from standard, varied"),
+        (["--set", "odd"], "choose from operators, standard, varied"),
         (["--peer", "jax"], "unknown peer 'jax'"),
         (["--peer", "torch"], "the peer torch cannot run"),
         (["--name", "cubic"], "no workload matches"),
@@ -220,7 +238,7 @@ def test_unusable_options(install, opgap, arguments, message):
 
 def test_a_name_matches_whole_words_in_any_order(opgap):
     listed = opgap("bench", "--list", "--name", "UINT4 quantizelinear", "--name", "bfloat16", "--set", "varied").out
-    assert [line.split()[1] for line in listed.splitlines()] == ["Round", "QuantizeLinear"]
+    assert [line.split()[1] for line in listed.splitlines()] == ["QuantizeLinear", "Round"]
 
 
 def test_without_cupy_there_is_one_message(opgap, monkeypatch):

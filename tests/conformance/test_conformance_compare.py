@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from opgap.conformance.compare import Accuracy, Tolerance, difference
+from opgap.opinfo.core.tolerance import Accuracy, Tolerance, difference
 
 X = np.array([1, np.nan, np.inf], np.float32)
 

@@ -4,10 +4,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from opgap.conformance import oracle
-from opgap.conformance.samples import sample
 from opgap.kernels import device, run
 from opgap.kernels.catalog import device_functions
+from opgap.opinfo.core import oracle
+from opgap.opinfo.core.samples import make_sample
 
 
 def rank(array):
@@ -25,7 +25,7 @@ def test_every_16_bit_input_is_right_to_the_last_place(gpu, op, dtype):
     if not any("float16" in name for name in schema.constraints["T"]):
         pytest.skip(f"the installed onnx has no 16-bit {op}")
     for attributes in {}, {name: 0.3 for name, _ in function.members}:
-        (expected,) = oracle.answer(sample(op, op, schema.version, [x], **attributes)).sample.answer
+        (expected,) = oracle.answer(make_sample(op, op, schema.version, [x], **attributes)).sample.expected
         y = run(op, device.upload(x), opset=schema.version, **attributes).get()
         got, want, given = (each.astype(np.float64) for each in (y, expected, x))
         # What is subnormal in a float may be flushed to zero.

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from opgap.conformance import Status, conform
-from opgap.conformance.onnx_cases import node_cases
-from opgap.conformance.suites import suite_of
 from opgap.kernels import device
 from opgap.kernels.catalog import operators
+from opgap.opinfo.core.lookup import opinfo_of
+from opgap.opinfo.core.node_cases import node_cases
 
 HARNESS = Path(__file__).with_name("host") / "path"
 
@@ -30,7 +30,7 @@ def assert_right(report):
 @pytest.mark.parametrize("op", operators())
 def test_some_cases_pass_on_the_host(harness, op):
     """Each further typing is a compile, so those wait for a GPU."""
-    names = [sample.name for sample in (*node_cases(op), *suite_of(op).edges)]
+    names = [sample.name for sample in (*node_cases(op), *opinfo_of(op).edge_cases)]
     assert_right(conform([op], target="cupy", names=[*names, "sweep_*-float", "sweep_*-float-float"], jobs=1))
 
 

@@ -28,10 +28,10 @@ def test_any_layout_gives_the_same_answer(op):
     cases = list(cases_of(versions[-1:], kernels, lambda name: bool(IN_FLOAT.search(name))))
     assert cases or not versions
     for case in cases:
-        on_host = {name for name, one in case.sample.bound(case.sample.schema) if one.name in operator.host_inputs}
+        on_host = {name for name, one in case.sample.parameters(case.sample.schema) if one.name in operator.host_inputs}
         given = {name: x if name in on_host else scattered(rng, x) for name, x in case.sample.inputs.items()}
         out = tuple(scattered(rng, np.zeros_like(y)) for y in case.expected)
         inputs = map(given.get, case.sample.node.input)
         run(op, *inputs, opset=case.opset, outputs=len(out), out=out, **case.sample.attributes)
         # CuPy's own copy faults on an array that is not aligned to its elements.
-        assert case.wrong([contiguous_copy(y).get() for y in out]) is None, case.name
+        assert case.mismatch([contiguous_copy(y).get() for y in out]) is None, case.name

@@ -8,9 +8,9 @@ import onnx
 import pytest
 from kernel_arrays import assert_same_bits, random_bits, scattered, strided
 
-from opgap.conformance.suites import quantization_reference as oracle
 from opgap.kernels import PackedArray, device, dispatch, launch, run
 from opgap.kernels.packed import PACKED_BITS
+from opgap.opinfo import quantization_reference as oracle
 
 pytestmark = [pytest.mark.usefixtures("xp"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 

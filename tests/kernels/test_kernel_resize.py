@@ -3,8 +3,8 @@ import pytest
 from kernel_arrays import assert_same_bits, newest_types, random_bits, random_shape, scattered
 from resize_nodes import CROP, TRANSFORMS, random_node, resize
 
-from opgap.conformance.suites.resize_reference import resize_nearest
 from opgap.kernels import device, run
+from opgap.opinfo.resize_reference import resize_nearest
 
 pytestmark = pytest.mark.usefixtures("either_index")
 

@@ -8,10 +8,10 @@ import pytest
 from kernel_arrays import assert_same_bits, random_shape, scattered, strided
 from resize_nodes import CROP, random_node, resize
 
-from opgap.conformance.suites.resize_reference import resize_interpolated
 from opgap.errors import OpgapError
 from opgap.kernels import UnsupportedError, device, run
 from opgap.kernels.ops import tiles
+from opgap.opinfo.resize_reference import resize_interpolated
 
 pytestmark = pytest.mark.usefixtures("xp")
 

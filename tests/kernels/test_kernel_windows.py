@@ -32,7 +32,7 @@ def test_the_kernels_for_large_inputs_pass_the_sweeps(monkeypatch, op):
     for seed in range(6):
         wanted = lambda name: name.startswith("sweep") and name.split("-")[2] == "float"  # noqa: E731
         for case in cases_of(history(ONNX, op)[-1:], kernels, wanted, seed):
-            assert case.wrong(backend.run_model(case.model, case.sample.inputs)) is None, (case.name, seed)
+            assert case.mismatch(backend.run_model(case.model, case.sample.inputs)) is None, (case.name, seed)
 
 
 @pytest.mark.parametrize("length", [3, 7, 300])

@@ -15,11 +15,13 @@ from onnx.reference import ReferenceEvaluator
 
 from opgap.audit.gaps import Gap, Kind
 from opgap.audit.verdicts import Verdict
-from opgap.conformance.values import dtype, element
+from opgap.opinfo.core.lookup import all_opinfos
+from opgap.opinfo.core.samples import cpp_sample
+from opgap.opinfo.core.values import dtype, element_of
 from opgap.registry.checkout.reader import Checkout
 from opgap.registry.model import ONNX, Registration
-from opgap.registry.schemas import history
-from opgap.rewrite.optests import optest_edits, samples, values
+from opgap.registry.schemas import history, schema_at
+from opgap.rewrite.optests import optest_edits, values
 from opgap.rewrite.optests.choice import choose
 from opgap.rewrite.optests.examples import evaluate
 from opgap.rewrite.patch import edited
@@ -107,7 +109,7 @@ def statuses(tests):
 
 
 def as_model(test):
-    """The model, inputs and expected outputs that a compiled test gave to OpTester."""
+    """Returns the model, inputs and expected outputs that a compiled test gave to OpTester."""
     (_, op, opset), *calls = filter(None, test["calls"])
     schema = onnx.defs.get_schema(op, opset)
     names, arrays, attributes = {"input": [], "output": []}, {"input": {}, "output": {}}, {}
@@ -144,7 +146,7 @@ def compiled(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cases(compiled):
-    """By the name without its suite and provider."""
+    """The keys are the names without their suite and provider."""
     tests = compiled[1]("kernel")
     return {name.partition(".")[2].removesuffix("_Cuda"): as_model(test) for name, test in tests.items()}
 
@@ -205,14 +207,14 @@ class TestCompiled:
         assert cases["Dropout_Opset22_Bfloat16"][1]["data"].dtype.name == "bfloat16"
 
     def test_a_new_type_is_given_to_the_argument_that_gained_it(self, cases):
-        assert element(cases["Dropout_Opset22_Bfloat16"][1]["ratio"]) == "bfloat16"
-        assert element(cases["ConstantOfShape_Opset20_Bfloat16"][2]["y"]) == "bfloat16"
+        assert element_of(cases["Dropout_Opset22_Bfloat16"][1]["ratio"]) == "bfloat16"
+        assert element_of(cases["ConstantOfShape_Opset20_Bfloat16"][2]["y"]) == "bfloat16"
 
     def test_only_registered_types_are_used(self, cases):
-        quantized = {element(case[2]["y"]) for name, case in cases.items() if name.startswith("Quantize")}
+        quantized = {element_of(case[2]["y"]) for name, case in cases.items() if name.startswith("Quantize")}
         assert quantized == set(QUANTIZED)
-        assert element(cases["Elu_Opset22"][1]["x"]) == "float16"
-        assert element(cases["Equal_Opset19"][1]["A"]) == "int32"
+        assert element_of(cases["Elu_Opset22"][1]["x"]) == "float16"
+        assert element_of(cases["Equal_Opset19"][1]["A"]) == "int32"
 
     def test_the_cpu_provider_and_a_build_without_float8(self, root):
         result = write(root, [ROUND, ELU, QUANTIZE], "cpu")
@@ -235,14 +237,14 @@ class TestCompiled:
 )
 def test_a_review_uses_the_arguments_and_attributes_whose_text_changed(reviewed, used):
     examples = [one for _, _, one in choose(reviewed, "cuda", lambda example: True) if one]
-    arguments = {parameter.name for one in examples for _, parameter in one.sample.bound(one.schema)}
+    arguments = {parameter.name for one in examples for _, parameter in one.sample.parameters(one.schema)}
     assert used <= arguments | {name for one in examples for name in one.sample.attributes}
 
 
 def test_a_new_input_type_is_tested_where_the_output_may_not_follow_it():
     reviewed = plan("RandomNormalLike", 1, 22, {"T1": "float bfloat16", "T2": "float"})
     examples = {label: one for _, label, one in choose(reviewed, "cuda", lambda example: True)}
-    assert examples["bfloat16"].typing == {"T1": "bfloat16", "T2": "float"}
+    assert examples["bfloat16"].binding == {"T1": "bfloat16", "T2": "float"}
 
 
 def test_tests_follow_the_operators_own_outside_guards_and_inner_namespaces(root):
@@ -336,7 +338,7 @@ def test_a_safe_gap_gets_only_plain_tests(root):
     assert len(write(root, [plan("Resize", 18, 19, {"T1": "float"}, safe=True)]).names["Resize"]) == 1
 
 
-def test_an_input_is_carried_back_to_the_attribute_that_it_was(root):
+def test_an_input_is_converted_back_to_the_attribute_that_it_was(root):
     (edit,) = write(root, [plan("Unsqueeze", 1, 11, FLOAT, safe=True)]).edits
     assert 'AddAttribute("axes", std::vector<int64_t>{' in edit.text
     assert edit.text.count("AddInput") == 1
@@ -367,10 +369,15 @@ def test_literals(tmp_path, tensor, literals):
     assert text.replace("std::numeric_limits", "N") == literals
 
 
-@pytest.mark.parametrize("op", samples.settings()["samples"])
-def test_every_shipped_sample_is_valid_in_its_versions(op):
-    schemas = {schema.version: schema for schema in history(ONNX, op) if schema.version <= 25}
-    own = [samples._own(name, entry) for name, entry in samples.settings()["samples"][op].items()]
-    for sample in own:
-        for version in sample.shows or [max(schemas)]:
+@pytest.mark.parametrize("info", [info for info in all_opinfos() if info.cpp_samples], ids=lambda info: info.op)
+def test_every_shipped_sample_is_valid_in_its_versions(info):
+    schemas = {schema.version: schema for schema in history(ONNX, info.op) if schema.version <= 25}
+    for sample in info.cpp_samples:
+        for version in sample.reviews or [max(schemas)]:
             assert evaluate(sample, schemas[version]), (sample.name, version)
+
+
+@pytest.mark.parametrize(("version", "y"), [(1, [0, 1, 0, 0]), (11, [0, 1, 0, 0]), (13, [0, 1, 1, 0])])
+def test_hardmax_flattens_its_input_before_version_13(version, y):
+    sample = cpp_sample("Y = Hardmax <axis = 1> (X)", [[[1, 4], [3, 2]]])
+    assert evaluate(sample, schema_at(ONNX, "Hardmax", version)).sample.expected[0].ravel().tolist() == y

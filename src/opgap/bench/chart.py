@@ -13,9 +13,9 @@ from opgap.templates import Templates
 class Line:
     name: str
     ratios: dict[str, float]
-    """By runner, for those that have a time."""
+    """Only the runners that have a time are here."""
     own: str
-    """opgap's figure, or what it has in place of one."""
+    """This is opgap's ratio as text, or its status if it has no time."""
     is_mean: bool = False
 
 

@@ -1,18 +1,19 @@
-"""Check, then time, each workload on each runner."""
+"""Checks, then times, each workload on each runner."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
 
-from opgap.bench import buffers, precompile, reference, runners, timing, workloads
+from opgap.bench import buffers, precompile, runners, timing, workloads
 from opgap.bench.buffers import Buffers
-from opgap.bench.floor import traffic
-from opgap.bench.nodes import Workload
 from opgap.bench.results import OPGAP, Report, Row, Status, Timing
 from opgap.bench.runners import own
 from opgap.bench.runners.runner import Runner
 from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError, UnsupportedError, device
+from opgap.opinfo.core.lookup import opinfo_of
+from opgap.opinfo.core.spot_checks import spot_check
+from opgap.opinfo.core.workloads import SpotCheck, Workload
 
 _REASON_LENGTH = 200
 
@@ -41,16 +42,16 @@ def bench(
     with ExitStack() as stack:
         stack.enter_context(cupy.cuda.Stream())
         progress("loading the libraries and compiling")
-        with precompile.in_processes(wanted, [workload for _, workload in selected]):
+        with precompile.in_processes(wanted, selected):
             present, absent = runners.start(wanted, stack, required=peers is not None)
-            precompile.in_threads(present.values(), [workload for _, workload in selected])
+            precompile.in_threads(present.values(), selected)
         launch = timing.empty_kernel_microseconds()
         bandwidth = timing.copy_bandwidth(launch)
         rows = []
-        for number, (set_name, workload) in enumerate(selected, 1):
+        for number, workload in enumerate(selected, 1):
             progress(f"{number}/{len(selected)} {workload.name}")
-            moved, timings = traffic(workload), _timings(workload, present, card["l2CacheSize"], launch)
-            rows.append(Row(workload.name, workload.op, set_name, moved, 1e6 * moved / bandwidth, timings))
+            moved, timings = workload.traffic(workload), _timings(workload, present, card["l2CacheSize"], launch)
+            rows.append(Row(workload.name, workload.op, workload.set, moved, 1e6 * moved / bandwidth, timings))
         host = _host_times({row.op for row in rows if row.timings[OPGAP].status is Status.TIMED})
     cuda = cupy.cuda.runtime.runtimeGetVersion()
     versions = {OPGAP: version("opgap"), "CUDA": f"{cuda // 1000}.{cuda % 1000 // 10}"}
@@ -60,29 +61,23 @@ def bench(
 
 def _timings(workload: Workload, present: Mapping[str, Runner], cache_bytes: int, launch: float) -> dict[str, Timing]:
     device.cupy().get_default_memory_pool().free_all_blocks()  # The peers have allocators of their own.
-    copies, sample = buffers.allocate(workload, cache_bytes), reference.sample(workload)
+    copies, check = buffers.allocate(workload, cache_bytes), spot_check(workload)
     return {
-        name: _timing(workload, runner, copies, sample, launch, peer=name != OPGAP) for name, runner in present.items()
+        name: _timing(workload, runner, copies, check, launch, peer=name != OPGAP) for name, runner in present.items()
     }
 
 
 def _timing(
-    workload: Workload,
-    runner: Runner,
-    copies: Sequence[Buffers],
-    sample: reference.Sample,
-    launch: float,
-    *,
-    peer: bool,
+    workload: Workload, runner: Runner, copies: Sequence[Buffers], check: SpotCheck, launch: float, *, peer: bool
 ) -> Timing:
     try:
         calls = runner.calls(workload, copies)
-        buffers.poison(copies[0].output)
-        output = runner.octets(calls[0](), copies[0])
+        copies[0].outputs[0].fill(buffers.POISON)
+        output = runner.output_bytes(calls[0](), copies[0])
         if output.size != workload.output.nbytes:
             return Timing(Status.DIFFERS, reason=f"{output.size} bytes of output, expected {workload.output.nbytes}")
-        actual = buffers.read(output, workload.output, sample.positions)
-        if wrong := reference.difference(workload, sample, actual, peer=peer):
+        actual = buffers.read(output, workload.output, check.positions)
+        if wrong := check.mismatch(actual, workload.output.shape, peer=peer):
             return Timing(Status.DIFFERS, reason=wrong)
         batch = timing.gpu_time(calls, launch)
     except UnavailableError:
@@ -107,9 +102,9 @@ def _require_working_gpu(workload: Workload, library: str) -> None:
 
 def _host_times(ops: set[str]) -> dict[str, float]:
     return {
-        small.op: timing.host_microseconds(own.call(small, buffers.allocate(small)[0], allocating=True))
-        for small in workloads.SMALL
-        if small.op in ops
+        op: timing.host_microseconds(own.call(small, buffers.allocate(small)[0], allocating=True))
+        for op in sorted(ops)
+        if (small := opinfo_of(op).host_workload)
     }
 
 

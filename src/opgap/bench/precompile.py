@@ -1,4 +1,4 @@
-"""Compile on every core before anything is timed. An error here is left for the measurement to meet and report."""
+"""Compiles on every core before anything is timed. An error here is left for the measurement to report."""
 
 import os
 import subprocess
@@ -9,10 +9,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 
 from opgap.bench import buffers, runners, workloads
-from opgap.bench.nodes import Workload
 from opgap.bench.runners.runner import Runner
 from opgap.children import Child
 from opgap.kernels import device
+from opgap.opinfo.core.lookup import opinfo_of
+from opgap.opinfo.core.workloads import Workload
 
 # A worker holds a workload and its temporaries; threads and processes work at the same time.
 _BYTES_PER_WORKER = 5 * 2**30
@@ -21,9 +22,10 @@ _WORKER = f"import sys; from {__name__} import work; work(int(sys.argv[1]), sys.
 
 
 def in_threads(present: Collection[Runner], selected: Sequence[Workload]) -> None:
-    """Compile for the runners that use NVRTC, which releases the GIL. Meanwhile the others make a slow first call."""
+    """Compiles for the runners that use NVRTC, which releases the GIL. Meanwhile the others make a slow first call."""
     cuda, compiling = device.cupy().cuda, [runner for runner in present if runner.uses_nvrtc]
-    gpu = cuda.runtime.getDevice()
+    gpu, warm_up = cuda.runtime.getDevice(), opinfo_of("Resize").host_workload
+    assert warm_up
 
     def compile_one(workload: Workload) -> None:
         with device.on_gpu(gpu):
@@ -34,14 +36,14 @@ def in_threads(present: Collection[Runner], selected: Sequence[Workload]) -> Non
         pool.map(compile_one, selected)
         for runner in present:
             if not runner.uses_nvrtc:
-                _run_once(runner, workloads.SMALL[0])
+                _run_once(runner, warm_up)
     cuda.runtime.deviceSynchronize()
     device.cupy().get_default_memory_pool().free_all_blocks()
 
 
 @contextmanager
 def in_processes(wanted: Collection[str], selected: Sequence[Workload]) -> Iterator[None]:
-    """Fill torch.compile's disk cache while the block runs, and wait for that to finish."""
+    """Fills torch.compile's disk cache while the block runs, and waits for that to finish."""
     count = min(_workers(), len(selected) // _WORKLOADS_PER_PROCESS)
     if "compile" not in wanted or count < 2 or not find_spec("torch"):
         count = 0
@@ -58,10 +60,10 @@ def in_processes(wanted: Collection[str], selected: Sequence[Workload]) -> Itera
 
 
 def work(gpu: int, names: Collection[str]) -> None:
-    """The body of one process."""
+    """This is what each of those processes runs."""
     with device.on_gpu(gpu), device.cupy().cuda.Stream(), ExitStack() as stack:
         present, _ = runners.start(["compile"], stack, required=True)
-        for _, workload in workloads.select():
+        for workload in workloads.select():
             if workload.name in names:
                 _run_once(present["compile"], workload)
 

@@ -32,7 +32,8 @@ def page(report: Report) -> Page:
         if reason := row.timings[runner].reason:
             reasons[runner, reason].append(row.name)
     for (runner, reason), (first, *others) in reasons.items():
-        notes.append([f"{label(runner)}, {first}{f' and {len(others)} more' * bool(others)}: {reason}"])
+        names = f"{first} and {len(others)} more" if others else first
+        notes.append([f"{label(runner)}, {names}: {reason}"])
     return [*blocks, Heading("Notes"), Items(notes)] if notes else blocks
 
 
@@ -42,7 +43,7 @@ def setting(report: Report) -> str:
 
 
 def mean(report: Report, runner: str, set: str) -> str:
-    """Says when a mean leaves workloads out, because it then compares with no other."""
+    """A mean that leaves workloads out says so, because it then compares with no other."""
     ratio, timed = report.mean(runner, set)
     total = len(report.rows(set))
     return "none" if ratio is None else f"{ratio:.2f}" + (f" ({timed} of {total})" if timed < total else "")

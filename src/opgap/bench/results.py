@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from opgap.opinfo.core.workloads import STANDARD
+
 OPGAP = "opgap"
-STANDARD = "standard"
 
 
 class Status(StrEnum):
@@ -23,7 +24,7 @@ class Timing:
     status: Status
     microseconds: float | None = None
     reason: str | None = None
-    """Why there is no time, or a caveat on it."""
+    """This says why there is no time, or gives a caveat on it."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,13 @@ class Row:
     op: str
     set: str
     bytes: int
-    """What any kernel must read and write."""
+    """Any kernel must read and write this much."""
     floor_microseconds: float
     timings: Mapping[str, Timing]
-    """By runner."""
+    """The keys are the runners' names."""
 
     def ratio(self, runner: str) -> float | None:
-        """A runner's time over the floor."""
+        """Returns a runner's time over the floor."""
         taken = self.timings[runner].microseconds
         return None if taken is None else taken / self.floor_microseconds
 
@@ -47,17 +48,17 @@ class Row:
 class Report:
     card: str
     versions: Mapping[str, str]
-    """By library."""
+    """The keys are the libraries' names."""
     bytes_per_second: float
-    """Read and written by a large copy."""
+    """A large copy reads and writes this much."""
     empty_kernel_microseconds: float
-    """Already taken off every time."""
+    """This is already subtracted from every time."""
     runners: tuple[str, ...]
     absent: Mapping[str, str]
-    """Why each other peer could not run."""
+    """This says why each other peer could not run."""
     workloads: tuple[Row, ...]
     host_microseconds: Mapping[str, float]
-    """By operator, for a warm call of opgap on a small tensor."""
+    """A warm call of opgap on a small tensor takes this long, by operator."""
 
     @property
     def failed(self) -> bool:
@@ -71,6 +72,6 @@ class Report:
         return list(dict.fromkeys(row.set for row in self.workloads))
 
     def mean(self, runner: str, set: str = STANDARD) -> tuple[float | None, int]:
-        """The geometric mean of a runner's ratios to the floor in a set, and how many workloads have one."""
+        """Returns the geometric mean of a runner's ratios to the floor in a set, and how many workloads have one."""
         ratios = [ratio for row in self.rows(set) if (ratio := row.ratio(runner)) is not None]
         return statistics.geometric_mean(ratios) if ratios else None, len(ratios)

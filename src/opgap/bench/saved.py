@@ -33,7 +33,7 @@ def load(
     names: Sequence[str] = (),
     peers: Sequence[str] | None = None,
 ) -> Report:
-    """The report in a file that `opgap bench --format json` wrote, narrowed as `bench` narrows. Needs no GPU."""
+    """Read a report that `opgap bench --format json` wrote, with the filters of `bench`. This needs no GPU."""
     report, wanted = _read(Path(path)), named(peers)
     passes = matcher(ops, sets, names)
     kept = tuple(runner for runner in report.runners if runner in wanted)

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from opgap.bench import buffers
-from opgap.bench.tensors import Tensor
 from opgap.kernels import device
+from opgap.opinfo.core.workloads import Tensor
 
 Call = Callable[[], Any]
 
@@ -28,16 +28,16 @@ _HOST_CALLS = 200
 @dataclass(frozen=True)
 class Batch:
     microseconds: float
-    """GPU time per call."""
+    """This is the GPU's time for one call."""
     host_seconds: float
-    """The time to queue one call."""
+    """This is the host's time to queue one call."""
     queued: bool
-    """Whether the host had queued every call before the GPU began."""
+    """This is true if the host had queued every call before the GPU began."""
 
 
 def gpu_time(calls: Sequence[Call], launch: float) -> Batch:
-    """The median batch, less `launch` microseconds a call. `calls` do the same work on different memory, in turn."""
-    # A runner that allocates its output would get the same memory again and again, were the results dropped.
+    """Returns the median batch, less `launch` microseconds a call. The calls do one job, each on its own memory."""
+    # A runner that allocates its output would get the same memory again and again, if the results were dropped.
     turns, results = cycle(calls), deque[object](maxlen=len(calls))
 
     def call() -> None:
@@ -49,13 +49,13 @@ def gpu_time(calls: Sequence[Call], launch: float) -> Batch:
     count = min(max(round(_BATCH_MICROSECONDS / trial.microseconds), _FEWEST_CALLS), _MOST_CALLS)
     head_start = 2 * trial.host_seconds * (count + 1) + 1e-3
     batches = [_batch(call, count, head_start) for _ in range(_BATCHES)]
-    sound = [batch for batch in batches if batch.queued] or batches
-    median = sorted(sound, key=lambda batch: batch.microseconds)[len(sound) // 2]
+    gapless = [batch for batch in batches if batch.queued] or batches
+    median = sorted(gapless, key=lambda batch: batch.microseconds)[len(gapless) // 2]
     return replace(median, microseconds=median.microseconds - launch)
 
 
 def copy_bandwidth(launch: float) -> float:
-    """Bytes read and written per second by a large copy."""
+    """Returns the bytes that a large copy reads and writes in a second."""
     cupy = device.cupy()
     size = min(_COPY_BYTES, cupy.cuda.Device().mem_info[0] // 2**22 * 2**20)
     source = buffers.filled(Tensor("uint8", (size,), 0, 255))
@@ -63,12 +63,12 @@ def copy_bandwidth(launch: float) -> float:
 
 
 def empty_kernel_microseconds() -> float:
-    """The GPU's pause between two queued kernels. A profiler leaves it out of a kernel's time, and so do we."""
+    """Measures the GPU's pause between two queued kernels, which a profiler also leaves out of a kernel's time."""
     return gpu_time([partial(_kernel("idle"), (1,), (1,), ())], 0).microseconds
 
 
 def host_microseconds(call: Call) -> float:
-    """The median time that the host spends in a warm call."""
+    """Returns the median time that the host spends in a warm call."""
     taken = []
     for _ in range(_BATCHES):
         device.cupy().cuda.get_current_stream().synchronize()
@@ -84,7 +84,7 @@ def _batch(call: Call, count: int, head_start: float) -> Batch:
     start, end = cuda.Event(), cuda.Event()
     _kernel("hold")((1,), (1,), (np.uint64(head_start * 1e9),))
     began = time.perf_counter()
-    call()  # Untimed: the batch inherits as many dirty cache lines as it leaves.
+    call()  # This call is not timed, so that the batch inherits as many dirty cache lines as it leaves.
     start.record()
     for _ in range(count):
         call()

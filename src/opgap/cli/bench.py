@@ -43,7 +43,7 @@ def bench(
     ops, sets, names = ops or [], sets or [], names or []
     if listing:
         selected = workloads.select(ops, sets, names)
-        write("".join(f"{name}\t{workload.name}\n" for name, workload in selected), output)
+        write("".join(f"{workload.set}\t{workload.name}\n" for workload in selected), output)
         return
     start = time.monotonic()
 

@@ -1,24 +1,27 @@
-"""The cases of one operator: node cases and edges at each version and listed type, then seeded sweeps."""
+"""The cases of one operator: its node cases and edge cases at each version and listed type, then its sweeps."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import product
 
 import onnx
 
-from opgap.audit import changes, labels
-from opgap.conformance import known, oracle, typings
-from opgap.conformance.carrying import carry, counts_from_the_back_too_early, diff, steps
-from opgap.conformance.compare import PRECISION, Tolerance, described, difference
-from opgap.conformance.onnx_cases import node_cases
-from opgap.conformance.oracle import Answer
-from opgap.conformance.samples import Sample
-from opgap.conformance.suites import suite_of
-from opgap.conformance.suites.suite import Draw, UndefinedError
-from opgap.conformance.values import Value
+from opgap.opinfo.core import oracle, retyping, versions
+from opgap.opinfo.core.lookup import opinfo_of
+from opgap.opinfo.core.node_cases import node_cases
+from opgap.opinfo.core.oracle import NODE_CASE, SPECIFICATION, Answer
+from opgap.opinfo.core.record import UndefinedError
+from opgap.opinfo.core.samples import Sample, is_valid
+from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.tolerance import RELATIVE_ERROR, Tolerance, difference
+from opgap.opinfo.core.values import Value
 from opgap.registry.matching import serving
 from opgap.registry.model import Registration
 from opgap.registry.schemas import Schema
+
+NameTest = Callable[[str], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +30,13 @@ class Case:
 
     name: str
     sample: Sample
-    """As this version spells it."""
+    """This is the sample as the case's version spells it."""
     answer: Answer
-    """Its sample is as it was written, perhaps for another version."""
+    """This holds the sample as it was written, perhaps for another version."""
 
     @property
     def op(self) -> str:
-        return self.sample.node.op_type
+        return self.sample.op
 
     @property
     def opset(self) -> int:
@@ -41,130 +44,109 @@ class Case:
 
     @property
     def types(self) -> dict[str, str]:
-        """By the schema's type constraints."""
-        types = self.sample.matched(self.sample.schema).types
+        """The keys are the schema's type constraints."""
+        types = self.sample.for_matching(self.sample.schema).types
         return {name: types[name] for name in self.sample.schema.constraints if name in types}
 
     @property
     def expected(self) -> list[Value]:
-        return self.sample.answer
+        return self.sample.expected
 
     @cached_property
     def model(self) -> onnx.ModelProto:
         return self.sample.model(self.opset)
 
-    def wrong(self, outputs: Sequence[Value]) -> str | None:
-        """What is wrong with a target's outputs."""
-        check = suite_of(self.op).check
-        if check and list(map(described, outputs)) == list(map(described, self.expected)):
-            return check(self.sample, outputs)
-        return difference(outputs, self.expected, self.answer.tolerance)
+    def mismatch(self, outputs: Sequence[Value]) -> str | None:
+        return oracle.mismatch(self.sample, outputs, self.answer.tolerance)
 
-    def is_off_in_last_digit(self, outputs: Sequence[Value]) -> bool:
-        return not suite_of(self.op).check and not difference(outputs, self.expected, self.answer.tolerance.doubled())
+    def is_within(self, outputs: Sequence[Value], tolerance: Tolerance) -> bool:
+        """No tolerance applies to the outputs of a random operator."""
+        return not opinfo_of(self.op).check_random and not difference(outputs, self.expected, tolerance)
 
     def dispute(self, outputs: Sequence[Value] | None) -> str | None:
-        """Why wrong outputs, or an error in their place, may be right too."""
-        for old, new in steps(self.answer.sample, self.sample.schema):
-            is_reworded = any(change.kind in changes.PROSE for change in diff(old, new))
-            if new.version > known.READ_UP_TO and is_reworded and not labels.wording(old, new):
-                return f"the case is for another version, and version {new.version} may have changed its meaning"
-        for entry in known.DISPUTES:
-            is_about = self.op in entry.ops.split() and (outputs is not None or entry.allows_errors)
-            if is_about and entry.applies(self.sample):
-                return entry.why
-        if outputs is None or suite_of(self.op).check:
+        """Says why outputs that do not match may be right too. None stands for an error in their place."""
+        if version := versions.unreviewed_version(self.answer.sample, self.sample.schema):
+            return f"the case is for another version, and version {version} may have changed its meaning"
+        for dispute in opinfo_of(self.op).disputes:
+            if (outputs is not None or dispute.allows_errors) and dispute.applies(self.sample):
+                return dispute.why
+        if outputs is None:
             return None
-        if not difference(outputs, self.expected, replace(self.answer.tolerance, coarsest=PRECISION["float32"])):
+        if self.is_within(outputs, replace(self.answer.tolerance, min_relative_error=RELATIVE_ERROR["float32"])):
             return "a double has only the precision of a float, and the specification names none"
-        if self.answer.is_rounded and not difference(outputs, self.expected, Tolerance(slack=1)):
+        if self.answer.is_rounded and self.is_within(outputs, Tolerance(integer_error=1)):
             return "the specification does not say how an integer result is rounded"
         return None
 
 
 def case_at(name: str, answer: Answer | None, schema: Schema) -> Case | None:
-    """None if there is no answer, or it does not hold at this version."""
-    carried = answer and _keeps_meaning(answer.sample, schema) and carry(answer.sample, schema)
-    if not answer or not carried:
+    """Returns None if there is no answer, or if it does not hold at this version."""
+    if answer is None or not versions.keeps_meaning(answer.sample, schema):
         return None
-    case = Case(name, carried, answer)
-    try:
-        onnx.checker.check_model(case.model, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
-        return None
-    return case
-
-
-def _keeps_meaning(sample: Sample, schema: Schema) -> bool:
-    crossed = {new.version for _, new in steps(sample, schema)}
-    changed = (one for one in known.MEANINGS if one.version in crossed and schema.op in one.ops.split())
-    return not any(one.applies(sample) for one in changed) and not counts_from_the_back_too_early(sample, schema)
+    sample = versions.convert(answer.sample, schema)
+    case = sample and Case(name, sample, answer)
+    return case if case and is_valid(case.model) else None
 
 
 def cases_of(
-    history: Sequence[Schema],
-    kernels: Sequence[Registration],
-    wanted: Callable[[str], bool] = lambda name: True,
-    seed: int = 0,
+    history: Sequence[Schema], kernels: Sequence[Registration], wanted: NameTest = lambda name: True, seed: int = 0
 ) -> Iterator[Case]:
-    """For these versions of an operator, and the types that its kernels list. Only `wanted` names are worked out."""
-    suite = suite_of(history[0].op)
-    for origin in (*node_cases(history[0].op), *suite.edges):
-        if own := oracle.answer(origin):
-            yield from _carried(own, history, kernels, wanted)
-    for schema in history if suite.sweep else ():
-        found = typings.typings_across(schema, serving(kernels, schema))
-        for typing in {_label(typing): typing for typing in found}.values():
-            for number in range(suite.draws):
-                name = f"sweep_{schema.op.lower()}_{number}-v{schema.version}-{_label(typing)}"
-                if wanted(name) and (case := _drawn(Draw(name, schema, typing, number, seed))):
-                    yield case
+    """Yields the cases for these versions and for the types that the kernels list. Only wanted ones are computed."""
+    if not history:
+        return
+    info = opinfo_of(history[0].op)
+    for sample in (*node_cases(info.op), *info.edge_cases):
+        if answer := oracle.answer(sample):
+            yield from _variants(answer, history, kernels, wanted)
+    if info.sweep is None:
+        return
+    for schema in history:
+        bindings = {_label(one): one for one in retyping.sweep_bindings(schema, serving(kernels, schema))}
+        for (label, binding), number in product(bindings.items(), range(info.draws)):
+            name = f"sweep_{info.op.lower()}_{number}-v{schema.version}-{label}"
+            if wanted(name):
+                with suppress(UndefinedError):
+                    if case := case_at(
+                        name, oracle.answer(info.sweep(Draw(name, schema, binding, number, seed))), schema
+                    ):
+                        yield case
 
 
-def _drawn(draw: Draw) -> Case | None:
-    sweep = suite_of(draw.schema.op).sweep
-    assert sweep
-    try:
-        return case_at(draw.name, oracle.answer(sweep(draw)), draw.schema)
-    except UndefinedError:
-        return None
-
-
-def _carried(
-    own: Answer, history: Sequence[Schema], kernels: Sequence[Registration], wanted: Callable[[str], bool]
+def _variants(
+    answer: Answer, history: Sequence[Schema], kernels: Sequence[Registration], wanted: NameTest
 ) -> Iterator[Case]:
-    """In its own types at every version, whether a kernel lists them or not: that is how a gap shows."""
-    origin, suite = own.sample, suite_of(own.sample.node.op_type)
-    again = cache(lambda: oracle.recomputed(own) if own.oracle == "node case" else None)
+    """Yields one sample at every version and listed type. Its own types are always tried, so that a gap shows."""
+    sample, info = answer.sample, opinfo_of(answer.sample.op)
+    recomputed = cache(lambda: oracle.recomputed(answer) if answer.oracle == NODE_CASE else None)
 
     @cache
     def retyped(*types: tuple[str, str]) -> Answer | None:
-        is_trusted = own.oracle != "node case" or suite.reference or again()
-        return oracle.answer(typings.retyped(origin, dict(types))) if is_trusted else None
+        is_trusted = answer.oracle != NODE_CASE or info.reference or recomputed()
+        return oracle.answer(retyping.retyped(sample, dict(types))) if is_trusted else None
 
-    def to_every_digit() -> Answer:
-        full = again()
-        is_rounded = full and not suite.check and difference(full.sample.answer, origin.answer, own.tolerance)
-        return full if full and is_rounded else own
+    def most_precise() -> Answer:
+        # Some node cases write their outputs to only a few digits.
+        full = None if info.check_random else recomputed()
+        return full if full and difference(full.sample.expected, sample.expected, answer.tolerance) else answer
 
     # A subgraph would need its types changed too.
-    retypes = suite.retypes and own.oracle != "specification" and not origin.has_subgraph
+    can_retype = info.retype_node_cases and answer.oracle != SPECIFICATION and not sample.has_subgraph
     for schema in history:
-        name = origin.name if schema == origin.schema else f"{origin.name}-v{schema.version}"
-        if wanted(name) and (case := case_at(name, to_every_digit(), schema)):
+        name = sample.name if schema == sample.schema else f"{sample.name}-v{schema.version}"
+        if wanted(name) and (case := case_at(name, most_precise(), schema)):
             yield case
-        if not retypes or not (carried := carry(origin, schema)):
+        if not can_retype or not (spelled := versions.convert(sample, schema)):
             continue
-        served, seen = serving(kernels, schema), [typings.own_typing(carried, schema)]
-        for typing in typings.typings_near(carried, schema, served):
-            name = f"{origin.name}-v{schema.version}-{_label(typing)}"
-            if typing not in seen and wanted(name):
-                seen.append(typing)
-                case = case_at(name, retyped(*typings.argument_types(carried, schema, typing).items()), schema)
-                # An output's type may not have followed.
-                if case and typings.own_typing(case.sample, schema) == typing:
+        seen = [retyping.binding_of(spelled, schema)]
+        for binding in retyping.sample_bindings(spelled, schema, serving(kernels, schema)):
+            name = f"{sample.name}-v{schema.version}-{_label(binding)}"
+            if binding not in seen and wanted(name):
+                seen.append(binding)
+                case = case_at(name, retyped(*retyping.argument_types(spelled, schema, binding).items()), schema)
+                # An output may not have taken the type that was asked for.
+                if case and retyping.binding_of(case.sample, schema) == binding:
                     yield case
 
 
-def _label(typing: typings.Typing) -> str:
-    return "-".join(typing.values())
+def _label(binding: retyping.Binding) -> str:
+    return "-".join(binding.values())

@@ -15,7 +15,7 @@ from opgap.conformance.isolation.child import Message
 from opgap.conformance.isolation.process import HangError, LostError
 from opgap.conformance.placement import gist
 from opgap.conformance.targets import DEVICE_ERROR, Target
-from opgap.conformance.values import Array, Value, arrays_in, code, element
+from opgap.opinfo.core.values import Array, Value, arrays_in, element_of, type_number
 from opgap.registry.matching import serves
 
 _NO_KERNEL = re.compile("Could not find an implementation|Failed to find kernel|is not currently registered")
@@ -37,7 +37,7 @@ def run_alone(case: Case, target: Target, provider: str | None = None) -> Respon
     request = _request([case], as_arrays=target.name == "cupy") | {"provider": provider or target.provider}
     narrow = [a for value in case.sample.values.values() for a in arrays_in(value) if a.dtype.isbuiltin != 1]
     if narrow and target.name != "cupy" and not request["plain"]:
-        return Response(declined=f"the Python API passes no {element(narrow[0])} beside strings or sequences")
+        return Response(declined=f"the Python API passes no {element_of(narrow[0])} beside strings or sequences")
     try:
         try:
             reply = target.ask(request)
@@ -74,7 +74,7 @@ def run_together(cases: Sequence[Case], target: Target) -> dict[Case, Response]:
         if "outputs" in reply:
             outputs = map(_from_bytes, reply["outputs"])
             found = {case: list(islice(outputs, len(case.expected))) for case in group}
-            settled |= {case: Response(own) for case, own in found.items() if not case.wrong(own)}
+            settled |= {case: Response(own) for case, own in found.items() if not case.mismatch(own)}
             continue
         by_name = {_node_name(number): case for number, case in enumerate(group)}
         named = [by_name[name] for name in re.findall(r"'(\w+)'", reply.get("error", "")) if name in by_name]
@@ -94,7 +94,7 @@ def _elsewhere(ops: Sequence[str]) -> Response:
 
 
 def is_claimed(case: Case, target: Target) -> bool:
-    node = case.sample.matched(case.sample.schema)
+    node = case.sample.for_matching(case.sample.schema)
     return any(serves(kernel, node) for kernel in target.kernels(case.op))
 
 
@@ -142,7 +142,7 @@ def _request(cases: Sequence[Case], *, as_arrays: bool = False) -> Message:
 
 
 def _as_bytes(array: Array) -> tuple[int, list[int], bytes]:
-    return code(element(array)), list(array.shape), onnx.numpy_helper.from_array(array).raw_data
+    return type_number(element_of(array)), list(array.shape), onnx.numpy_helper.from_array(array).raw_data
 
 
 def _from_bytes(value: tuple[int, list[int], bytes]) -> Value:

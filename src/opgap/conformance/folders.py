@@ -10,12 +10,12 @@ from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
 from opgap import generated
-from opgap.conformance import oracle
 from opgap.conformance.cases import Case
-from opgap.conformance.samples import from_model
 from opgap.conformance.targets import Target
-from opgap.conformance.values import Value, arrays_in, value_of
 from opgap.errors import OpgapError
+from opgap.opinfo.core import oracle
+from opgap.opinfo.core.samples import from_model
+from opgap.opinfo.core.values import Value, arrays_in, as_value
 from opgap.page import command_line
 from opgap.tree import read_file
 
@@ -94,4 +94,4 @@ def _read(file: Path, info: onnx.ValueInfoProto) -> Value:
     proto = kind.FromString(read_file(file))
     if any(getattr(tensor, "external_data", ()) for tensor in (proto, *getattr(proto, "tensor_values", ()))):
         raise OpgapError(f"{file} keeps its data in another file, which is not read")
-    return value_of(to_value(proto))
+    return as_value(to_value(proto))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from opgap.audit.faults.outcomes import Outcome
 from opgap.audit.models.predict import place
 from opgap.conformance.cases import Case
+from opgap.conformance.describing import describe
 from opgap.conformance.execution import Response, is_claimed, run_alone, run_together
 from opgap.conformance.isolation.child import CPU
 from opgap.conformance.results import CPU_REMARKS, FAILURES, Result, Status
@@ -20,7 +21,7 @@ def status_of(case: Case, response: Response) -> tuple[Status, str | None]:
     ):
         if reason:
             return status, reason
-    reason = f"error: {response.error}" if response.outputs is None else case.wrong(response.outputs)
+    reason = f"error: {response.error}" if response.outputs is None else case.mismatch(response.outputs)
     if reason is None:
         return Status.PASS, None
     dispute = case.dispute(response.outputs)
@@ -39,7 +40,7 @@ def _result(case: Case, response: Response, target: Target) -> Result:
     result = replace(result, claimed=is_claimed(case, target))
     if status not in FAILURES:
         return result
-    result = replace(result, node=case.sample.describe(), outcome=_outcome(case, response))
+    result = replace(result, node=describe(case.sample), outcome=_outcome(case, response))
     if target.name != "ort-cuda":
         return result
     # The CPU is the last of the authorities. It tells a fault of this provider from one that the runtime shares.
@@ -55,7 +56,7 @@ def _outcome(case: Case, response: Response) -> Outcome:
         return Outcome.ERROR if response.error else Outcome.REFUSED
     if status is not Status.FAIL:
         return Outcome.RIGHT
-    return Outcome.LAST_DIGIT if case.is_off_in_last_digit(response.outputs) else Outcome.WRONG
+    return Outcome.LAST_DIGIT if case.is_within(response.outputs, case.answer.tolerance.doubled()) else Outcome.WRONG
 
 
 def _predicted(case: Case, target: Target) -> str:

@@ -25,13 +25,13 @@ def label(name: str) -> str:
 
 
 def named(peers: Iterable[str] | None) -> list[str]:
-    """opgap and the given peers, or all of them. "none" names no peer."""
+    """Returns opgap and the given peers, or all peers for None. The name "none" stands for no peer."""
     chosen = _PEERS if peers is None else [choose("peer", peer, [*_PEERS, "none"]) for peer in peers]
     return [name for name in _RUNNERS if name == OPGAP or name in chosen]
 
 
 def start(names: Iterable[str], stack: ExitStack, *, required: bool) -> tuple[dict[str, Runner], dict[str, str]]:
-    """The runners that work here, on CuPy's current stream until `stack` closes, and why the others do not."""
+    """Starts runners on CuPy's current stream until `stack` closes. Returns them, and why the others failed."""
     present, absent = {}, {}
     for name in names:
         try:

@@ -3,20 +3,21 @@
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import onnx
 
-from opgap.bench import nodes
 from opgap.bench.buffers import Buffers
-from opgap.bench.nodes import Workload
 from opgap.bench.runners.runner import Runner
-from opgap.bench.tensors import Tensor
 from opgap.bench.timing import Call
 from opgap.errors import OpgapError
 from opgap.kernels import UnsupportedError, device
 from opgap.kernels.device import DeviceArray
+from opgap.opinfo.core.values import Array
+from opgap.opinfo.core.workloads import Tensor, Workload
 
 _PROVIDER = "CUDAExecutionProvider"
 _ERRORS, _ONLY_FATAL = 3, 4
@@ -35,9 +36,8 @@ def start(_stack: ExitStack) -> Runner:
 
 
 def _calls(workload: Workload, copies: Sequence[Buffers]) -> list[Call]:
-    # Its kernel takes the last axes for the image. With channels there it reads past its input, and can fault the GPU.
-    if workload.scales and workload.scales[1] != 1 and workload.attributes["mode"] != "nearest":
-        raise UnsupportedError("the CUDA provider misreads channels-last data when it interpolates")
+    if workload.ort_fault:
+        raise UnsupportedError(workload.ort_fault)
     import onnxruntime
 
     session, options = _session(workload), onnxruntime.RunOptions()
@@ -48,8 +48,7 @@ def _calls(workload: Workload, copies: Sequence[Buffers]) -> list[Call]:
         binding = session.io_binding()
         for declared, tensor, buffer in zip(session.get_inputs(), workload.inputs, buffers.inputs, strict=True):
             binding.bind_input(declared.name, *_place(tensor, buffer))
-        written = zip(session.get_outputs(), workload.outputs, [buffers.output, *buffers.more], strict=True)
-        for declared, tensor, buffer in written:
+        for declared, tensor, buffer in zip(session.get_outputs(), workload.outputs, buffers.outputs, strict=True):
             binding.bind_output(declared.name, *_place(tensor, buffer))
         calls.append(partial(session.run_with_iobinding, binding, options))
     return calls
@@ -64,9 +63,9 @@ def _session(workload: Workload) -> Any:
     # A node that the CUDA provider does not take is then an error, never a silent run on the CPU.
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     settings = {"device_id": cuda.runtime.getDevice(), "user_compute_stream": str(cuda.get_current_stream().ptr)}
-    model = nodes.model(workload).SerializeToString()
+    serialized = model(workload).SerializeToString()
     try:
-        session = onnxruntime.InferenceSession(model, options, [(_PROVIDER, settings)], enable_fallback=False)
+        session = onnxruntime.InferenceSession(serialized, options, [(_PROVIDER, settings)], enable_fallback=False)
     except Exception as error:  # Its errors share no base class.
         if any(words in str(error) for words in _NO_KERNEL):
             raise UnsupportedError("the CUDA provider does not take this node") from error
@@ -76,6 +75,19 @@ def _session(workload: Workload) -> Any:
     return session
 
 
+def model(workload: Workload) -> onnx.ModelProto:
+    """The workload's constants become initializers."""
+
+    def blanks(tensors: Sequence[Tensor]) -> list[Array]:
+        return [np.broadcast_to(np.zeros((), tensor.dtype), tensor.shape) for tensor in tensors]
+
+    sample = workload.sample(blanks(workload.inputs)).with_outputs(blanks(workload.outputs))
+    constants = {sample.node.input[at]: value for at, value in workload.constants.items() if value is not None}
+    inputs = {name: value for name, value in sample.inputs.items() if name not in constants}
+    result = replace(sample, inputs=inputs).model(workload.opset)
+    result.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in constants.items())
+    return result
+
+
 def _place(tensor: Tensor, buffer: DeviceArray) -> tuple[object, ...]:
-    element = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype)
-    return "cuda", buffer.data.device_id, element, tensor.shape, buffer.data.ptr
+    return "cuda", buffer.data.device_id, tensor.element.number, tensor.shape, buffer.data.ptr

@@ -6,12 +6,11 @@ from functools import partial
 from typing import Any
 
 from opgap.bench.buffers import Buffers
-from opgap.bench.nodes import Workload
 from opgap.bench.runners.runner import Runner
-from opgap.bench.tensors import Tensor
 from opgap.bench.timing import Call
 from opgap.kernels import PackedArray, device, run
 from opgap.kernels.device import DeviceArray
+from opgap.opinfo.core.workloads import Tensor, Workload
 
 
 def start(_stack: ExitStack) -> Runner:
@@ -22,15 +21,15 @@ def start(_stack: ExitStack) -> Runner:
 
 
 def call(workload: Workload, buffers: Buffers, *, allocating: bool = False) -> Call:
-    inputs = workload.arguments(map(_typed, workload.inputs, buffers.inputs), lambda value: value.tolist())
-    outputs = tuple(map(_typed, workload.outputs, [buffers.output, *buffers.more]))
-    out = None if allocating else outputs if workload.more else outputs[0]
+    inputs = workload.operands(map(_typed, workload.inputs, buffers.inputs), lambda value: value.tolist())
+    outputs = tuple(map(_typed, workload.outputs, buffers.outputs))
+    out = None if allocating else outputs if workload.extra_outputs else outputs[0]
     return partial(
         run, workload.op, *inputs, opset=workload.opset, out=out, outputs=len(outputs), **workload.attributes
     )
 
 
 def _typed(tensor: Tensor, buffer: DeviceArray) -> Any:
-    if tensor.packed:
+    if tensor.element.is_packed:
         return PackedArray(buffer, tensor.shape, tensor.dtype)
     return device.cupy().ndarray(tensor.shape, tensor.dtype, buffer.data)

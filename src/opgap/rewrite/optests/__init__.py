@@ -23,18 +23,18 @@ from opgap.templates import Templates
 class OpTests:
     edits: list[Edit] = field(default_factory=list)
     names: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Each operator's tests, as gtest's `Suite.Name`."""
+    """These are each operator's tests, as gtest's `Suite.Name`."""
     notes: list[str] = field(default_factory=list)
-    """What has no test, and why."""
+    """These say what has no test, and why."""
 
 
 def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templates: Templates) -> OpTests:
-    """Tests for every version that `plans` register, which fail if the node leaves the provider."""
+    """Writes tests for every version that the plans register. Each fails if its node leaves the provider."""
     plans = [plan for plan in plans if plan.kernels or plan.added]
     if not plans:
         return OpTests()
     try:
-        support, texts = read_harness(checkout, provider), places.read_tests(checkout.tree)
+        harness, texts = read_harness(checkout, provider), places.read_tests(checkout.tree)
     except OpgapError as error:
         return OpTests(notes=[f"No tests were written: {error}."])
     result = OpTests()
@@ -45,13 +45,13 @@ def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templ
             result.notes.append(f"{plan.op} has no test, as its test file cannot be read: {error}.")
             continue
         tests = {}
-        writable = partial(values.writable, support)
+        writable = partial(values.writable, harness)
         examples = (
             new_kernel.choose(plan, writable) if isinstance(plan, NewKernel) else choose(plan, provider, writable)
         )
         for schema, label, example in examples:
             if example:
-                name, text = _test(example, label, support, place, texts, templates)
+                name, text = _test(example, label, harness, place, texts, templates)
                 tests[f"{place.suite}.{name}"] = text
             else:
                 what = f" of `{label}`" if label else ""
@@ -67,18 +67,18 @@ def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templ
 
 
 def _test(
-    example: Example, label: str, support: Harness, place: Place, texts: Mapping[str, str], templates: Templates
+    example: Example, label: str, harness: Harness, place: Place, texts: Mapping[str, str], templates: Templates
 ) -> tuple[str, str | None]:
-    """A name that no other test has, and the test's text; None if the file has this very test."""
+    """Returns a name that no other test has, and the test's text. The text is None if the file already has it."""
     schema = example.schema
     words = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", label))
-    stem = "_".join(filter(None, (schema.op, f"Opset{schema.version}", words, support.provider)))
+    stem = "_".join(filter(None, (schema.op, f"Opset{schema.version}", words, harness.provider)))
     render = partial(
         templates.render,
         "tests/case.j2",
         suite=place.suite,
         schema=schema,
-        harness=support,
+        harness=harness,
         attributes=values.attributes(example),
         inputs=values.inputs(example),
         outputs=values.outputs(example),
@@ -99,6 +99,6 @@ def _edits(place: Place, tests: Sequence[str], before: str | None, templates: Te
     body = templates.render("tests/block.j2", tests=tests, in_namespace=place.in_namespace)
     if not before:
         return [Edit(place.file, 0, 0, templates.render("tests/file.j2", includes=includes, body=body))]
-    # One edit for each line, so that operators which share a file add it once.
+    # Each line is an edit of its own, so that operators which share a file add it once.
     added = [Edit(place.file, place.includes_end, place.includes_end, f"{line}\n") for line in includes]
     return [*added, Edit(place.file, place.offset, place.offset, body)]

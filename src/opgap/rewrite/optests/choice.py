@@ -9,24 +9,31 @@ import numpy as np
 from opgap.audit import coverage
 from opgap.audit.changes import Change, diff
 from opgap.audit.verdicts import mixes_types
-from opgap.conformance import typings
-from opgap.conformance.samples import with_attributes
-from opgap.conformance.values import element
+from opgap.opinfo.core import retyping
+from opgap.opinfo.core.lookup import opinfo_of
+from opgap.opinfo.core.node_cases import node_cases
+from opgap.opinfo.core.samples import Sample
+from opgap.opinfo.core.values import element_of
 from opgap.registry.matching import admitted
 from opgap.registry.model import Registration, element_name
-from opgap.registry.schemas import Schema, parameter
-from opgap.rewrite.optests.examples import Example, Labelled, example, retyped
-from opgap.rewrite.optests.samples import Sample, samples, settings
+from opgap.registry.schemas import Schema
+from opgap.rewrite.optests.examples import Example, Labelled, cast_inputs, example
 from opgap.rewrite.plan import Plan
 
 _COMMON_TYPES = ("float", "double", "int8", "uint8", "int32", "int64", "bool")
+_NEVER_SET = {"layout", "seed"}
+"""A seed gives other numbers than the reference's, and no provider takes another layout."""
+_REFUSED = {"cuda": {"activation_alpha", "activation_beta", "activations", "clip", "input_forget", "select_last_index"}}
+"""With these attributes a provider throws, or hands the node to the CPU whatever is registered."""
 
 
 @dataclass(frozen=True)
-class _Target:
+class _Version:
+    """A newly registered version, and what an example for it must meet."""
+
     schema: Schema
     kernels: Sequence[Registration]
-    refused: frozenset[str]
+    refused: set[str]
     writable: Callable[[Example], bool]
 
     def examples(self, pool: Iterable[Sample]) -> Iterator[Example]:
@@ -42,24 +49,34 @@ def choose(
 ) -> Iterator[tuple[Schema, str, Example | None]]:
     """Each version's plain example comes first, with an empty label."""
     steps = [diff(old, new) for old, new in pairwise([plan.base, *(new.schema for new in plan.ranges)])]
-    refused = frozenset(name for key in ("all", provider) for name in settings()["refused"].get(key, ()))
+    refused = _NEVER_SET | _REFUSED.get(provider, set())
     # The plain test avoids what is new, so that it passes while the kernel still lacks that.
-    usable = sorted(samples(plan.op), key=lambda s: (any(_uses(s, change) for change in chain(*steps)), _rank(s)))
+    usable = sorted(_samples(plan.op), key=lambda s: (any(_uses(s, change) for change in chain(*steps)), _rank(s)))
     for new, changes in zip(plan.ranges, steps, strict=True):
-        target = _Target(new.schema, plan.kernels_in(new), refused, writable)
-        plain = target.first(sample for sample in usable if not sample.shows)
+        version = _Version(new.schema, plan.kernels_in(new), refused, writable)
+        plain = version.first(sample for sample in usable if not sample.reviews)
         found: list[Labelled] = [("", plain)]
         if plain and plan.gap.needs_review:
-            pool = [sample for sample in usable if not sample.shows or new.since in sample.shows]
-            found += [(sample.name, one) for sample in pool if sample.shows and (one := target.first([sample]))]
-            found += [labelled for change in changes for labelled in _showing(change, target, pool, plain)]
+            pool = [sample for sample in usable if not sample.reviews or new.since in sample.reviews]
+            found += [(sample.name, one) for sample in pool if sample.reviews and (one := version.first([sample]))]
+            found += [labelled for change in changes for labelled in _for_change(change, version, pool, plain)]
             for change in changes:
-                found += _reworded(change, target, pool, found)
-            found += _typed(changes, target, pool, plain, found)
+                found += _for_rewording(change, version, pool, found)
+            found += _for_types(changes, version, pool, plain, found)
         distinct: dict[bytes | str, Labelled] = {}
         for label, one in found:
-            distinct.setdefault(one.model().SerializeToString() if one else label, (label, one))
+            distinct.setdefault(
+                one.sample.model(new.schema.version).SerializeToString() if one else label, (label, one)
+            )
         yield from ((new.schema, label, one) for label, one in distinct.values())
+
+
+def _samples(op: str) -> list[Sample]:
+    """Returns the record's own samples, then those of ONNX's node cases that have only tensors."""
+    info = opinfo_of(op)
+    cases = [case for case in node_cases(op) if case.has_only_tensors] if info.cpp_uses_node_cases else []
+    renamed = (replace(case, name=case.name.removeprefix("test_").removeprefix(op.lower())) for case in cases)
+    return [*info.cpp_samples, *sorted(renamed, key=lambda sample: sample.name)]
 
 
 def _uses(sample: Sample, change: Change) -> bool:
@@ -69,38 +86,40 @@ def _uses(sample: Sample, change: Change) -> bool:
 
 
 def _rank(sample: Sample) -> tuple[object, ...]:
-    """opgap's own first; then finite floats with few attributes and inputs, yet enough to show a mistake."""
+    """The record's own samples come first, then small ones of finite floats that can still show a mistake."""
     if sample.opset is None:
         return (0,)
     arrays = list(sample.inputs.values())
-    narrow = any(element(x) not in _COMMON_TYPES for x in arrays)
-    unusual = any(element(x) != "float" or not np.isfinite(x).all() for x in arrays[:1])
+    narrow = any(element_of(x) not in _COMMON_TYPES for x in arrays)
+    unusual = any(element_of(x) != "float" or not np.isfinite(x).all() for x in arrays[:1])
     size = sum(x.size for x in arrays)
     return 1, narrow, unusual, len(sample.node.attribute), len(arrays), size < 3, size, len(sample.name)
 
 
-def _showing(change: Change, target: _Target, pool: Sequence[Sample], plain: Example) -> Iterator[Labelled]:
-    name, schema = change.subject, target.schema
+def _for_change(change: Change, version: _Version, pool: Sequence[Sample], plain: Example) -> Iterator[Labelled]:
+    name, schema = change.subject, version.schema
     using = [sample for sample in pool if _uses(sample, change)]
     if change.kind == "values":
         for value in change.added:
-            own = [s for s in using if s.attributes[name] == value and (s.name == value or not s.shows)]
-            yield value, target.first([*own, _with_attribute(plain.sample, name, value)])
+            own = [s for s in using if s.attributes[name] == value and (s.name == value or not s.reviews)]
+            yield value, version.first([*own, plain.sample.with_attributes(**{name: value})])
     elif change.kind == "attribute-added":
         default = schema.attributes[name].default
-        switched_on = [_with_attribute(plain.sample, name, 1)] if default == 0 else []
-        yield name, target.first(sorted([*using, *switched_on], key=lambda s: s.attributes[name] == default))
+        switched_on = [plain.sample.with_attributes(**{name: 1})] if default == 0 else []
+        yield name, version.first(sorted([*using, *switched_on], key=lambda s: s.attributes[name] == default))
     elif change.kind == "default":
-        yield f"default {name}", target.first(using)
+        yield f"default {name}", version.first(using)
     elif change.kind in ("input-added", "output-added"):
-        yield name, next((one for one in target.examples(pool) if name in _parameters(one)), None)
+        yield name, next((one for one in version.examples(pool) if name in _parameters(one)), None)
     elif change.kind == "types" and change.added and mixes_types(schema, name):
         # The new types reach the kernel behind a first argument of an old one, which needs a subgraph that takes them.
         yield f"mixed types of {name}", None
 
 
-def _reworded(change: Change, target: _Target, pool: Sequence[Sample], found: Sequence[Labelled]) -> list[Labelled]:
-    """An example that uses an attribute or an argument whose text or form changed, if none of `found` does."""
+def _for_rewording(
+    change: Change, version: _Version, pool: Sequence[Sample], found: Sequence[Labelled]
+) -> list[Labelled]:
+    """Returns an example that uses a reworded attribute or argument, if none of `found` does."""
     name = change.subject
     if change.cosmetic or change.kind.removesuffix("-text") not in ("attribute", "input", "output"):
         return []
@@ -110,53 +129,49 @@ def _reworded(change: Change, target: _Target, pool: Sequence[Sample], found: Se
             return name in one.sample.attributes
         return name in _parameters(one)
 
-    if name in target.refused or any(uses(one) for _, one in found if one):
+    if name in version.refused or any(uses(one) for _, one in found if one):
         return []
     if change.kind.startswith("attribute"):
-        default = target.schema.attributes[name].default
+        default = version.schema.attributes[name].default
         pool = sorted((s for s in pool if name in s.attributes), key=lambda s: s.attributes[name] == default)
-    return [(name, next(filter(uses, target.examples(pool)), None))]
+    return [(name, next(filter(uses, version.examples(pool)), None))]
 
 
-def _typed(
-    changes: Sequence[Change], target: _Target, pool: Sequence[Sample], plain: Example, found: Sequence[Labelled]
+def _for_types(
+    changes: Sequence[Change], version: _Version, pool: Sequence[Sample], plain: Example, found: Sequence[Labelled]
 ) -> Iterator[Labelled]:
-    """For each constraint, the types that reach the kernel for the first time, or all if it was rewritten."""
-    schema = target.schema
+    """Yields an example for each type that is new to the kernel, or for every type if the constraints moved."""
+    schema = version.schema
     moved = any(change.kind == "constraint" for change in changes)
     added = {change.subject: {*change.added} for change in changes if change.kind == "types"}
-    listed = coverage.union(kernel.types for kernel in target.kernels)
-    covered = {pair for _, one in found if one for pair in one.typing.items()}
-    for constraint, types in sorted(coverage.union(admitted(kernel, schema) for kernel in target.kernels).items()):
+    listed = coverage.union(kernel.types for kernel in version.kernels)
+    covered = {pair for _, one in found if one for pair in one.binding.items()}
+    for constraint, types in sorted(coverage.union(admitted(kernel, schema) for kernel in version.kernels).items()):
         new = types & added.get(constraint, set())
         for spelling in sorted(new | (listed.get(constraint, set()) if moved else set())):
             name = element_name(spelling)
             if not spelling.startswith("tensor(") or (constraint, name) in covered:
                 continue
-            examples = target.examples(_with_type(constraint, name, target, pool, plain))
-            one = next((one for one in examples if one.typing.get(constraint) == name), None)
+            examples = version.examples(_with_type(constraint, name, version, pool, plain))
+            one = next((one for one in examples if one.binding.get(constraint) == name), None)
             argument = next(p.name for p in (*schema.inputs, *schema.outputs) if p.type == constraint)
             if one or spelling in new:
                 yield f"{argument} {name}" if name in {other for _, other in covered} else name, one
-            covered.update(one.typing.items() if one else ())
+            covered.update(one.binding.items() if one else ())
 
 
-def _with_type(constraint: str, name: str, target: _Target, pool: Sequence[Sample], plain: Example) -> Iterator[Sample]:
-    """Samples that may give a constraint this type, the most natural first."""
+def _with_type(
+    constraint: str, name: str, version: _Version, pool: Sequence[Sample], plain: Example
+) -> Iterator[Sample]:
+    """Yields samples that may give a constraint this type, with the most natural first."""
     # A node case made for the type has values that suit it.
-    yield from (sample for sample in pool if name in map(element, sample.inputs.values()))
-    yield retyped(plain.sample, target.schema, constraint, name)
-    if base := next((one for one in chain([plain], target.examples(pool)) if constraint in one.typing), None):
-        for typing in typings.typings_near(base.answered, target.schema, target.kernels):
-            if typing.get(constraint) == name:
-                changed = typings.retyped(base.sample, typings.argument_types(base.sample, target.schema, typing))
-                yield replace(base.sample, node=changed.node, inputs=changed.inputs)
+    yield from (sample for sample in pool if name in map(element_of, sample.inputs.values()))
+    yield cast_inputs(plain.sample, version.schema, constraint, name)
+    if base := next((one for one in chain([plain], version.examples(pool)) if constraint in one.binding), None):
+        for binding in retyping.sample_bindings(base.sample, version.schema, version.kernels):
+            if binding.get(constraint) == name:
+                yield retyping.retyped(base.sample, retyping.argument_types(base.sample, version.schema, binding))
 
 
 def _parameters(one: Example) -> set[str]:
-    sides = (one.schema.inputs, one.sample.node.input), (one.schema.outputs, one.sample.node.output)
-    return {parameter(formal, i).name for formal, actual in sides for i, argument in enumerate(actual) if argument}
-
-
-def _with_attribute(sample: Sample, name: str, value: str | int) -> Sample:
-    return replace(sample, node=with_attributes(sample.node, **{name: value}))
+    return {parameter.name for _, parameter in one.sample.parameters(one.schema)}

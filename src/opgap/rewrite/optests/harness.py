@@ -15,20 +15,20 @@ _FACTORIES_FILE = "onnxruntime/test/util/include/default_providers.h"
 _OPTIONS_FILE = "include/onnxruntime/core/session/onnxruntime_session_options_config_keys.h"
 _REGISTRY_FILE = "include/onnxruntime/core/framework/kernel_registry.h"
 _USUAL_FACTORIES = ("Cpu", "Cuda", "WebGpu", "Cann")
-"""For a partial checkout that lacks the file which declares them."""
+"""These are assumed in a partial checkout that lacks the file which declares them."""
 _FIRST_OPSET_WITH_PARSER = 15
 
 
 @dataclass(frozen=True)
 class Harness:
     provider: str
-    """As it is spelled in Default...ExecutionProvider()."""
+    """This is the name as it is spelled in Default...ExecutionProvider()."""
     forbids_fallback: bool
     """The session has an option that forbids the CPU fallback."""
     lists_kernels: bool
     """Any build can list a registry's kernels. Older ones can only look a node up."""
     has_edges: bool
-    """An omitted input is an AddOptionalInputEdge, no longer an AddMissingOptionalInput."""
+    """An omitted input is an AddOptionalInputEdge. Old trees call it AddMissingOptionalInput."""
     parses_graphs: bool
     """The pinned onnx reads its text format."""
 

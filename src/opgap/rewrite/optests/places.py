@@ -22,11 +22,11 @@ class Place:
     file: str
     offset: int
     in_namespace: bool
-    """False where the file has no unconditional place in onnxruntime::test, so the tests bring their own."""
+    """This is false if the file has no unconditional place in onnxruntime::test, so the tests must open it."""
     suite: str
     includes_end: int
     included: frozenset[str]
-    """The base names of the headers that every build includes before `offset`."""
+    """These are the base names of the headers that every build includes before `offset`."""
 
 
 def read_tests(tree: Tree) -> dict[str, str]:
@@ -39,24 +39,24 @@ def is_taken(texts: Mapping[str, str], suite: str, name: str) -> bool:
 
 
 def place(texts: Mapping[str, str], op: str) -> Place:
-    """After the operator's last test, in the same suite."""
+    """New tests go after the operator's last test, in the same suite."""
     path = _file(texts, op)
     source = Source(path, texts.get(path, ""))
     nodes = outline(source)
     suite, last = _suite(source.code, op)
-    gaps = list(_gaps(source, nodes))
-    offset = next((gap for gap in gaps if gap > last >= 0), gaps[-1] if gaps else len(source.text))
+    points = list(_insertion_points(source, nodes))
+    offset = next((point for point in points if point > last >= 0), points[-1] if points else len(source.text))
     first_code = next((n.start for n in nodes if isinstance(n, Code) and source.code[n.start : n.end].strip()), offset)
     includes = [node for node in nodes if isinstance(node, Include) and node.start < first_code]
     end = source.text.find("\n", includes[-1].start) + 1 if includes else 0
     if not end and source.text:
         end = edits.line_start(source.text, len(source.code) - len(source.code.lstrip()))
         end = end or len(source.text) - len(source.text.removeprefix("\xef\xbb\xbf"))
-    return Place(path, offset, bool(gaps), suite, end, frozenset(posixpath.basename(node.path) for node in includes))
+    return Place(path, offset, bool(points), suite, end, frozenset(posixpath.basename(node.path) for node in includes))
 
 
 def _file(texts: Mapping[str, str], op: str) -> str:
-    """The one named after the operator, else the one that tests it most, else a new one."""
+    """Returns the file that is named after the operator, else the one that tests it most, else a new one."""
     ranks = {}
     for path, text in texts.items():
         code = blank_comments(text) if f'"{op}"' in text else ""
@@ -72,7 +72,7 @@ def _file(texts: Mapping[str, str], op: str) -> str:
 
 
 def _suite(code: str, op: str) -> tuple[str, int]:
-    """The suite that most of the operator's tests are in, and where the last of them starts, or -1."""
+    """Returns the suite that most of the operator's tests are in, and where the last of them starts, or -1."""
     starts = list(_TEST.finditer(code))
     ends = [match.start() for match in starts[1:]] + [len(code)]
     own = [
@@ -85,8 +85,8 @@ def _suite(code: str, op: str) -> tuple[str, int]:
     return max(suites, key=suites.__getitem__, default=f"{op}OpsetTest"), own[-1].start() if own else -1
 
 
-def _gaps(source: Source, nodes: Sequence[Node]) -> Iterator[int]:
-    """The ends of the lines that close something directly in onnxruntime::test, outside every `#if`."""
+def _insertion_points(source: Source, nodes: Sequence[Node]) -> Iterator[int]:
+    """Yields the ends of the lines that close something directly in onnxruntime::test, outside every `#if`."""
     scopes: list[str] = []
     for code, conditional in _code(nodes, False):
         text = source.code[code.start : code.end]

@@ -7,13 +7,13 @@ import numpy as np
 import onnx
 import onnx.printer
 
-from opgap.conformance.samples import attribute_value
-from opgap.conformance.values import Array, element
+from opgap.opinfo.core.samples import attribute_value
+from opgap.opinfo.core.values import Array, dtype, element_of, is_float
+from opgap.registry import dtypes
 from opgap.registry.schemas import Parameter, parameter
 from opgap.rewrite.optests.examples import Example
 from opgap.rewrite.optests.harness import Harness
 
-_WRITABLE = re.compile(r"bool|string|double|b?float(16)?|u?int(2|4|8|16|32|64)|float8e(4m3fn|5m2)(uz|fnuz)?|float4e2m1")
 _ATTRIBUTE_TYPES = ("float", "float16", "bfloat16", "int32", "int64", "string")
 _PLAIN_TEXT = re.compile(r"[\w .,:+-]*", re.ASCII)
 _EXACT_DECIMALS = 4
@@ -22,32 +22,32 @@ _EXACT_DECIMALS = 4
 @dataclass(frozen=True)
 class Tensor:
     name: str
-    """Empty for an omitted input or output."""
+    """This is empty for an omitted input or output."""
     type: str
     dims: tuple[int, ...] = ()
     values: tuple[str, ...] = ()
-    """The shortest decimals that give the same numbers back, or `nan`, `inf` and `-inf`."""
+    """These are the shortest decimals that give the same numbers back, or `nan`, `inf` and `-inf`."""
     inexact: bool = False
-    """It holds results of floating-point arithmetic, which hardware may round differently."""
+    """The tensor holds results of floating-point arithmetic, which hardware may round differently."""
 
 
 @dataclass(frozen=True)
 class Attribute:
     name: str
     kind: str
-    """`int`, `float`, `string`, their plurals, `tensor` or `graph`."""
+    """This is `int`, `float`, `string`, their plurals, `tensor` or `graph`."""
     value: Tensor | list[str]
     """A graph is the lines of its text format."""
 
 
 def writable(harness: Harness, example: Example) -> bool:
-    """Whether every value has a literal."""
-    arrays = list(example.arrays.values())
+    """Tells whether every value has a C++ literal."""
+    arrays = list(example.sample.values.values())
     for attribute in example.sample.node.attribute:
         if attribute.type == attribute.GRAPH:
             if not harness.parses_graphs:
                 return False
-        elif (array := _array(attribute)) is None or element(array) not in _ATTRIBUTE_TYPES:
+        elif (array := _array(attribute)) is None or element_of(array) not in _ATTRIBUTE_TYPES:
             return False
         else:
             arrays.append(array)
@@ -77,7 +77,7 @@ def _arguments(example: Example, names: list[str], parameters: tuple[Parameter, 
     while names and not names[-1]:
         names.pop()
     return [
-        _tensor(name, example.arrays[name]) if name else Tensor("", _any_type(example, parameter(parameters, i)))
+        _tensor(name, example.sample.values[name]) if name else Tensor("", _any_type(example, parameter(parameters, i)))
         for i, name in enumerate(names)
     ]
 
@@ -91,8 +91,8 @@ def _array(attribute: onnx.AttributeProto) -> Array | None:
     if attribute.type == attribute.TENSOR:
         return onnx.numpy_helper.to_array(attribute.t)
     kind = attribute.AttributeType.Name(attribute.type).removesuffix("S")
-    dtypes = {"INT": "int64", "FLOAT": "float32", "STRING": "object"}
-    return np.array(attribute_value(attribute), dtypes[kind]) if kind in dtypes else None
+    element = "int64" if kind == "INT" else kind.lower()
+    return np.array(attribute_value(attribute), dtype(element)) if element in _ATTRIBUTE_TYPES else None
 
 
 def _lines(graph: onnx.GraphProto) -> list[str]:
@@ -100,21 +100,21 @@ def _lines(graph: onnx.GraphProto) -> list[str]:
 
 
 def _has_literals(array: Array) -> bool:
-    name = element(array)
-    if name == "string":
+    element = dtypes.of(array.dtype)
+    if element.kind == "string":
         return all(isinstance(text, str) and _PLAIN_TEXT.fullmatch(text) for text in array.flat)
-    if not _WRITABLE.fullmatch(name):
+    if not element.cpp or element.name == "float8e8m0":  # The templates have no literal for a bare exponent.
         return False
     # OpTester compares the narrowest floats by their bits, and the extremes of 64 bits are no plain literals.
-    limited = name.startswith(("float8", "float4")) or name.endswith("int64")
+    limited = element.bits <= 8 if element.is_float else element.bits == 64
     return not limited or bool((np.abs(array.astype(np.float64)) < 2.0**63).all())
 
 
 def _tensor(name: str, array: Array) -> Tensor:
-    kind = element(array)
+    kind = element_of(array)
     if kind == "string":
         return Tensor(name, kind, array.shape, tuple(map(str, array.flat)))
-    if kind == "bool" or "int" in kind:
+    if not is_float(array.dtype):
         return Tensor(name, kind, array.shape, tuple(str(int(value)) for value in array.flat))
     # The narrow types are built from a float.
     wide = array if kind == "double" else array.astype(np.float32)

@@ -1,0 +1,89 @@
+"""Cast, CastLike and BitCast."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from opgap.opinfo.core.record import OpInfo, UndefinedError
+from opgap.opinfo.core.samples import Sample, cpp_sample, new_kernel_sample
+from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.tolerance import Accuracy
+from opgap.opinfo.core.values import Array, dtype, is_integer, limits, ones, type_number
+from opgap.opinfo.core.workloads import SQUARE, Tensor, Workload, shape_text
+from opgap.registry import dtypes
+from opgap.registry.model import element_name
+from opgap.registry.schemas import Schema
+
+
+def _cast_sweep(draw: Draw) -> Sample:
+    """The input has an odd number of values, which both types can hold."""
+    if "string" in draw.types.values():  # The text of a number is not fixed.
+        raise UndefinedError
+    kinds = [dtype(name) for name in draw.types.values()]
+    most = min([4, *(limits(kind).max for kind in kinds if is_integer(kind))])
+    values = [value for value in (0, 1, 2, 4) if value <= most and (value or "float8e8m0" not in draw.types.values())]
+    x = draw.cast(0, draw.rng.choice(values, (3, 5)))
+    return (
+        draw.node(x, draw.cast(1, [1]))
+        if len(draw.schema.inputs) > 1
+        else draw.node(x, to=type_number(draw.types["T2"]))
+    )
+
+
+def _bit_cast_sweep(draw: Draw) -> Sample:
+    """Random bits are cast to each type of their width in turn. Only 0 and 1 are valid in a bool."""
+    source = dtypes.BY_NAME[draw.element()]
+    allowed = (dtypes.BY_NAME.get(element_name(one)) for one in sorted(draw.schema.constraints["T2"]))
+    alike = [one for one in allowed if one and one.bits == source.bits]
+    to, shape = alike[(draw.number + alike.index(source)) % len(alike)], draw.shape()
+    limit = 2 if "bool" in (to.name, source.name) else 2 ** min(to.bits, 8)
+    octets = draw.rng.randint(0, limit, math.prod(shape) * source.dtype.itemsize).astype(np.uint8)
+    return draw.node(octets.view(source.dtype).reshape(shape), to=to.number)
+
+
+def _bit_cast(sample: Sample) -> list[Array]:
+    (x,), to = sample.operands, dtypes.BY_NUMBER[sample.settings["to"]]
+    if to.kind == "bool" and (x.view(np.uint8) > 1).any():
+        raise UndefinedError
+    return [x.view(to.dtype)]
+
+
+def _bit_cast_samples(schema: Schema, element: str) -> dict[str, Sample]:
+    bits = dtypes.BY_NAME[element].bits
+    to = next(one for one in dtypes.STANDARD if one.is_integer and one.bits == bits and one.name != element)
+    sample = partial(new_kernel_sample, schema, element, to=to.number)
+    return {"": sample([1, 0, 1]), "empty": sample(ones(0, 3))}
+
+
+_BIT_CAST_WORKLOAD = Workload(
+    "BitCast",
+    f"float32 to int32 {shape_text(SQUARE)} copied",
+    (Tensor("float32", SQUARE, -8, 8),),
+    Tensor("int32", SQUARE),
+    {"to": type_number("int32")},
+    opset=26,
+    torch=lambda torch: lambda x: x.view(torch.int32).clone(),
+)
+_CAST_SAMPLES = [
+    cpp_sample("Y = Cast <to = 6> (X)", [-2.75, -0.5, 0, 1.5, 100]),
+    cpp_sample(
+        "Y = Cast <to = 17, saturate = 1> (X)", [-1000, -0.5, 1.5, 448, 1000], name="saturate", reviews=[19, 24]
+    ),
+]
+# The node cases of Cast and CastLike hold values that most other types leave undefined.
+_cast = partial(OpInfo, accuracy=Accuracy.EXACT, sweep=_cast_sweep, draws=1, retype_node_cases=False)
+
+OPINFOS = [
+    OpInfo(
+        "BitCast",
+        reference=_bit_cast,
+        accuracy=Accuracy.COPY,
+        sweep=_bit_cast_sweep,
+        draws=10,
+        workloads=[_BIT_CAST_WORKLOAD],
+        new_kernel_samples=_bit_cast_samples,
+    ),
+    _cast("Cast", cpp_samples=_CAST_SAMPLES),
+    _cast("CastLike"),
+]

@@ -1,0 +1,107 @@
+"""Chooses element types for samples, so that every type that a kernel lists is tried with that kernel."""
+
+import re
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import onnx
+
+from opgap.opinfo.core.samples import Sample
+from opgap.opinfo.core.values import as_value, converted, element_of, type_number
+from opgap.registry import dtypes
+from opgap.registry.matching import admitted
+from opgap.registry.model import Registration
+from opgap.registry.schemas import Schema
+
+Binding = dict[str, str]
+"""A binding gives each type constraint one element type."""
+
+_TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
+"""These name the type of an output that no input decides."""
+_PREFERRED = ("float", "int64", "int32", "bool")
+
+
+def binding_of(sample: Sample, schema: Schema) -> Binding:
+    """The sample must have its outputs."""
+    binding: Binding = {}
+    for name, parameter in sample.parameters(schema):
+        if parameter.type in schema.constraints:
+            binding.setdefault(parameter.type, element_of(sample.values[name]))
+    return binding
+
+
+def sample_bindings(sample: Sample, schema: Schema, kernels: Sequence[Registration]) -> Iterator[Binding]:
+    """Yields a binding for each listed type. The other constraints keep the sample's types, or follow the new one."""
+    original = binding_of(sample, schema)
+    argument = {parameter.type: name for name, parameter in sample.parameters(schema)}
+    for kernel in kernels:
+        choices = {
+            name: [one for one in _elements(listed) if sample.type_of(argument[name], one) in listed]
+            for name, listed in admitted(kernel, schema).items()
+            if name in original
+        }
+        if not all(choices.values()):
+            continue
+        for name, elements in choices.items():
+            for chosen in elements:
+                binding = {}
+                for other, listed in choices.items():
+                    # Constraints that are equal in the sample often have to stay so.
+                    first = chosen if original[other] == original[name] else original[other]
+                    wishes = (first, original[other], chosen, *_PREFERRED, *listed)
+                    binding[other] = next(one for one in wishes if one in listed)
+                yield binding
+                if all(original[other] in choices[other] for other in original.keys() - {name}):
+                    yield original | {name: chosen}
+
+
+def sweep_bindings(schema: Schema, kernels: Sequence[Registration]) -> Iterator[Binding]:
+    """Yields a few bindings of plain tensors, among which each listed type appears."""
+    for kernel in kernels:
+        choices = {
+            name: [one for one in _elements(listed) if f"tensor({one})" in listed]
+            for name, listed in admitted(kernel, schema).items()
+        }
+        if not all(choices.values()):
+            continue
+        seen: set[tuple[str, str]] = set()
+        for name in sorted(choices, key=lambda name: -len(choices[name])):
+            for chosen in choices[name]:
+                if (name, chosen) not in seen:
+                    binding = {other: _partner(chosen, other, listed) for other, listed in choices.items()}
+                    binding[name] = chosen
+                    seen.update(binding.items())
+                    yield binding
+
+
+def _partner(chosen: str, constraint: str, listed: Sequence[str]) -> str:
+    """A hash picks the type of another constraint, so that the same types are paired at every version."""
+    return max(listed, key=lambda one: zlib.adler32(f"{chosen} {constraint} {one}".encode()) * 2654435761 % 2**32)
+
+
+def _elements(types: frozenset[str]) -> list[str]:
+    """Returns the element types of some tensors, and of sequences and optionals of tensors."""
+    matches = (re.search(r"tensor\((\w+)\)", spelling) for spelling in types)
+    return sorted({match[1] for match in matches if match} & dtypes.BY_NAME.keys())
+
+
+def argument_types(sample: Sample, schema: Schema, binding: Binding) -> dict[str, str]:
+    """Returns the element type of each input, and of each output whose constraint no input has."""
+    of_inputs = {parameter.type for name, parameter in sample.parameters(schema) if name in sample.inputs}
+    return {
+        name: binding[parameter.type]
+        for name, parameter in sample.parameters(schema)
+        if parameter.type in binding and (name in sample.inputs or parameter.type not in of_inputs)
+    }
+
+
+def retyped(sample: Sample, types: Mapping[str, str]) -> Sample:
+    """Converts some inputs to other types. An output gets its type from an attribute, and loses its value."""
+    inputs = {name: converted(x, types[name]) if name in types else x for name, x in sample.inputs.items()}
+    attributes: dict[str, object] = {}
+    if wanted := types.get(sample.node.output[0]):
+        attributes = {name: type_number(wanted) for name in _TYPE_ATTRIBUTES if name in sample.schema.attributes}
+        if isinstance(value := sample.attributes.get("value"), onnx.TensorProto):
+            attributes["value"] = onnx.numpy_helper.from_array(converted(as_value(value), wanted))
+    return replace(sample.with_attributes(**attributes), inputs=inputs)

@@ -1,0 +1,83 @@
+"""Operators that move, select or count elements, and compute nothing with them."""
+
+from functools import partial
+
+import numpy as np
+
+from opgap.opinfo.core.record import Dispute, OpInfo
+from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
+from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.tolerance import Accuracy
+from opgap.opinfo.core.values import Array, array, floats, int64s, ones
+
+_NEGATIVE_AXES_SINCE = 11
+
+
+def _squeeze_sweep(draw: Draw) -> Sample:
+    shape = list(draw.shape(0, 3))
+    rank = len(shape) + draw.integer(1, 2)
+    axes = [int(axis) for axis in draw.rng.permutation(rank)[len(shape) :]]
+    if draw.schema.op == "Squeeze":
+        for axis in sorted(axes):
+            shape.insert(axis, 1)
+        axes = axes[: draw.integer(0, 2)]
+    if draw.version >= _NEGATIVE_AXES_SINCE:
+        axes = [axis - draw.choice(0, rank) for axis in axes]
+    as_input = int64s(axes) if axes and "axes" not in draw.schema.attributes else None
+    return draw.node(draw.array(0, shape), as_input, axes=axes or None)
+
+
+def _squeeze(sample: Sample) -> list[Array]:
+    """ONNX's reference applies the axes one by one, in the order given."""
+    x, given = sample.operands[0], sample.settings.get("axes", sample.operands[-1])
+    axes = None if given is None else tuple(map(int, np.ravel(given)))
+    return [np.squeeze(x, axes) if sample.schema.op == "Squeeze" else np.expand_dims(x, axes or ())]
+
+
+_copy = partial(OpInfo, accuracy=Accuracy.COPY)
+
+_COPIES = """
+    CenterCropPad Compress Concat Constant ConstantOfShape DepthToSpace Expand Gather GatherElements GatherND Identity
+    OneHot Reshape ReverseSequence Scatter Slice SpaceToDepth Split TensorScatter Tile Trilu Upsample
+"""
+_COLUMN, _NO_IMAGES = floats([[[1], [2]]]), np.zeros((0, 2, 3, 3), np.float32)
+_EMPTY_AXES = Dispute(
+    "the specification is silent, and ONNX Runtime squeezes every axis",
+    lambda s: len(s.inputs) > 1 and not s.operands[1].size,
+)
+_UNDEFINED_REDUCTION = Dispute(
+    "the specification defines no reduction of strings or bools",
+    lambda s: s.operands[0].dtype.kind in "Ob" and s.settings.get("reduction", "none") != "none",
+    allows_errors=True,
+)
+_SCATTER_ND = cpp_sample(
+    "output = ScatterND (data, indices, updates)", [[1, 2], [3, 4], [5, 6]], int64s([[2], [0]]), [[-1, -2], [-3, -4]]
+)
+
+OPINFOS = [
+    *map(_copy, _COPIES.split()),
+    _copy("Flatten", edge_cases=[edge_case("Flatten", 13, "empty", [_NO_IMAGES], ones(0, 18))]),
+    _copy("Transpose", edge_cases=[edge_case("Transpose", 13, "empty", [_NO_IMAGES], perm=[0, 2, 3, 1])]),
+    _copy(
+        "Squeeze",
+        reference=_squeeze,
+        disputes=[_EMPTY_AXES],
+        sweep=_squeeze_sweep,
+        draws=5,
+        edge_cases=[
+            edge_case("Squeeze", 13, "omitted_axes", [_COLUMN, None], _COLUMN.reshape(2)),
+            edge_case("Squeeze", 13, "empty_axes", [_COLUMN, int64s([])], _COLUMN),
+        ],
+    ),
+    _copy(
+        "Unsqueeze",
+        reference=_squeeze,
+        sweep=_squeeze_sweep,
+        draws=5,
+        edge_cases=[edge_case("Unsqueeze", 11, "unsorted_axes", [np.ones((2, 3))], np.ones((1, 1, 2, 3)), axes=[1, 0])],
+    ),
+    OpInfo("NonZero", accuracy=Accuracy.EXACT),
+    OpInfo("ScatterElements", disputes=[_UNDEFINED_REDUCTION]),
+    OpInfo("ScatterND", disputes=[_UNDEFINED_REDUCTION], cpp_samples=[_SCATTER_ND]),
+    OpInfo("Size", edge_cases=[edge_case("Size", 13, "strings", [array("string", ["a", "b"])], int64s(2))]),
+]

@@ -1,0 +1,323 @@
+"""The pooling operators, and MaxUnpool."""
+
+import math
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from opgap.opinfo.core.node_cases import ONNX_RELEASE
+from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
+from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
+from opgap.opinfo.core.spot_checks import by_excerpt, scattered
+from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.tolerance import Accuracy
+from opgap.opinfo.core.values import Array, array, floats, int64s, is_integer, limits, ones
+from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, functional, shape_text
+
+_CEIL_DROPS_A_WINDOW_SINCE = 22
+
+
+def _pool_sweep(draw: Draw) -> Sample:
+    """Most draws are images. One draw has a wide window, one an empty batch, and one of MaxPool's has NaN."""
+    rank, is_max = (2, 2, 1, 3, 2, 2, 2, 4)[draw.number], draw.schema.op == "MaxPool"
+    kernel = [draw.integer(*((6, 9) if draw.number == 4 else (1, 5 if rank < 3 else 3))) for _ in range(rank)]
+    strides = [draw.choice(1, 2, 2, 3, length) for length in kernel]
+    auto_pad = draw.choice("SAME_UPPER", "SAME_LOWER", "VALID") if draw.number == 1 else None
+    dilations = [draw.choice(1, 1, 2, 3) if "dilations" in draw.schema.attributes else 1 for _ in kernel]
+    spans = [(length - 1) * dilation + 1 for length, dilation in zip(kernel, dilations, strict=True)]
+    shape = [0 if draw.number == 6 else draw.integer(1, 2), draw.integer(1, 3)]
+    shape += [span + draw.integer(0, (90, 14, 4, 2)[rank - 1]) for span in spans]
+    x = draw.array(0, shape, special=is_max and draw.number == 5)
+    if is_max and draw.number in (0, 3):  # With few distinct values, maxima tie.
+        x = draw.cast(0, draw.rng.randint(-3, 2, shape))
+    rounds_up = draw.version >= _CEIL_DROPS_A_WINDOW_SINCE and not auto_pad
+    return draw.node(
+        x,
+        outputs=draw.integer(1, len(draw.schema.outputs)),
+        kernel_shape=kernel,
+        strides=[min(pair) for pair in zip(strides, spans, strict=True)] if auto_pad else strides,
+        dilations=dilations if max(dilations) > 1 else None,
+        pads=None if auto_pad else [draw.integer(0, length // 2) for length in kernel * 2],
+        auto_pad=auto_pad,
+        ceil_mode=draw.maybe(1) if rounds_up else None,
+        storage_order=draw.maybe(1) if rank < 4 else None,
+        p=draw.choice(None, 1, 3, 1.5 if draw.version == 1 else 6),
+    )
+
+
+def _coordinates(settings: dict[str, Any], axis: int, length: int) -> Array:
+    """Returns a row for each window along a spatial axis, with the coordinates of its elements."""
+    kernel, rank = settings["kernel_shape"][axis], len(settings["kernel_shape"])
+    stride, dilation = ((settings.get(name) or [1] * rank)[axis] for name in ("strides", "dilations"))
+    before, after = (settings["pads"] or [0] * 2 * rank)[axis::rank]
+    span = (kernel - 1) * dilation + 1
+    if settings["auto_pad"].startswith("SAME"):
+        count = math.ceil(length / stride)
+        total = max((count - 1) * stride + span - length, 0)
+        before = total // 2 if settings["auto_pad"] == "SAME_UPPER" else total - total // 2
+    elif settings.get("ceil_mode") and settings["auto_pad"] == "NOTSET":
+        count = math.ceil((length + before + after - span) / stride + 1)
+        count -= (count - 1) * stride - before >= length
+    else:
+        count = math.floor((length + before + after - span) / stride + 1)
+    return np.add.outer(np.arange(count) * stride - before, np.arange(kernel) * dilation)  # type: ignore[no-any-return]
+
+
+def _windows(sample: Sample) -> Array:
+    """Returns, for each output, the positions of its window's elements in the flat input. The padding is -1."""
+    x = sample.operands[0]
+    along = [_coordinates(sample.settings, axis, length) for axis, length in enumerate(x.shape[2:])]
+    along = [np.where((each >= 0) & (each < n), each, -1) for each, n in zip(along, x.shape[2:], strict=True)]
+    positions = np.pad(np.arange(x.size).reshape(x.shape), [(0, 0)] * 2 + [(0, 1)] * len(along), constant_values=-1)
+    return np.stack([positions[..., *np.ix_(*tap)] for tap in product(*(each.T for each in along))], -1)
+
+
+def _values(x: Array, positions: Array, padding: float) -> Array:
+    return np.append(x.astype(np.float64), padding)[positions]
+
+
+def _max_pool(sample: Sample) -> list[Array]:
+    """Of equal maxima the first is chosen, and of NaNs the last."""
+    x, positions = sample.operands[0], _windows(sample)
+    values = _values(x, positions, limits(x.dtype).min if is_integer(x.dtype) else -np.inf)
+    if (positions < 0).all(-1).any():
+        raise UndefinedError
+    largest = values.max(-1, keepdims=True)
+    first = np.where((values == largest) & (positions >= 0), positions, x.size).min(-1)
+    indices = np.where(first < x.size, first, np.where(np.isnan(values), positions, -1).max(-1))
+    if sample.settings.get("storage_order"):
+        numbers = np.arange(x.size).reshape(*x.shape[:2], *x.shape[:1:-1])
+        indices = numbers.transpose(0, 1, *range(x.ndim - 1, 1, -1)).ravel()[indices]
+    return [largest[..., 0], indices][: len(sample.node.output)]
+
+
+def _lp_pool(sample: Sample) -> list[Array]:
+    p = sample.settings["p"]
+    return [(abs(_values(sample.operands[0], _windows(sample), 0)) ** p).sum(-1) ** (1 / p)]
+
+
+def _pool_workload(
+    op: str, type: str, shape: Shape, length: int, stride: int, pad: int = 0, *, indices: bool = False
+) -> Workload:
+    """The window is the same on every axis."""
+    rank, pooled = len(shape) - 2, (*shape[:2], *((n + 2 * pad - length) // stride + 1 for n in shape[2:]))
+    max_pool = functional(f"max_pool{rank}d", length, stride, pad, return_indices=indices)
+    return Workload(
+        op,
+        f"{type} {shape_text(shape)} window {length} stride {stride}{' with indices' if indices else ''}",
+        (Tensor(type, shape, -8, 8),),
+        Tensor(type, pooled),
+        {"kernel_shape": [length] * rank, "strides": [stride] * rank, "pads": [pad] * 2 * rank},
+        extra_outputs=(Tensor("int64", pooled),) if indices else (),
+        torch=max_pool if op == "MaxPool" else functional(f"lp_pool{rank}d", 2, length, stride),
+    )
+
+
+def _unpooled_shape(shape: tuple[int, ...], kernel: list[int], strides: Any, pads: Any) -> tuple[int, ...]:
+    cut = np.reshape(pads or [0] * 2 * len(kernel), (2, -1)).sum(0)
+    return (*shape[:2], *map(int, (np.array(shape[2:]) - 1) * (strides or 1) + kernel - cut))
+
+
+def _unpool_sweep(draw: Draw) -> Sample:
+    rank = (2, 1, 3, 2)[draw.number]
+    kernel = [draw.integer(2, 3) for _ in range(rank)]
+    strides, pads = draw.maybe(kernel), draw.maybe([0] * rank + [1] * rank)
+    lengths = [draw.integer(1, (300, 20, 5)[rank - 1]) for _ in kernel]
+    x = draw.array(0, (0 if draw.number == 3 else draw.integer(1, 2), draw.integer(1, 3), *lengths))
+    shape = _unpooled_shape(x.shape, kernel, strides, pads)
+    given = draw.maybe((*shape[:2], *(length + draw.integer(0, 2) for length in shape[2:])))
+    indices = int64s(draw.rng.permutation(math.prod(given or shape))[: x.size]).reshape(x.shape)
+    return draw.node(x, indices, int64s(given) if given else None, kernel_shape=kernel, strides=strides, pads=pads)
+
+
+def _max_unpool(sample: Sample) -> list[Array]:
+    (x, indices, given), settings = sample.operands, sample.settings
+    inferred = _unpooled_shape(x.shape, settings["kernel_shape"], settings["strides"], settings["pads"])
+    y = np.zeros(inferred if given is None else given, x.dtype)
+    y.reshape(-1)[indices] = x
+    return [y]
+
+
+def _unpool_workload(type: str, shape: Shape) -> Workload:
+    """The node undoes a pool of 2 by 2."""
+    x, width = Tensor(type, shape, -8, 8), shape[3]
+
+    def corner(positions: Any) -> Any:
+        return positions * 2654435761 >> 13 & 3
+
+    def index(positions: Any, corners: Any) -> Any:
+        return (positions // width * 2 + corners // 2) * 2 * width + positions % width * 2 + corners % 2
+
+    def check(workload: Workload) -> SpotCheck:
+        # Each chosen element is unpooled as an image of one pixel.
+        sources = scattered(x).reshape(-1, 1, 1, 1)
+        indices = 4 * np.arange(sources.size).reshape(sources.shape) + corner(sources)
+        return by_excerpt(workload, [x.at(sources), indices], index(sources, np.arange(4)).ravel())
+
+    return Workload(
+        "MaxUnpool",
+        f"{type} {shape_text(shape)}",
+        (x, Tensor("int64", shape, generate=lambda positions: index(positions, corner(positions)))),
+        Tensor(type, (*shape[:2], 2 * shape[2], 2 * width)),
+        {"kernel_shape": [2, 2], "strides": [2, 2]},
+        # PyTorch's indices count within a plane, so it is given the tensor as one.
+        torch=lambda torch: lambda *xs: torch.nn.functional.max_unpool2d(*(x.view(1, 1, -1, width) for x in xs), 2),
+        spot_check=check,
+    )
+
+
+def _max_roi_pool(sample: Sample) -> list[Array]:
+    """The specification does not say how a region is rounded, so it must divide into whole windows."""
+    (x, rois), (rows, columns) = sample.operands, sample.settings["pooled_shape"]
+    corners = rois[:, 1:].astype(np.float64) * sample.settings["spatial_scale"]
+    if (corners % 1).any():
+        raise UndefinedError
+    boxes = zip(rois[:, 0].astype(int), corners.astype(int), strict=True)
+    regions = (x[image, :, top : bottom + 1, left : right + 1] for image, (left, top, right, bottom) in boxes)
+    return [np.stack([one.reshape(len(one), rows, one.shape[1] // rows, columns, -1).max((2, 4)) for one in regions])]
+
+
+def _row(*values: float) -> Array:
+    return floats([[values]])
+
+
+_SQUARE = floats([[[[1, 5, 2], [7, 3, 4], [0, 6, 9]]]])
+_WIDE = floats([[[[1, 5, 2, 8], [7, 3, 4, 1], [0, 6, 9, 2]]]])
+_NO_IMAGES, _TINY = ones(0, 2, 3, 3), 1e-45
+_ROI_INPUTS = _WIDE, [[0.5, 0.5, 3, 2.5]], int64s([0])
+_ROI_ALIGN = "Y = RoiAlign <output_height = 2, output_width = 2, sampling_ratio = 1{}> (X, rois, batch_indices)"
+
+
+def _window_sample(op: str, x: Array, name: str = "plain", attributes: str = "", *reviews: int) -> Sample:
+    """This is a C++ sample with a window of 2 by 2, and with further attributes in ONNX's text format."""
+    listed = ", ".join(filter(None, ["kernel_shape = [2, 2]", attributes]))
+    outputs = "Y, Indices" if name == "storage_order" else "Y"
+    return cpp_sample(f"{outputs} = {op} <{listed}> (X)", x, name=name, reviews=reviews)
+
+
+def _max_pool_edge(name: str, x: Array, *outputs: Array, **attributes: Any) -> Sample:
+    return edge_case("MaxPool", 12, name, [x], *outputs, kernel_shape=[2], **attributes)
+
+
+OPINFOS = [
+    OpInfo(
+        "AveragePool",
+        cpp_samples=[
+            _window_sample("AveragePool", _SQUARE),
+            _window_sample("AveragePool", _WIDE, "dilations", "dilations = [2, 2]", 19),
+            _window_sample(
+                "AveragePool", _SQUARE, "ceil_mode", "strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1", 22
+            ),
+        ],
+        cpp_uses_node_cases=False,
+    ),
+    OpInfo(
+        "GlobalAveragePool",
+        edge_cases=[
+            edge_case("GlobalAveragePool", 1, "empty_batch", [_NO_IMAGES], ones(0, 2, 1, 1)),
+            edge_case("GlobalAveragePool", 1, "long_sum", [ones(1, 1, 300, 300)]),
+            edge_case("GlobalAveragePool", 1, "volume", [floats(range(16)).reshape(1, 2, 2, 2, 2)]),
+        ],
+    ),
+    OpInfo("GlobalLpPool", cpp_samples=[cpp_sample("Y = GlobalLpPool (X)", [[[[1, -2], [2, 4]], [[0, 6], [-8, 0]]]])]),
+    OpInfo(
+        "GlobalMaxPool",
+        accuracy=Accuracy.EXACT,
+        edge_cases=[
+            edge_case("GlobalMaxPool", 1, "empty_batch", [_NO_IMAGES], ones(0, 2, 1, 1)),
+            edge_case("GlobalMaxPool", 1, "negative_values", [floats([[[[-3, -2], [-5, -4]]]])]),
+        ],
+    ),
+    OpInfo(
+        "LpPool",
+        reference=_lp_pool,
+        sweep=_pool_sweep,
+        draws=8,
+        edge_cases=[edge_case("LpPool", 18, "negative_values", [_row(-3, -4, -5)], _row(6), kernel_shape=[3], p=3)],
+        workloads=[
+            _pool_workload("LpPool", "float32", (64, 64, 112, 112), 2, 2),
+            _pool_workload("LpPool", "float16", (64, 128, 111, 111), 3, 2),
+        ],
+        cpp_samples=[_window_sample("LpPool", _SQUARE)],
+        cpp_uses_node_cases=False,
+    ),
+    OpInfo(
+        "MaxPool",
+        reference=_max_pool,
+        accuracy=Accuracy.EXACT,
+        disputes=[
+            Dispute(
+                "the specification does not say whether NaN is a maximum",
+                lambda s: np.isnan(s.operands[0].astype(np.float64)).any(),
+            )
+        ],
+        sweep=_pool_sweep,
+        draws=8,
+        edge_cases=[
+            _max_pool_edge("minus_infinity", _row(-np.inf, -np.inf), _row(-np.inf), int64s([[[0]]])),
+            _max_pool_edge(
+                "index_of_zeros",
+                array("uint8", [[[0, 0, 0, 1]]]),
+                array("uint8", [[[0, 1]]]),
+                int64s([[[0, 3]]]),
+                strides=[2],
+            ),
+            _max_pool_edge("subnormal", _row(0, _TINY), _row(_TINY), int64s([[[1]]])),
+            _max_pool_edge("same_dilated", _row(1, 2, 3), _row(2, 3, 2), dilations=[2], auto_pad="SAME_UPPER"),
+        ],
+        workloads=[
+            _pool_workload("MaxPool", "float32", (64, 64, 112, 112), 3, 2, pad=1),
+            _pool_workload("MaxPool", "float16", (64, 128, 112, 112), 2, 2, indices=True),
+            _pool_workload("MaxPool", "float16", (16, 32, 64, 64, 64), 2, 2),
+        ],
+        cpp_samples=[
+            _window_sample("MaxPool", _SQUARE),
+            # From version 22 on, a window that would start in the padding is dropped.
+            cpp_sample(
+                "Y = MaxPool <kernel_shape = [1, 1], strides = [2, 2], ceil_mode = 1> (X)",
+                _WIDE[:, :, :2],
+                name="ceil_mode",
+                reviews=[22],
+            ),
+            _window_sample("MaxPool", _WIDE, "dilations", "dilations = [2, 2]", 10, 11),
+            _window_sample("MaxPool", _SQUARE, "auto_pad", 'strides = [2, 2], auto_pad = "SAME_UPPER"', 11, 12),
+            _window_sample("MaxPool", _WIDE[:, :, :2], "storage_order", "strides = [2, 2], storage_order = 1", 8, 12),
+        ],
+        cpp_uses_node_cases=False,
+    ),
+    OpInfo(
+        "MaxRoiPool",
+        reference=_max_roi_pool,
+        accuracy=Accuracy.EXACT,
+        cpp_samples=[
+            cpp_sample("Y = MaxRoiPool <pooled_shape = [1, 2]> (X, rois)", _WIDE[:, :, :2], [[0, 0, 0, 3, 1]])
+        ],
+    ),
+    OpInfo(
+        "MaxUnpool",
+        reference=_max_unpool,
+        accuracy=Accuracy.COPY,
+        disputes=[
+            Dispute(
+                "onnx 1.24 changed this case to count indices in `output_shape`, as ONNX Runtime does",
+                lambda s: s.name == "test_maxunpool_export_with_output_shape" and ONNX_RELEASE < (1, 24),
+            )
+        ],
+        sweep=_unpool_sweep,
+        draws=4,
+        workloads=[_unpool_workload("float32", (64, 64, 56, 56))],
+    ),
+    OpInfo(
+        "RoiAlign",
+        cpp_samples=[
+            cpp_sample(_ROI_ALIGN.format(""), *_ROI_INPUTS),
+            cpp_sample(
+                _ROI_ALIGN.format(', coordinate_transformation_mode = "output_half_pixel"'),
+                *_ROI_INPUTS,
+                name="output_half_pixel",
+                reviews=[16],
+            ),
+        ],
+    ),
+]

@@ -1,0 +1,181 @@
+"""Resize. Sweeps use scales and regions that a float holds exactly, so a tie is one in any arithmetic."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opgap.opinfo.core.node_cases import ONNX_RELEASE
+from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
+from opgap.opinfo.core.samples import Sample, edge_case
+from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.tolerance import Accuracy
+from opgap.opinfo.core.values import Array, array, dtype, floats, int64s, is_float, is_integer
+from opgap.opinfo.core.workloads import STANDARD, VARIED, in_set
+from opgap.opinfo.resize_reference import CROP, resize_interpolated, resize_nearest
+from opgap.opinfo.resize_workloads import resize_workload
+
+_TRANSFORMS = {
+    "half_pixel": range(11, 99),
+    "half_pixel_symmetric": range(19, 99),
+    "pytorch_half_pixel": range(11, 99),
+    "align_corners": range(11, 99),
+    "asymmetric": range(10, 99),
+    "tf_half_pixel_for_nn": range(11, 13),
+    CROP: range(11, 99),
+}
+_SCALES = (0.25, 0.5, 0.625, 0.75, 1, 1.125, 1.5, 2, 2, 2.5, 3)
+_MANY = 2**24 + 1
+
+
+def _interpolates(kind: np.dtype[Any]) -> bool:
+    return is_float(kind) or is_integer(kind)
+
+
+def _sweep(draw: Draw) -> Sample:
+    kind = dtype(draw.element())
+    modes = ("nearest", "linear", "cubic")[: 1 if not _interpolates(kind) else 2 if draw.version == 10 else 3]
+    mode = modes[draw.number % len(modes)]
+    transform = draw.choice(*(name for name, versions in _TRANSFORMS.items() if draw.version in versions))
+    # Most draws are images and volumes, which is all that some kernels take.
+    outer = draw.choice((), (1, 2), (2, 3), (2, 1), (0, 2) if draw.number == 3 else (1, 1))
+    inner = [draw.choice(1, 2, 3, 4, 5, 8, 13, 20, 37) for _ in range(draw.choice(2, 2, 2, 2, 3, 1))]
+    shape = (*outer, *inner)
+    scales = [1.0] * len(outer) + [
+        max(draw.choice(*_SCALES), 0.5 if n > 1 else 1) if n < 4 else draw.choice(*_SCALES) for n in inner
+    ]
+    named = "axes" in draw.schema.attributes and draw.choice(True, False, False)
+    axes = [int(a) - draw.choice(0, len(shape)) for a in draw.rng.permutation(range(len(outer), len(shape)))]
+    axes = axes if named else list(range(len(shape)))
+    scaled = floats([scales[axis] for axis in axes])
+    x = draw.array(0, shape, -100, 100, special=mode == "nearest")
+    if draw.version == 10:
+        return draw.node(x, scaled, mode=mode)
+
+    # Version 11 has no optional inputs, and takes empty ones.
+    absent = [draw.cast(1, []), floats([])] if draw.version == 11 else [None, None]
+    roi = absent[0]
+    if transform == CROP:
+        ends = [(draw.integer(-2, 3) / 8, draw.integer(5, 10) / 8) if scales[a] != 1 else (0, 1) for a in axes]
+        roi = draw.cast(1, np.transpose(ends).ravel())
+    by_size = transform == CROP or draw.choice(True, False)
+    sizes = int64s([shape[axis] if scales[axis] == 1 else draw.integer(1, 3 * shape[axis]) for axis in axes])
+    return draw.node(
+        x,
+        roi,
+        *((absent[1], sizes) if by_size else (scaled,)),
+        mode=mode,
+        coordinate_transformation_mode=transform,
+        axes=axes if named else None,
+        keep_aspect_ratio_policy=draw.choice(None, "not_larger", "not_smaller") if named and by_size else None,
+        extrapolation_value=draw.choice(None, 1.0) if transform == CROP and kind.kind != "O" else None,
+        nearest_mode=draw.choice(None, "round_prefer_ceil", "floor", "ceil") if mode == "nearest" else None,
+        antialias=draw.choice(None, None, 1) if mode != "nearest" else None,
+        cubic_coeff_a=draw.maybe(-0.5) if mode == "cubic" else None,
+        exclude_outside=draw.maybe(1) if mode == "cubic" else None,
+    )
+
+
+def _reference(sample: Sample) -> list[Array]:
+    x, *inputs = sample.operands
+    settings = dict(sample.settings)
+    if sample.schema.version == 10:
+        inputs = [None, *inputs, None]
+        settings |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "by_scale"}
+    if settings["mode"] == "nearest":
+        if x.dtype.kind == "O" and settings["coordinate_transformation_mode"] == CROP:
+            raise UndefinedError
+        ignored = ("mode", "antialias", "exclude_outside", "cubic_coeff_a")
+        return [resize_nearest(x, *inputs, **{name: settings[name] for name in settings.keys() - ignored})]
+    if not _interpolates(x.dtype) or not np.isfinite(x.astype(np.float64)).all():
+        raise UndefinedError
+    del settings["nearest_mode"]
+    return [resize_interpolated(x, *inputs, **settings)]
+
+
+def _scaled(name: str, x: Array, scales: Sequence[float], y: Array, **attributes: Any) -> Sample:
+    return edge_case("Resize", 19, name, [x, None, floats(scales)], y, **attributes)
+
+
+def _sized(name: str, x: Array, sizes: Sequence[int], y: Array, **attributes: Any) -> Sample:
+    return edge_case("Resize", 19, name, [x, None, None, int64s(sizes)], y, **attributes)
+
+
+_EDGES = [
+    _scaled("nearest_copies_infinity", floats([1, np.inf]), [2], floats([1, 1, np.inf, np.inf])),
+    _scaled("nearest_copies_int64", int64s([2**53 + 1]), [2], int64s([2**53 + 1] * 2)),
+    _sized("nearest_tie", floats(range(20)), [6], floats([1, 5, 8, 11, 15, 18]), nearest_mode="round_prefer_ceil"),
+    _scaled(
+        "linear_same_shape",
+        floats([[100, 200]]),
+        [1, 1.3],
+        floats([[111.53846, 188.46154]]),
+        mode="linear",
+        coordinate_transformation_mode="half_pixel_symmetric",
+    ),
+    _scaled("length_from_float32_scale", np.ones(10, np.float32), [0.7], np.ones(6, np.float32)),
+    _scaled(
+        "linear_rounds_integers",
+        array("uint8", [[1, 2, 3, 4], [5, 6, 7, 8]]),
+        [0.6, 0.6],
+        array("uint8", [[3, 4]]),
+        mode="linear",
+    ),
+    _scaled(
+        "linear_on_channels",
+        floats(range(4)).reshape(1, 2, 1, 2),
+        [1, 2, 1, 1],
+        floats([0, 1, 0.5, 1.5, 1.5, 2.5, 2, 3]).reshape(1, 4, 1, 2),
+        mode="linear",
+    ),
+    _sized("more_outputs_than_a_float_counts", array("uint8", [7]), [_MANY], np.broadcast_to(np.uint8(7), _MANY)),
+]
+
+_DISPUTES = [
+    Dispute(
+        "onnx 1.24 changed this case's answer to ONNX Runtime's",
+        lambda s: re.match("test_resize_downsample_scales_.*_align_corners", s.name) and ONNX_RELEASE < (1, 24),
+    ),
+    Dispute("version 10 names no coordinates and no rounding", lambda s: s.schema.version == 10),
+]
+_STANDARD = in_set(
+    STANDARD,
+    resize_workload("nearest", "float32", (1, 128, 48, 48, 48), 2),
+    resize_workload("nearest", "float16", (1, 128, 48, 48, 48), 2),
+    resize_workload("nearest", "float32", (1, 256, 24, 24, 24), 2),
+    resize_workload("nearest", "float32", (1, 128, 48, 48, 48), 1.5),
+    resize_workload("nearest", "float32", (1, 128, 96, 96, 96), 0.5),
+    resize_workload("nearest", "float16", (8, 256, 128, 128), 2),
+    resize_workload("linear", "float32", (8, 128, 128, 128), 2),
+    resize_workload("linear", "float32", (1, 64, 48, 48, 48), 2),
+    resize_workload("cubic", "float32", (8, 128, 128, 128), 2),
+    resize_workload("linear", "float32", (16, 3, 1024, 1024), 0.25, antialias=True),
+)
+_VARIED = in_set(
+    VARIED,
+    resize_workload("nearest", "float32", (1, 125, 47, 49, 51), 1.75),
+    resize_workload("nearest", "float16", (7, 251, 113, 127), 2.25),
+    resize_workload("nearest", "uint8", (32, 3, 720, 1280), 2),
+    resize_workload("nearest", "float16", (8, 128, 128, 256), 2, channels_last=True),
+    resize_workload("linear", "float32", (7, 125, 113, 127), 1.75),
+    resize_workload("linear", "float16", (8, 128, 128, 256), 2, channels_last=True),
+    resize_workload("linear", "uint8", (16, 720, 1280, 3), 1.5, channels_last=True),
+    resize_workload("linear", "float32", (1, 61, 47, 49, 51), 1.75),
+    resize_workload("cubic", "float32", (3, 3, 1081, 1921), 1.25),
+    resize_workload("cubic", "float32", (9, 3, 1080, 1920), 0.375, antialias=True),
+)
+
+OPINFOS = [
+    OpInfo(
+        "Resize",
+        reference=_reference,
+        accuracy=lambda sample: Accuracy.COPY if sample.settings["mode"] == "nearest" else Accuracy.SUM,
+        disputes=_DISPUTES,
+        sweep=_sweep,
+        draws=24,
+        edge_cases=_EDGES,
+        workloads=[*_STANDARD, *_VARIED],
+        host_workload=resize_workload("nearest", "float32", (1, 1, 4, 4), 2),
+    )
+]
