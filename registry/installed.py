@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from opgap.children import Child
+from opgap.children import Child, python_environment
 from opgap.errors import OpgapError
 from opgap.registry import ceiling
 from opgap.registry.model import (
@@ -64,8 +64,9 @@ def _ask(python: Path | None, failure: str, *arguments: str) -> Any:
         answer = Path(folder, "answer.json")
         # As a script, it keeps the current folder off the import path: a checkout has an `onnxruntime` package.
         command = [python or sys.executable, Path(__file__).with_name("wheel_probe.py"), answer, *arguments]
+        null, environment = subprocess.DEVNULL, python_environment(python)
         try:
-            with Child(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as probe:
+            with Child(command, stdin=null, stdout=null, stderr=subprocess.PIPE, env=environment) as probe:
                 _, messages = probe.communicate(timeout=_TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired as error:
             raise OpgapError(f"{failure}: it gave no answer in {_TIMEOUT_SECONDS} s") from error

@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 from typing import NamedTuple
@@ -7,9 +8,12 @@ from compiled import CHECKOUT
 from hypothesis import settings
 
 from opgap import cli
+from opgap.children import python_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Tests start Python in other folders, where a relative PYTHONPATH would no longer lead to opgap.
+os.environ.update(python_environment())
 
 
 class Outcome(NamedTuple):

@@ -1,13 +1,16 @@
-"""The processes that opgap starts: they have no telemetry, and they end with it."""
+"""The processes that opgap starts: they have no telemetry, find the right packages, and end with it."""
 
 import json
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from trees import CUDA_TABLE, PROVIDERS
+
+from opgap import children
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals and pipes")
 
@@ -17,7 +20,8 @@ COMMANDS = {"conform": ["conform", "Abs", "--target", "ort-cpu"], "probe": ["reg
 def with_stand_in(folder, code):
     """An environment whose onnxruntime is `code`, and in which the user has left telemetry on."""
     (folder / "onnxruntime.py").write_text(code)
-    return {**os.environ, "PYTHONPATH": str(folder), "ORT_DISABLE_TELEMETRY": "0"}
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    return {**os.environ, "PYTHONPATH": path, "ORT_DISABLE_TELEMETRY": "0"}
 
 
 @pytest.mark.parametrize(
@@ -42,6 +46,34 @@ def test_the_real_wheel_leaves_the_home_folder_alone(tmp_path):
     command = [sys.executable, "-m", "opgap", *COMMANDS["conform"], "--case", "test_abs"]
     subprocess.run(command, env=environment | {"HOME": str(tmp_path)}, capture_output=True, check=True)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_child_finds_an_opgap_that_only_its_parent_s_sys_path_has(tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / "opgap").symlink_to(Path(children.__file__).parent)
+    code = """
+import os, subprocess, sys
+sys.path.insert(0, "home")
+from opgap.children import python_environment
+os.chdir("/")
+subprocess.run([sys.executable, "-c", "import opgap; print(opgap.__path__[0])"], env=python_environment())
+"""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True)
+    assert Path(found.strip()).parent.samefile(home)
+
+
+def test_another_python_gets_a_build_on_pythonpath_but_not_this_environment_s_packages(tmp_path, monkeypatch, opgap):
+    folders = {package: tmp_path / f"has {package}" for package in ("opgap", "onnxruntime", "numpy")}
+    for package, folder in folders.items():
+        (folder / package).mkdir(parents=True)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, folders.values())))
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\necho "$PYTHONPATH" > "{tmp_path}/seen"\n')
+    python.chmod(0o755)
+    assert opgap("conform", "Abs", "--target", "ort-cpu", "--python", python).status == 2
+    assert (tmp_path / "seen").read_text() == f"{folders['onnxruntime']}\n"
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGKILL"])

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from opgap.children import Child
+from opgap.children import Child, python_environment
 from opgap.outputs import guarding_inputs, note_input
 from opgap.registry.checkout.provider import Contents, preprocessor_for, read_provider
 from opgap.tree import Tree
@@ -22,7 +22,8 @@ def reading(root: Path, flags: Mapping[str, str | None], folder: str) -> Iterato
     """Yields a function that waits for the result. That is None after any failure: reading again reports it."""
     # -P keeps the current folder, which may be the checkout, off the import path.
     command = [sys.executable, "-P", "-m", __name__]
-    with Child(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    pipe = subprocess.PIPE
+    with Child(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=python_environment()) as process:
         assert process.stdin
         process.stdin.write(pickle.dumps((root, dict(flags), folder)))
         process.stdin.flush()

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 from opgap.bench import buffers, runners, workloads
 from opgap.bench.runners.runner import Runner
-from opgap.children import Child
+from opgap.children import Child, python_environment
 from opgap.kernels import device
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.opinfo.core.workloads import Workload
@@ -52,7 +52,9 @@ def in_processes(wanted: Collection[str], selected: Sequence[Workload]) -> Itera
         processes = []
         for number in range(count):
             share = [workload.name for workload in selected[number::count]]
-            process = Child(command + share, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            process = Child(
+                command + share, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=python_environment()
+            )
             processes.append(stack.enter_context(process))
         yield
         for process in processes:
