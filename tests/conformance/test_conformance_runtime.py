@@ -10,8 +10,7 @@ from xml.etree import ElementTree
 import onnx
 import pytest
 
-from opgap.conformance import Status, conform, load
-from opgap.conformance.targets import NAMES
+from opgap.conformance import Status, conform, load, targets
 
 pytest.importorskip("onnxruntime", reason="needs the onnxruntime wheel")
 
@@ -60,7 +59,8 @@ def test_a_fault_costs_one_case(faulty):
 def test_cases_that_share_a_session_fare_as_they_do_alone(faulty):
     names = ["test_resize_upsample*-v18-*int8", "test_resize_upsample*-v18", "test_atan*-v7*", "edge_squeeze*"]
     names += ["test_squeeze-v13-*int*", "test_cos*-v7"]
-    together, alone = (statuses(["Resize", "Squeeze", "Atan", "Cos"], target=t, names=names) for t in NAMES[1:])
+    ops = ["Resize", "Squeeze", "Atan", "Cos"]
+    together, alone = (statuses(ops, target=target, names=names) for target in ("ort-cuda", "ort-cpu"))
     assert {case.status for case in together.values()} >= {Status.PASS, Status.FAIL, Status.FALLBACK, Status.DISPUTED}
     for name, case in ((name, case) for name, case in alone.items() if name in together):
         assert together[name].status is {"Atan": Status.FALLBACK, "Cos": Status.FAIL}.get(case.op, case.status), name
@@ -167,6 +167,18 @@ def test_another_python_needs_only_onnxruntime(tmp_path):
         (tmp_path / f"{absent}.py").write_text("raise ImportError")
     (case,) = conform(["Floor"], python=f"./{python.name}", names=["test_floor"]).cases
     assert case.status is Status.PASS
+
+
+def test_one_new_module_adds_a_target(tmp_path, monkeypatch):
+    (tmp_path / "library.py").write_text(
+        "from opgap.conformance.targets.ort_cpu import CpuTarget\n"
+        "class TARGET(CpuTarget):\n"
+        "    name, order = 'library', 9\n"
+        "    accepts = classmethod(lambda cls, name: name.endswith('.so'))\n"
+    )
+    monkeypatch.setattr(targets, "__path__", [*targets.__path__, str(tmp_path)])
+    report = conform(["Floor"], target="build/Mine.so", names=["test_floor"])
+    assert (report.target, [case.status for case in report.cases]) == ("build/Mine.so", [Status.PASS])
 
 
 def test_as_pytest_tests():

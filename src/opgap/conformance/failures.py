@@ -1,4 +1,4 @@
-"""Chooses the failures that are worth keeping, and keeps them small."""
+"""Chooses the failures that are worth keeping, shrinks them and saves them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -6,21 +6,20 @@ from pathlib import Path
 
 from opgap.conformance import folders, shrinking
 from opgap.conformance.cases import Case
-from opgap.conformance.execution import run_alone
 from opgap.conformance.judging import status_of
 from opgap.conformance.results import Result, Status
-from opgap.conformance.targets import Target
+from opgap.conformance.targets.base import Target
 
 _SAVED_PER_OPERATOR = 12
 _ORIGINS = ("edge_", "test_", "sweep")
-_TRIES = {Status.FAIL: 200, Status.CRASH: 6}
-"""Each try of a crash costs a process."""
+_SHRINK_TRIES = {Status.FAIL: 200, Status.CRASH: 6}
+"""A crash gets few tries, since each one costs a new process."""
 
 
-def save_some(
+def save_failures(
     failing: Sequence[tuple[Case, Result]], target: Target, root: Path, progress: Callable[[str, float], object]
 ) -> Iterator[tuple[str, str]]:
-    """The name and folder of one failure of each kind, from the newest version. Edges and node cases come first."""
+    """Saves one failure of each kind, at its newest version, and yields its name and folder. Sweeps come last."""
     kinds: set[tuple[object, ...]] = set()
     counts: Counter[str] = Counter()
     for case, result in sorted(failing, key=lambda pair: (_ORIGINS.index(pair[0].name[:5]), -pair[0].opset)):
@@ -41,9 +40,9 @@ def _smallest(case: Case, result: Result, target: Target) -> tuple[Case, str | N
     reasons = {case: result.reason}
 
     def fails(smaller: Case) -> bool:
-        status, reasons[smaller] = status_of(smaller, run_alone(smaller, target))
+        status, reasons[smaller] = status_of(smaller, target.run(smaller))
         return status is result.status and shrinking.symptom(reasons[smaller]) == shrinking.symptom(result.reason)
 
     is_hang = (result.reason or "").startswith("no answer")
-    small = shrinking.shrunk(case, fails, 0 if is_hang else _TRIES[result.status])
+    small = shrinking.shrunk(case, fails, 0 if is_hang else _SHRINK_TRIES[result.status])
     return small, reasons[small]

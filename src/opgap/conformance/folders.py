@@ -4,18 +4,17 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
 from opgap import generated
 from opgap.conformance.cases import Case
-from opgap.conformance.targets import Target
+from opgap.conformance.targets.base import Target
 from opgap.errors import OpgapError
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.samples import from_model
-from opgap.opinfo.core.values import Value, arrays_in, as_value
+from opgap.opinfo.core.values import Value, as_value
 from opgap.page import command_line
 from opgap.tree import read_file
 
@@ -47,10 +46,8 @@ def save(case: Case, name: str, reason: str | None, target: Target, root: Path) 
             files[f"{_DATA}/{side}_{number}.pb"] = proto.SerializeToString()
     lines = [f"{case.op}-{case.opset} on {target.name} ({target.runtime}): {reason}", "", "To replay it:", ""]
     lines.append(replay_command(str(folder), target.name, target.python))
-    if target.name != "cupy":
-        allowed = (np.max(case.answer.tolerance.allowed(a), initial=0) for v in case.expected for a in arrays_in(v))
-        runner = ["onnx_test_runner", "-e", target.name.removeprefix("ort-"), "-o", "0", "-t", "0"]
-        lines.append(command_line([*runner, "-a", f"{max(allowed, default=0):.3g}", str(folder)]))
+    if native := target.native_replay(case, folder):
+        lines.append(command_line(native))
     lines += ["", onnx.printer.to_text(case.model), ""]
     lines += [f"{name} = {value!r}" for name, value in case.sample.values.items()]
     files["README.txt"] = ("\n".join(lines) + "\n").encode(errors="replace")
@@ -59,7 +56,7 @@ def save(case: Case, name: str, reason: str | None, target: Target, root: Path) 
 
 
 def load(folder: Path) -> list[Case]:
-    """The case in this folder, or else those in its subfolders."""
+    """Returns the case in this folder, or else those in its subfolders."""
     if not folder.is_dir():
         raise OpgapError(f"{folder}: no such folder")
     models = sorted(folder.glob(_MODEL)) or sorted(folder.glob(f"*/{_MODEL}"))

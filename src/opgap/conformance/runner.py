@@ -11,11 +11,11 @@ from pathlib import Path
 from opgap.audit.coverage import union
 from opgap.conformance import folders, selection
 from opgap.conformance.cases import Case, cases_of
-from opgap.conformance.failures import save_some
+from opgap.conformance.failures import save_failures
 from opgap.conformance.judging import judge
 from opgap.conformance.results import FAILURES, Report, Result, Untested
-from opgap.conformance.selection import NameTest
-from opgap.conformance.targets import Target, open_target
+from opgap.conformance.targets import open_target
+from opgap.conformance.targets.base import Target
 from opgap.errors import OpgapError
 from opgap.registry import schemas
 from opgap.registry.matching import admitted, serving
@@ -24,7 +24,7 @@ _PathLike = str | os.PathLike[str]
 _Progress = Callable[[str, float], object]
 
 _MOST_JOBS = 8
-"""By default, as each process on a GPU holds a context of its own."""
+"""The default goes no higher, since each process on a GPU holds a context of its own."""
 _BATCH = 100
 
 
@@ -55,7 +55,9 @@ def conform(
     if not 0 <= seed < 2**32 or not 0 < timeout < 1e6 or (jobs is not None and jobs < 1):
         raise OpgapError("the seed must be from 0 to 2^32 - 1, and the timeout and the number of jobs positive")
     names = list(names)
-    tests = [*([selection.matcher(names)] if names else []), *([selection.shard(shard)] if shard is not None else [])]
+    tests = [selection.matcher(names)] if names else []
+    if shard is not None:
+        tests.append(selection.shard(shard))
     is_expected = selection.expected_failures(expected_failures)
     if save is not None and Path(save).exists() and not Path(save).is_dir():
         raise OpgapError(f"cannot save failures in {save}: it is not a folder")
@@ -75,7 +77,7 @@ def conform(
 
         def cases(op: str) -> Iterable[Case]:
             if replay is None:
-                return cases_for(op, running, wanted, seed)
+                return cases_of(running.history(op), running.kernels(op), wanted, seed)
             return [case for case in saved if case.op == op and wanted(case.name)]
 
         if not tests and (caseless := [op for op in chosen if not any(True for _ in cases(op))]):
@@ -85,7 +87,7 @@ def conform(
         places: dict[str, str] = {}
         try:
             if save is not None and replay is None:
-                places.update(save_some(unexpected, running, Path(save), progress))
+                places.update(save_failures(unexpected, running, Path(save), progress))
         except OSError as error:  # The results are worth more than the folders.
             running.notes.append(f"Failures could not be saved in {save}: {error.strerror}.")
 
@@ -96,21 +98,16 @@ def conform(
     if not results:
         which = f" in shard {shard}" if shard else " of that name" if names else ""
         raise OpgapError(f"there is no case{which} for {scope}")
-    notes = [*running.notes, *([f"There is no case for {', '.join(without)}."] if without and not tests else [])]
+    if without and not tests:
+        running.notes.append(f"There is no case for {', '.join(without)}.")
     results = [replace(one, expected=is_expected(one.name, one.status), saved=places.get(one.name)) for one in results]
     untested = () if tests or replay is not None else tuple(_untested(every, results, running))
-    return Report(
-        running.name, tuple(results), running.runtime, tuple(notes), untested, seed if replay is None else None
-    )
+    notes, used_seed = tuple(running.notes), seed if replay is None else None
+    return Report(running.name, tuple(results), running.runtime, notes, untested, used_seed)
 
 
 def operator_names(ops: Iterable[str]) -> list[str]:
     return sorted({schemas.find_operator(op)[1] for op in ops})
-
-
-def cases_for(op: str, target: Target, wanted: NameTest = lambda name: True, seed: int = 0) -> Iterator[Case]:
-    history = target.history(op)
-    return cases_of(history, target.kernels(op), wanted, seed) if history else iter(())
 
 
 def _untested(ops: Sequence[str], results: Sequence[Result], target: Target) -> Iterator[Untested]:
@@ -125,7 +122,7 @@ def _untested(ops: Sequence[str], results: Sequence[Result], target: Target) -> 
 def _run(
     ops: Sequence[str], cases: Callable[[str], Iterable[Case]], target: Target, jobs: int, progress: _Progress
 ) -> tuple[list[Result], list[tuple[Case, Result]]]:
-    """The results, and the failures with their cases. One operator runs while the next one's cases are made."""
+    """Returns the results, and the failures with their cases. One operator runs while the next one's cases are made."""
     failing: dict[str, Case] = {}
     shares: list[float] = []
 
@@ -140,14 +137,14 @@ def _run(
     try:
         futures: list[Future[list[Result]]] = []
         for op in ops:
-            # A CuPy process compiles a kernel for each typing that it meets, and a model has one opset.
             groups = defaultdict(list)
             for case in cases(op):
-                groups[frozenset(case.types.values()) if target.name == "cupy" else case.opset].append(case)
+                groups[target.batch_key(case)].append(case)
             total = len(ops) * sum(map(len, groups.values()))
             batches = [same[i : i + _BATCH] for same in groups.values() for i in range(0, len(same), _BATCH)]
             futures += [pool.submit(run, batch, len(batch) / total) for batch in batches]
-            shares += [] if batches else [1 / len(ops)]
+            if not batches:
+                shares.append(1 / len(ops))
         results = sorted((one for future in futures for one in future.result()), key=lambda r: (r.op, r.opset, r.name))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -8,15 +8,14 @@ from fnmatch import translate
 from pathlib import Path
 
 from opgap.conformance import results
+from opgap.conformance.cases import NameTest
 from opgap.conformance.results import Status
 from opgap.errors import OpgapError
 from opgap.tree import read_file
 
-NameTest = Callable[[str], bool]
-
 
 def matcher(patterns: Iterable[str]) -> NameTest:
-    """Names, or patterns with `*` and `?`, in any letter case."""
+    """Returns a test that accepts these names, or patterns with `*` and `?`, in any letter case."""
     lowered = {pattern.lower() for pattern in patterns}
     wild = re.compile("|".join(translate(pattern) for pattern in lowered if re.search(r"[*?]", pattern)) or "(?!)")
     return lambda name: name.lower() in lowered or bool(wild.match(name.lower()))
@@ -31,7 +30,7 @@ def shard(spelling: str) -> NameTest:
 
 
 def expected_failures(file: str | os.PathLike[str] | None) -> Callable[[str, Status], bool]:
-    """Whether a case is listed with this status, or is listed at all and has passed.
+    """Returns a test of whether a case is listed with this status, or is listed at all and has passed.
 
     The file is an earlier JSON report, or has a name or a pattern on each line, which statuses may follow.
     """

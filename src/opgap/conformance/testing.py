@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from opgap.conformance import selection
-from opgap.conformance.cases import Case
+from opgap.conformance.cases import Case, cases_of
 from opgap.conformance.judging import judge
 from opgap.conformance.results import FAILURES, Status
-from opgap.conformance.runner import cases_for, operator_names
+from opgap.conformance.runner import operator_names
 from opgap.conformance.targets import open_target
 from opgap.kernels import UnavailableError
 
@@ -26,7 +26,7 @@ def as_tests(
     expected_failures: str | os.PathLike[str] | None = None,
     timeout: float = 60,
 ) -> Callable[..., None]:
-    """A parametrized test function with one test for each case. Give it a name that starts with `test_`.
+    """Returns a parametrized test function with a test for each case. Give it a name that starts with `test_`.
 
     The arguments are those of `conform`. A case that neither passes nor fails is skipped with its reason, and so is
     the whole function where the target cannot run.
@@ -37,7 +37,9 @@ def as_tests(
     except UnavailableError as error:
         return pytest.mark.skip(reason=str(error))(lambda: None)
     atexit.register(running.close)
-    cases = [case for op in chosen or running.operators() for case in cases_for(op, running)]
+    cases = [
+        case for op in chosen or running.operators() for case in cases_of(running.history(op), running.kernels(op))
+    ]
 
     @pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])
     def test(case: Case) -> None:

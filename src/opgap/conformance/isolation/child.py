@@ -1,4 +1,4 @@
-"""Runs models on one provider for the parent process. Usage: child.py PROVIDER
+"""The child process, which answers its parent's requests. The first message says which server is to answer them.
 
 For ONNX Runtime this is a script in any Python that has onnxruntime and NumPy, so it imports nothing else, and its
 messages hold only built-in types. A request has a `model` and, if that is to run, `feeds` and its nodes' `names`.
@@ -10,26 +10,25 @@ import ctypes
 import math
 import os
 import pickle
+import pkgutil
 import sys
-from functools import partial
 from typing import Any
 
 PROTOCOL = 4
-CPU, CUDA, CUPY = "CPUExecutionProvider", "CUDAExecutionProvider", "cupy"
-_POISON = 0xA5
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _FALLBACK_REFUSED = "fallback to CPU EP has been explicitly disabled"
 _ALWAYS_COPIED = "Memcpy"
 
 Message = dict[str, Any]
 
 
-class Runtime:
-    """ONNX Runtime with one provider first in line."""
+class OrtServer:
+    """This runs models in ONNX Runtime, with one provider ahead of the CPU's."""
 
-    def __init__(self, provider: str) -> None:
+    def __init__(self, provider: str, options: dict[str, str]) -> None:
         import onnxruntime
 
-        self.ort, self.provider = onnxruntime, provider
+        self.ort, self.provider, self.provider_options = onnxruntime, provider, options
         self.name = f"onnxruntime {onnxruntime.__version__}"
         if provider not in onnxruntime.get_available_providers():
             raise RuntimeError(f"{self.name} was built without {provider}")
@@ -49,7 +48,7 @@ class Runtime:
         except Exception as error:
             return {"nodes": None} if _FALLBACK_REFUSED in str(error) else {"error": str(error), "loaded": False}
         try:
-            return {"outputs": self._run(session, request["feeds"], request["plain"])}
+            return {"outputs": self._run(session, request["feeds"], request["as_bytes"])}
         except Exception as error:
             return {"error": str(error), "loaded": True}
 
@@ -59,8 +58,7 @@ class Runtime:
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(strict)))
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        # TF32 has 10 bits, and the default search for a convolution times every algorithm.
-        settings = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"} if provider == CUDA else {}
+        settings = self.provider_options if provider == self.provider else {}
         session = self.ort.InferenceSession(model, options, [(provider, settings)], enable_fallback=False)
         session.disable_fallback()
         if provider not in session.get_providers():
@@ -77,9 +75,9 @@ class Runtime:
             if not node.op_type.startswith(_ALWAYS_COPIED)
         ]
 
-    def _run(self, session: Any, feeds: Message, plain: bool) -> list[Any]:
-        """Plain tensors of numbers travel as their bytes, so that types which NumPy lacks arrive as they are."""
-        if not plain:
+    def _run(self, session: Any, feeds: Message, as_bytes: bool) -> list[Any]:
+        """Tensors of numbers travel as their bytes, so that types which NumPy lacks arrive as they are."""
+        if not as_bytes:
             return [as_lists(value) for value in session.run(None, {k: from_lists(v) for k, v in feeds.items()})]
         values = {}
         for name, (element, shape, data) in feeds.items():
@@ -95,7 +93,7 @@ def _bytes_of(value: Any) -> tuple[int, list[int], bytes]:
     count = math.prod(value.shape())
     if hasattr(value, "tensor_size_in_bytes"):
         size = value.tensor_size_in_bytes()
-    else:  # Before 1.22. Each type's name holds its width.
+    else:  # Releases before 1.22 lack that method, so the width is read from the type's name.
         name = value.data_type()[len("tensor(") : -1]
         digits = "".join(filter(str.isdigit, name.partition("e")[0] if name.startswith("float") else name))
         size = (count * int(digits or {"bool": 8, "float": 32, "double": 64}[name]) + 7) // 8
@@ -112,45 +110,13 @@ def from_lists(value: Any) -> Any:
 
 
 def as_lists(value: Any) -> Any:
-    """Strings, sequences and optionals travel like this."""
+    """Strings, sequences and optionals travel as lists, since the two ends may have different NumPy versions."""
     if isinstance(value, list):
         return [as_lists(item) for item in value]
     return None if value is None else (value.dtype.name, value.shape, value.ravel().tolist())
 
 
-class Kernels:
-    """opgap's own provider. It runs in the parent's Python, so arrays travel as they are."""
-
-    def __init__(self) -> None:
-        from opgap.kernels import device
-
-        self.cupy = device.cupy()
-        self.name = f"CuPy {self.cupy.__version__}"
-        self.cupy.cuda.set_allocator(partial(self._poisoned, self.cupy.get_default_memory_pool()))
-
-    def _poisoned(self, pool: Any, size: int) -> Any:
-        # The last case may have left the right answer where this one writes nothing.
-        memory = pool.malloc(size)
-        memory.memset(_POISON, size)
-        return memory
-
-    def answer(self, request: Message) -> Message:
-        import onnx
-
-        from opgap.errors import OpgapError
-        from opgap.kernels import UnavailableError, UnsupportedError, backend
-
-        try:
-            return {"outputs": list(backend.run_model(onnx.load_from_string(request["model"]), request["feeds"]))}
-        except UnavailableError as error:
-            return {"unavailable": str(error)}
-        except UnsupportedError as error:
-            return {"unsupported": str(error)}
-        except OpgapError as error:
-            return {"error": str(error), "loaded": True}
-
-
-def main(provider: str) -> None:
+def main() -> None:
     # Whatever a library prints must not reach the pipe.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -159,16 +125,17 @@ def main(provider: str) -> None:
         replies.write(pickle.dumps(message, PROTOCOL))
         replies.flush()
 
+    setup = pickle.load(sys.stdin.buffer)
     try:
-        target = Kernels() if provider == CUPY else Runtime(provider)
+        server = pkgutil.resolve_name(setup["server"])() if "server" in setup else OrtServer(**setup)
     except Exception as error:
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == "onnxruntime"
         send({"unavailable": f"{sys.executable} has no onnxruntime" if is_absent else str(error)})
         return
-    send({"name": target.name})
+    send({"name": server.name})
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        send(target.answer(pickle.load(sys.stdin.buffer)))
+        send(server.answer(pickle.load(sys.stdin.buffer)))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from opgap import page
-from opgap.conformance import Report, Result, Status, load
+from opgap.conformance import Report, Result, Status, load, targets
 from opgap.conformance.report import by_version, failure_lines, summary
 from opgap.conformance.results import FAILURES
+from opgap.conformance.targets.cupy import CupyTarget
 from opgap.errors import OpgapError
 from opgap.rewrite.new_kernels.plan import NewKernel
 from opgap.rewrite.patch import Patch
@@ -51,15 +52,17 @@ def about(run: Report, patch: Patch) -> Evidence:
     new = [(plan.op, one.since) for plan in patch.plans if plan.kernels or plan.added for one in plan.ranges]
     ran = {case.op for case in cases if case.status is Status.PASS or case.status in FAILURES}
     shipped = [plan.op for plan in patch.plans if isinstance(plan, NewKernel) and plan.is_typed]
+    target = targets.find(run.target)
+    provider = target.provider if target else None
     return Evidence(
         run.target,
         run.runtime,
-        run.target.removeprefix("ort-") == patch.provider,
+        provider == patch.provider,
         summary(cases),
         page.markdown([by_version(cases)]) if cases else "",
         failures,
         [f"{op}-{version}" for op, version in new if (op, version) not in passed],
-        [op for op in shipped if op in ran and run.target == "cupy"],
+        [op for op in shipped if op in ran and target is CupyTarget],
     )
 
 

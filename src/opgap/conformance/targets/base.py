@@ -1,0 +1,130 @@
+"""What conformance asks of a target."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from opgap.conformance.cases import Case
+from opgap.conformance.isolation.child import Message
+from opgap.conformance.isolation.process import CrashError, LostError, Pool, Process
+from opgap.conformance.results import Status
+from opgap.opinfo.core.values import Value
+from opgap.registry import ceiling, schemas
+from opgap.registry.matching import serves
+from opgap.registry.model import Registration, Registry
+
+_domain_and_name = cache(schemas.find_operator)
+
+
+@dataclass(frozen=True)
+class Response:
+    """A target either gives the outputs of a case, or a status with its reason. `FAIL` stands for an error."""
+
+    status: Status = Status.PASS
+    reason: str | None = None
+    outputs: Sequence[Value] | None = None
+
+
+class Target(ABC):
+    """A subclass sets three attributes and writes three methods. Several threads may run cases at once."""
+
+    name: str
+    provider: str
+    """This is the provider's name in a registry, such as `cuda`."""
+    order: int
+    """When the user names no target, the one with the lowest number is tried first."""
+
+    def __init__(self, name: str, python: Path | None = None, timeout: float = 60) -> None:
+        self.name, self.timeout = name, timeout
+        # A path forgets its leading `./`, and a bare name would be looked for on PATH.
+        self.python = python.absolute() if python and python.is_file() else python
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def start(self) -> Process:
+        """Starts a child process that runs cases, or raises `UnavailableError`."""
+
+    @abstractmethod
+    def read_registry(self) -> Registry:
+        """Lists the kernels, whose versions and types decide which cases are made."""
+
+    @abstractmethod
+    def run(self, case: Case) -> Response:
+        """Runs one case, usually through `ask`."""
+
+    # A target overrides the following methods where it differs.
+
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        return name == cls.name
+
+    @classmethod
+    def objection(cls, ops: Sequence[str], python: Path | None) -> str | None:
+        """Says why the target does not go with these operators, or with this other environment."""
+        return None
+
+    def operators(self) -> list[str]:
+        """By default every operator is tried, since one that the provider lacks shows as a fallback."""
+        return sorted(op for _, op in schemas.operators() if self.history(op))
+
+    def batch_key(self, case: Case) -> Hashable:
+        """Cases with equal keys run in one batch. The default is the opset, of which a model has only one."""
+        return case.opset
+
+    def exchange(self, process: Process, request: Message) -> Message:
+        """Raises `LostError` if the request has ended the process, or has left it unable to run anything."""
+        return process.exchange(request, self.timeout)
+
+    def run_batch(self, cases: Sequence[Case]) -> list[Response]:
+        return list(map(self.run, cases))
+
+    def run_on_cpu(self, case: Case) -> Response | None:
+        """Runs a failing case on the runtime's CPU provider, which shows whether the two providers share the fault."""
+        return None
+
+    def predicted_placement(self, case: Case) -> str | None:
+        return None
+
+    def native_replay(self, case: Case, folder: Path) -> list[str]:
+        """Returns the words of a command that runs a saved case without opgap, if there is one."""
+        return []
+
+    # The remaining methods are the same for every target.
+
+    def open(self) -> Self:
+        self._pool = Pool(self.start)
+        self.runtime = self._pool.runtime
+        self.registry = self.read_registry()
+        return self
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def history(self, op: str) -> list[schemas.Schema]:
+        """Returns the versions of an operator that the target loads."""
+        versions = ceiling.choose(self.registry.opsets, None).history(*_domain_and_name(op))
+        return [schema for schema in versions if not schema.deprecated]
+
+    def kernels(self, op: str) -> tuple[Registration, ...]:
+        return self.registry.of(self.provider, *_domain_and_name(op))
+
+    def claims(self, case: Case) -> bool:
+        node = case.sample.for_matching(case.sample.schema)
+        return any(serves(kernel, node) for kernel in self.kernels(case.op))
+
+    def ask_once(self, request: Message, *, fresh: bool = False) -> Message:
+        with self._pool.borrow(fresh=fresh) as process:
+            return self.exchange(process, request)
+
+    def ask(self, request: Message) -> Message:
+        """Returns a child's reply, or a `crash` if the request also ends a process that has run nothing before."""
+        try:
+            try:
+                return self.ask_once(request)
+            except CrashError:  # An earlier case may have done the damage.
+                return self.ask_once(request, fresh=True)
+        except LostError as error:
+            return {"crash": str(error)}
