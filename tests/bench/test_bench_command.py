@@ -148,7 +148,7 @@ def test_a_fault_that_ruins_the_gpu_is_one_message(gpu, install, opgap, monkeypa
 
 def test_onnx_runtime_is_kept_from_interpolating_channels_last():
     with pytest.raises(UnsupportedError, match="channels-last"):
-        ort._calls(resize_workload("linear", "uint8", (1, 4, 4, 3), 1.5, channels_last=True), [])
+        ort._calls(None, resize_workload("linear", "uint8", (1, 4, 4, 3), 1.5, channels_last=True), [])
 
 
 def test_a_time_with_host_gaps_says_so(install, monkeypatch):

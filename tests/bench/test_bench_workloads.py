@@ -7,7 +7,6 @@ from bench_miniatures import MINIATURES
 from onnx.reference import ReferenceEvaluator
 
 from opgap.bench import workloads
-from opgap.bench.runners import ort
 from opgap.kernels.catalog import operators
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.spot_checks import spot_check
@@ -28,14 +27,14 @@ def test_a_spot_check_agrees_with_the_oracle_and_with_onnx_on_the_whole_tensor(w
     sample, check = workload.sample(map(whole, workload.inputs)), spot_check(workload)
     feeds = {f"x{number}": whole(tensor) for number, tensor in enumerate(workload.inputs)}
     assert len(np.unique(check.expected)) > 1
-    for (output,) in oracle.answer(sample).sample.expected, ReferenceEvaluator(ort.model(workload)).run(None, feeds):
+    for (output,) in oracle.answer(sample).sample.expected, ReferenceEvaluator(workload.model).run(None, feeds):
         assert (output.shape, output.dtype) == (workload.output.shape, workload.output.dtype)
         assert check.mismatch(output.ravel()[check.positions], output.shape, peer=False) is None
 
 
 @pytest.mark.parametrize("workload", workloads.every(), ids=named)
 def test_a_workload_is_a_valid_node_whose_check_catches_a_shifted_output(workload):
-    onnx.checker.check_model(ort.model(workload), full_check=True)
+    onnx.checker.check_model(workload.model, full_check=True)
     check, shape = spot_check(workload), workload.output.shape
     assert check.mismatch(check.expected, shape, peer=False) is None
     assert "samples differ" in check.mismatch(np.roll(check.expected, 1), shape, peer=True)

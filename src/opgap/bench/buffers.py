@@ -8,7 +8,7 @@ import numpy as np
 from opgap.kernels import device
 from opgap.kernels.device import DeviceArray
 from opgap.opinfo.core.values import Array
-from opgap.opinfo.core.workloads import Positions, Tensor, Workload, period
+from opgap.opinfo.core.workloads import Positions, Tensor, Workload, repeated_values
 
 POISON = 0xFF
 """These bytes are NaN in every floating type, and are no bool, so an output that was not written shows."""
@@ -38,7 +38,7 @@ def filled(tensor: Tensor) -> DeviceArray:
     cupy = device.cupy()
     if tensor.generate:
         return tensor.generate(cupy.arange(tensor.size)).astype(tensor.dtype).view(np.uint8)
-    octets = period(tensor).view(np.uint8)
+    octets = repeated_values(tensor).view(np.uint8)
     if tensor.element.is_packed:  # The only packed type among the workloads is uint4.
         octets = (octets[0::2] | octets[1::2] << 4).astype(np.uint8)
     buffer, done = cupy.empty(tensor.nbytes, np.uint8), min(len(octets), tensor.nbytes)

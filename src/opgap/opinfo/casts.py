@@ -24,11 +24,8 @@ def _cast_sweep(draw: Draw) -> Sample:
     most = min([4, *(limits(kind).max for kind in kinds if is_integer(kind))])
     values = [value for value in (0, 1, 2, 4) if value <= most and (value or "float8e8m0" not in draw.types.values())]
     x = draw.cast(0, draw.rng.choice(values, (3, 5)))
-    return (
-        draw.node(x, draw.cast(1, [1]))
-        if len(draw.schema.inputs) > 1
-        else draw.node(x, to=type_number(draw.types["T2"]))
-    )
+    like = draw.cast(1, [1]) if len(draw.schema.inputs) > 1 else None
+    return draw.node(x, like, to=type_number(draw.types["T2"]))
 
 
 def _bit_cast_sweep(draw: Draw) -> Sample:
@@ -59,8 +56,7 @@ def _bit_cast_samples(schema: Schema, element: str) -> dict[str, Sample]:
 _BIT_CAST_WORKLOAD = Workload(
     "BitCast",
     f"float32 to int32 {shape_text(SQUARE)} copied",
-    (Tensor("float32", SQUARE, -8, 8),),
-    Tensor("int32", SQUARE),
+    [Tensor("float32", SQUARE)],
     {"to": type_number("int32")},
     opset=26,
     torch=lambda torch: lambda x: x.view(torch.int32).clone(),

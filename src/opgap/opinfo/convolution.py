@@ -55,8 +55,7 @@ def _col2im_workload(type: str, shape: Shape, length: int, stride: int, pad: int
     return Workload(
         "Col2Im",
         f"{type} to {shape_text(shape)} block {length} stride {stride}",
-        (Tensor(type, (shape[0], shape[1] * length**2, blocks), -8, 8),),
-        Tensor(type, shape),
+        [Tensor(type, (shape[0], shape[1] * length**2, blocks))],
         {"strides": [stride] * 2, "pads": [pad] * 4},
         constants={1: int64s(shape[2:]), 2: int64s([length] * 2)},
         torch=functional("fold", shape[2:], length, padding=pad, stride=stride),

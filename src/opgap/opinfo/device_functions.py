@@ -14,7 +14,7 @@ from opgap.opinfo.core.samples import Sample, new_kernel_sample
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, ones
-from opgap.opinfo.core.workloads import SQUARE, Tensor, Workload, shape_text
+from opgap.opinfo.core.workloads import SQUARE, Tensor, Workload
 from opgap.registry import dtypes
 from opgap.registry.model import element_name
 from opgap.registry.schemas import Schema
@@ -57,15 +57,9 @@ def _workloads(info: OpInfo, function: DeviceFunction) -> Iterator[Workload]:
     names = [name for name in _TIMED_TYPES if f"tensor({name})" in allowed][:2] or [element_name(min(allowed))]
     for element in (dtypes.BY_NAME[name] for name in names):
         low, high = info.input_range or {"float": (-8, 8), "bool": (0, 1)}.get(element.kind, (1, 100))
-        yield Workload(
-            info.op,
-            f"{element.numpy_name} {shape_text(SQUARE)}",
-            tuple(Tensor(element.numpy_name, SQUARE, low, high, seed=seed) for seed in range(function.arity)),
-            Tensor(element.numpy_name, SQUARE),
-            _required_attributes(schema),
-            opset=schema.version,
-            torch=info.torch or partial(_torch_function, info.op),
-        )
+        inputs = [Tensor(element.numpy_name, SQUARE, low, high, seed=seed) for seed in range(function.arity)]
+        torch = info.torch or partial(_torch_function, info.op)
+        yield Workload(info.op, str(inputs[0]), inputs, _required_attributes(schema), opset=schema.version, torch=torch)
 
 
 def _torch_function(op: str, torch: Any) -> Any:

@@ -11,7 +11,7 @@ from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.spot_checks import scattered
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.values import Array, floats, limits, type_number
-from opgap.opinfo.core.workloads import SQUARE, Shape, SpotCheck, Tensor, Workload, shape_text
+from opgap.opinfo.core.workloads import SQUARE, SpotCheck, Tensor, Workload
 
 _SHAPE = (40, 100)
 _MASK_DEFINED_SINCE = 12
@@ -97,9 +97,9 @@ def _check_dropout(sample: Sample, outputs: Sequence[Array]) -> str | None:
     return _wrong_mean(kept[x != 0], 1 - dropped, 0.5)
 
 
-def _dropout_workload(type: str, shape: Shape, ratio: float = 0) -> Workload:
+def _dropout_workload(type: str, ratio: float = 0) -> Workload:
     """With a ratio, the node is in training mode and writes its mask."""
-    x = Tensor(type, shape, -8, 8)
+    x = Tensor(type, SQUARE)
 
     def check(_workload: Workload) -> SpotCheck:
         # Any element may be dropped, so the range reaches from zero to the scaled input. Conformance checks the share.
@@ -109,11 +109,10 @@ def _dropout_workload(type: str, shape: Shape, ratio: float = 0) -> Workload:
 
     return Workload(
         "Dropout",
-        f"{type} {shape_text(shape)} {'training, with mask' if ratio else 'inference, copied'}",
-        (x,),
-        Tensor(type, shape),
+        f"{x} {'training, with mask' if ratio else 'inference, copied'}",
+        [x],
         constants={1: floats(ratio), 2: np.array(True)} if ratio else {},
-        extra_outputs=(Tensor("bool", shape),) if ratio else (),
+        output_count=2 if ratio else 1,
         torch=lambda torch: (lambda x: torch.native_dropout(x, ratio, True)) if ratio else torch.clone,
         spot_check=check,
     )
@@ -144,9 +143,9 @@ OPINFOS = [
         check_random=_check_dropout,
         sweep=_dropout_sweep,
         workloads=[
-            _dropout_workload("float32", SQUARE),
-            _dropout_workload("float32", SQUARE, 0.25),
-            _dropout_workload("float16", SQUARE, 0.25),
+            _dropout_workload("float32"),
+            _dropout_workload("float32", 0.25),
+            _dropout_workload("float16", 0.25),
         ],
         cpp_samples=[
             cpp_sample("output, mask = Dropout (data)", _DATA),

@@ -49,13 +49,10 @@ def _elu(x: Array, alpha: float, gamma: float = 1, stretch: float = 1) -> Array:
 
 
 def round_workload(type: str, shape: Shape) -> Workload:
+    x = full_range(type, shape)
+    # The result is cast, because CuPy widens bfloat16.
     return Workload(
-        "Round",
-        f"{type} {shape_text(shape)}",
-        (full_range(type, shape),),
-        Tensor(type, shape),
-        expression=lambda xp, cast: lambda x: cast(xp.round(x), type),  # CuPy widens bfloat16.
-        spot_check=by_elements,
+        "Round", str(x), [x], expression=lambda xp, cast: lambda x: cast(xp.round(x), type), spot_check=by_elements
     )
 
 
@@ -81,14 +78,14 @@ def _equal(sample: Sample) -> list[Array]:
 
 def equal_workload(type: str, *shapes: Shape) -> Workload:
     """The inputs have few distinct values, so that many pairs are equal."""
+    inputs = [Tensor(type, shape, 0, 3, whole=True, seed=seed) for seed, shape in enumerate(shapes)]
     return Workload(
-        "Equal",
-        f"{type} {' and '.join(map(shape_text, shapes))}",
-        tuple(Tensor(type, shape, 0, 3, whole=True, seed=seed) for seed, shape in enumerate(shapes)),
-        Tensor("bool", shapes[0]),
-        expression=lambda xp, cast: lambda a, b: a == b,
-        spot_check=by_elements,
+        "Equal", _listed(inputs), inputs, expression=lambda xp, cast: lambda a, b: a == b, spot_check=by_elements
     )
+
+
+def _listed(inputs: list[Tensor]) -> str:
+    return " and ".join([str(inputs[0]), *(shape_text(tensor.shape) for tensor in inputs[1:])])
 
 
 def _mean_sweep(draw: Draw) -> Sample:
@@ -105,14 +102,9 @@ def _mean(sample: Sample) -> list[Array]:
 
 
 def _mean_workload(type: str, *shapes: Shape) -> Workload:
-    texts = list(map(shape_text, shapes))
-    return Workload(
-        "Mean",
-        f"{type} {len(shapes)} of {texts[0]}" if len(set(shapes)) == 1 else f"{type} {' and '.join(texts)}",
-        tuple(Tensor(type, shape, 1, 8, seed=seed) for seed, shape in enumerate(shapes)),
-        Tensor(type, shapes[0]),
-        torch=lambda torch: lambda *xs: reduce(torch.add, xs) / len(xs),
-    )
+    inputs = [Tensor(type, shape, 1, 8, seed=seed) for seed, shape in enumerate(shapes)]
+    detail = f"{type} {len(shapes)} of {shape_text(shapes[0])}" if len(set(shapes)) == 1 else _listed(inputs)
+    return Workload("Mean", detail, inputs, torch=lambda torch: lambda *xs: reduce(torch.add, xs) / len(xs))
 
 
 def _mean_samples(schema: Schema, element: str) -> dict[str, Sample]:

@@ -1,6 +1,6 @@
 """EyeLike, AffineGrid and GridSample, whose outputs follow from coordinates."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def _eye(sample: Sample) -> list[Array]:
 
 
 def _eye_workload(type: str) -> Workload:
-    tensor, step = Tensor(type, SQUARE), SQUARE[1] + 1
+    tensor, step = Tensor(type, SQUARE, 0, 0), SQUARE[1] + 1
 
     def check(_workload: Workload) -> SpotCheck:
         positions = np.union1d(scattered(tensor), np.arange(0, tensor.size, step))
@@ -34,9 +34,8 @@ def _eye_workload(type: str) -> Workload:
 
     return Workload(
         "EyeLike",
-        f"{type} {shape_text(SQUARE)}",
-        (tensor,),
-        tensor,
+        str(tensor),
+        [tensor],
         torch=lambda torch: lambda x: torch.eye(*x.shape, dtype=x.dtype, device=x.device),
         spot_check=check,
         traffic=lambda workload: tensor.nbytes,  # The input is not read.
@@ -65,11 +64,10 @@ def _grid_workload(type: str, size: Shape) -> Workload:
     return Workload(
         "AffineGrid",
         f"{type} {shape_text(size)}",
-        (Tensor(type, (size[0], rank, rank + 1), -1, 1),),
-        Tensor(type, (size[0], *size[2:], rank)),
+        [Tensor(type, (size[0], rank, rank + 1), -1, 1)],
         constants={1: int64s(size)},
         torch=functional("affine_grid", list(size), align_corners=False),
-        spot_check=lambda workload: by_slices(replace(workload, constants={1: int64s([2, *size[1:]])})),
+        spot_check=partial(by_slices, constants={1: int64s([2, *size[1:]])}),
     )
 
 

@@ -6,11 +6,9 @@ import numpy as np
 
 from opgap.opinfo.core.record import Dispute, OpInfo
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
-from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, array, floats, int64s, ones
-
-_NEGATIVE_AXES_SINCE = 11
 
 
 def _squeeze_sweep(draw: Draw) -> Sample:
@@ -21,7 +19,7 @@ def _squeeze_sweep(draw: Draw) -> Sample:
         for axis in sorted(axes):
             shape.insert(axis, 1)
         axes = axes[: draw.integer(0, 2)]
-    if draw.version >= _NEGATIVE_AXES_SINCE:
+    if draw.version >= NEGATIVE_AXES_SINCE:
         axes = [axis - draw.choice(0, rank) for axis in axes]
     as_input = int64s(axes) if axes and "axes" not in draw.schema.attributes else None
     return draw.node(draw.array(0, shape), as_input, axes=axes or None)

@@ -5,18 +5,15 @@ import numpy as np
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.spot_checks import by_excerpt, end_slices
-from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.sweeps import SEVERAL_BLOCKS, Draw
 from opgap.opinfo.core.values import Array, floats, ones
-from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, shape_text
-
-_LONG = 70_001
-"""A GPU kernel needs several blocks for this many elements."""
+from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload
 
 
 def _instance_norm_sweep(draw: Draw) -> Sample:
     """The last two draws have a huge plane, and planes whose mean is far from zero."""
     ranks = (4, 4) if draw.version == 1 else (3, 5)
-    shape = {6: (1, 2, 1, _LONG), 7: (2, 3, 9, 11)}.get(draw.number) or draw.shape(*ranks)
+    shape = {6: (1, 2, 1, SEVERAL_BLOCKS), 7: (2, 3, 9, 11)}.get(draw.number) or draw.shape(*ranks)
     centre = 20 if draw.number == 7 else 0
     x = draw.array(0, shape, centre - 2, centre + 2, special=False)
     scale, bias = (draw.array(input, shape[1:2], -2, 2, special=False) for input in (1, 2))
@@ -42,9 +39,8 @@ def _instance_norm_workload(type: str, shape: Shape) -> Workload:
 
     return Workload(
         "InstanceNormalization",
-        f"{type} {shape_text(shape)}",
-        (x, *factors),
-        Tensor(type, shape),
+        str(x),
+        [x, *factors],
         torch=lambda torch: lambda x, scale, bias: torch.nn.functional.instance_norm(x, weight=scale, bias=bias),
         spot_check=check,
     )

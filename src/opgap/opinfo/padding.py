@@ -9,7 +9,7 @@ from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, floats, int64s
-from opgap.opinfo.core.workloads import Shape, Tensor, Workload, functional, shape_text
+from opgap.opinfo.core.workloads import Shape, Tensor, Workload, functional
 
 _WRAP_SINCE = 19
 _TORCH_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
@@ -79,15 +79,8 @@ def _edge_case(name: str, mode: str, pads: list[int], y: list[int]) -> Sample:
 
 
 def _workload(mode: str, type: str, shape: Shape, by: int) -> Workload:
-    return Workload(
-        "Pad",
-        f"{mode} {type} {shape_text(shape)} by {by}",
-        (Tensor(type, shape, -8, 8),),
-        Tensor(type, (*shape[:2], *(n + 2 * by for n in shape[2:]))),
-        {"mode": mode},
-        constants={1: int64s([0, 0, by, by] * 2)},
-        torch=functional("pad", [by] * 4, _TORCH_MODES[mode]),
-    )
+    x, pads, torch = Tensor(type, shape), int64s([0, 0, by, by] * 2), functional("pad", [by] * 4, _TORCH_MODES[mode])
+    return Workload("Pad", f"{mode} {x} by {by}", [x], {"mode": mode}, constants={1: pads}, torch=torch)
 
 
 _INPUTS = [[1, 2, 3], [4, 5, 6]], int64s([0, 2, 1, 1])

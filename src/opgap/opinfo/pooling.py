@@ -13,7 +13,7 @@ from opgap.opinfo.core.spot_checks import by_excerpt, scattered
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, array, floats, int64s, is_integer, limits, ones
-from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, functional, shape_text
+from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, functional
 
 _CEIL_DROPS_A_WINDOW_SINCE = 22
 
@@ -101,15 +101,14 @@ def _pool_workload(
     op: str, type: str, shape: Shape, length: int, stride: int, pad: int = 0, *, indices: bool = False
 ) -> Workload:
     """The window is the same on every axis."""
-    rank, pooled = len(shape) - 2, (*shape[:2], *((n + 2 * pad - length) // stride + 1 for n in shape[2:]))
+    x, rank = Tensor(type, shape), len(shape) - 2
     max_pool = functional(f"max_pool{rank}d", length, stride, pad, return_indices=indices)
     return Workload(
         op,
-        f"{type} {shape_text(shape)} window {length} stride {stride}{' with indices' if indices else ''}",
-        (Tensor(type, shape, -8, 8),),
-        Tensor(type, pooled),
+        f"{x} window {length} stride {stride}{' with indices' if indices else ''}",
+        [x],
         {"kernel_shape": [length] * rank, "strides": [stride] * rank, "pads": [pad] * 2 * rank},
-        extra_outputs=(Tensor("int64", pooled),) if indices else (),
+        output_count=2 if indices else 1,
         torch=max_pool if op == "MaxPool" else functional(f"lp_pool{rank}d", 2, length, stride),
     )
 
@@ -141,9 +140,10 @@ def _max_unpool(sample: Sample) -> list[Array]:
 
 def _unpool_workload(type: str, shape: Shape) -> Workload:
     """The node undoes a pool of 2 by 2."""
-    x, width = Tensor(type, shape, -8, 8), shape[3]
+    x, width = Tensor(type, shape), shape[3]
 
     def corner(positions: Any) -> Any:
+        """A hash chooses which of its window's four corners each element goes to."""
         return positions * 2654435761 >> 13 & 3
 
     def index(positions: Any, corners: Any) -> Any:
@@ -157,9 +157,8 @@ def _unpool_workload(type: str, shape: Shape) -> Workload:
 
     return Workload(
         "MaxUnpool",
-        f"{type} {shape_text(shape)}",
-        (x, Tensor("int64", shape, generate=lambda positions: index(positions, corner(positions)))),
-        Tensor(type, (*shape[:2], 2 * shape[2], 2 * width)),
+        str(x),
+        [x, Tensor("int64", shape, generate=lambda positions: index(positions, corner(positions)))],
         {"kernel_shape": [2, 2], "strides": [2, 2]},
         # PyTorch's indices count within a plane, so it is given the tensor as one.
         torch=lambda torch: lambda *xs: torch.nn.functional.max_unpool2d(*(x.view(1, 1, -1, width) for x in xs), 2),

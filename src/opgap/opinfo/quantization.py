@@ -7,7 +7,7 @@ import numpy as np
 
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
-from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.sweeps import SEVERAL_BLOCKS, Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, array, dtype, floats, is_integer, limits, ones, type_number
 from opgap.opinfo.core.versions import casts_infinity_to_fnuz
@@ -90,9 +90,10 @@ def _reference(sample: Sample) -> list[Array]:
 
 
 def _dynamic_sweep(draw: Draw) -> Sample:
-    """The first draw is so long that a GPU kernel needs several blocks."""
     low, high = ((-8, 8), (1, 3), (-5, -1), (-0.001, 1000), (-1e-20, 1e-20))[draw.number % 5]
-    return draw.node(draw.array(0, draw.shape() if draw.number else (70_001,), low, high, special=False), outputs=3)
+    return draw.node(
+        draw.array(0, draw.shape() if draw.number else (SEVERAL_BLOCKS,), low, high, special=False), outputs=3
+    )
 
 
 def _dynamic(sample: Sample) -> list[Array]:

@@ -18,20 +18,12 @@ from opgap.opinfo.core.workloads import (
     Tensor,
     Workload,
     full_range,
-    period,
+    repeated_values,
     shape_text,
 )
 
 
-def quantize_workload(real: str, narrow: str, shape: Shape, axis: int | None = None, block: int = 0) -> Workload:
-    return _workload("QuantizeLinear", real, narrow, shape, axis, block)
-
-
-def dequantize_workload(narrow: str, real: str, shape: Shape, axis: int | None = None, block: int = 0) -> Workload:
-    return _workload("DequantizeLinear", narrow, real, shape, axis, block)
-
-
-def _workload(op: str, source: str, target: str, shape: Shape, axis: int | None, block: int) -> Workload:
+def _workload(op: str, source: str, target: str, shape: Shape, axis: int | None = None, block: int = 0) -> Workload:
     """The data fills the quantized range, and a little of it saturates."""
     real, narrow = (source, target) if op == "QuantizeLinear" else (target, source)
     each: Shape
@@ -48,8 +40,11 @@ def _workload(op: str, source: str, target: str, shape: Shape, axis: int | None,
     scale = Tensor(real, each, 0.8 * step, 1.4 * step, seed=1)
     zero = Tensor(narrow, each, middle - spread, middle + spread, seed=2)
     detail, inputs = f"{source} to {target} {shape_text(shape)} {how}", (full_range(source, shape), scale, zero)
-    workload = Workload(op, detail, inputs, Tensor(target, shape), attributes, spot_check=_spot_check)
+    workload = Workload(op, detail, inputs, attributes, spot_check=_spot_check)
     return replace(workload, expression=partial(_expression, workload))
+
+
+quantize_workload, dequantize_workload = partial(_workload, "QuantizeLinear"), partial(_workload, "DequantizeLinear")
 
 
 def _broadcast_shapes(workload: Workload) -> tuple[Shape, Shape]:
@@ -68,14 +63,13 @@ def _spot_check(workload: Workload) -> SpotCheck:
     grouped, spread = _broadcast_shapes(workload)
     x, scale, zero = workload.inputs
     inputs = replace(x, shape=grouped), replace(scale, shape=spread), replace(zero, shape=spread)
-    output = replace(workload.output, shape=grouped)
-    check = by_elements(replace(workload, inputs=inputs, output=output, attributes={"axis": 0}))
+    check = by_elements(replace(workload, inputs=inputs, attributes={"axis": 0}))
     if workload.op == "DequantizeLinear":
         return check
     # Peers divide in another precision than the specification's, which moves a result near a tie by one step.
-    if not output.element.is_float:
+    if not workload.output.element.is_float:
         return replace(check, allowed_for_peers=1)
-    info, size = limits(output.dtype), abs(check.expected.astype(np.float64))
+    info, size = limits(workload.output.dtype), abs(check.expected.astype(np.float64))
     return replace(check, allowed_for_peers=np.maximum(float(info.eps) * size, float(info.smallest_subnormal)))
 
 
@@ -106,11 +100,11 @@ def _expression(workload: Workload, xp: Any, cast: Callable[[Any, str], Any]) ->
 
 
 def dynamic_workload(shape: Shape) -> Workload:
-    x, y = Tensor("float32", shape, -3, 5), Tensor("uint8", shape)
+    x = Tensor("float32", shape, -3, 5)
 
     def check(workload: Workload) -> SpotCheck:
         # One period holds every value of the tensor, so it gives the same scale.
-        whole, positions = by_excerpt(workload, [period(x)], np.arange(PERIOD)), scattered(y)
+        whole, positions = by_excerpt(workload, [repeated_values(x)], np.arange(PERIOD)), scattered(x)
         return SpotCheck(positions, whole.expected[positions % PERIOD], allowed_for_peers=1)
 
     def levels(torch: Any, quantized: Any) -> Any:
@@ -119,12 +113,11 @@ def dynamic_workload(shape: Shape) -> Workload:
 
     return Workload(
         "DynamicQuantizeLinear",
-        f"float32 {shape_text(shape)}",
-        (x,),
-        y,
-        extra_outputs=(Tensor("float32", ()), Tensor("uint8", ())),
+        str(x),
+        [x],
+        output_count=3,
         torch=lambda torch: lambda x: levels(torch, torch.quantize_per_tensor_dynamic(x, torch.quint8, False)),
         spot_check=check,
         # The scale depends on every element, so an input that is larger than the cache is read twice.
-        traffic=lambda workload: 2 * x.nbytes + y.nbytes,
+        traffic=lambda workload: 2 * x.nbytes + workload.output.nbytes,
     )

@@ -9,22 +9,20 @@ import numpy as np
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case, new_kernel_sample
 from opgap.opinfo.core.spot_checks import scattered
-from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, SEVERAL_BLOCKS, Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, array, dtype, floats, int64s, is_integer, ones
 from opgap.opinfo.core.workloads import SQUARE, Shape, SpotCheck, Tensor, Workload, shape_text
 from opgap.registry.schemas import Schema
 
-_NEGATIVE_AXES_SINCE, _ONE_AXIS_SINCE = 11, 13
-_LONG = 70_001
-"""A GPU kernel needs several blocks for this many elements."""
+_ONE_AXIS_SINCE = 13
 
 
 def _hardmax_sweep(draw: Draw) -> Sample:
     """The last two draws have lines so long that a GPU kernel is likely to split them."""
-    long = {6: ((2, _LONG), 1), 7: ((1, 1300, 24), 1)}
+    long = {6: ((2, SEVERAL_BLOCKS), 1), 7: ((1, 1300, 24), 1)}
     shape = draw.shape(1)
-    axis: int | None = draw.axis(len(shape), negative=draw.version >= _NEGATIVE_AXES_SINCE)
+    axis: int | None = draw.axis(len(shape), negative=draw.version >= NEGATIVE_AXES_SINCE)
     shape, axis = long.get(draw.number, (shape, draw.choice(axis, axis, None) if len(shape) > 1 else axis))
     x = draw.array(0, shape)
     # Whole numbers make ties. The specification does not order NaN.
@@ -48,8 +46,7 @@ def _hardmax_workload(type: str, shape: Shape, axis: int) -> Workload:
     return Workload(
         "Hardmax",
         f"{type} {shape_text(shape)} axis {axis}",
-        (Tensor(type, shape, -8, 8),),
-        Tensor(type, shape),
+        [Tensor(type, shape)],
         {"axis": axis},
         torch=lambda torch: lambda x: torch.zeros_like(x).scatter_(axis, x.argmax(axis, keepdim=True), 1),
     )
@@ -77,7 +74,7 @@ def _factors(draw: Draw, shape: tuple[int, ...], axis: int) -> Array:
 
 def _cumprod_sweep(draw: Draw) -> Sample:
     """The last four draws have long rows or long columns."""
-    long = {12: ((_LONG,), 0), 13: ((3, 9001), 1), 14: ((2, 1501, 3), 1), 15: ((1100, 16), 0)}
+    long = {12: ((SEVERAL_BLOCKS,), 0), 13: ((3, 9001), 1), 14: ((2, 1501, 3), 1), 15: ((1100, 16), 0)}
     shape = draw.shape(1)
     shape, axis = long.get(draw.number, (shape, draw.axis(len(shape))))
     exclusive, reverse = draw.choice(None, 0, 1, 1), draw.choice(None, 0, 1, 1)
@@ -111,8 +108,7 @@ def _cumprod_workload(type: str, shape: Shape, axis: int) -> Workload:
     return Workload(
         "CumProd",
         f"{type} {shape_text(shape)} axis {axis}",
-        (Tensor(type, shape, generate=lambda at: _power_of_two(at) / _power_of_two(at - stride)),),
-        Tensor(type, shape),
+        [Tensor(type, shape, generate=lambda at: _power_of_two(at) / _power_of_two(at - stride))],
         constants={1: int64s(axis)},
         opset=26,
         torch=lambda torch: lambda x: torch.cumprod(x, axis),

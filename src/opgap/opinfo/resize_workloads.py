@@ -11,7 +11,7 @@ import numpy as np
 
 from opgap.opinfo.core.spot_checks import scattered
 from opgap.opinfo.core.values import Array, floats, limits, rounded
-from opgap.opinfo.core.workloads import AMPLITUDE, Formula, Shape, SpotCheck, Tensor, Workload, full_range, shape_text
+from opgap.opinfo.core.workloads import AMPLITUDE, Formula, Shape, SpotCheck, Workload, full_range, shape_text
 from opgap.opinfo.resize_reference import taps_along
 
 _TORCH_MODES = {("linear", 2): "bilinear", ("linear", 3): "trilinear", ("cubic", 2): "bicubic"}
@@ -32,8 +32,7 @@ def resize_workload(
         attributes |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     if antialias:  # With these the filter is PyTorch's, so that every runner computes the same function.
         attributes |= {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
-    lengths = tuple(math.floor(length * factor) for length, factor in zip(shape, scales, strict=True))
-    words = mode, antialias and "antialias", type, shape_text(shape), channels_last and "channels-last", f"x{scale}"
+    filter_name, layout = f"{mode} antialias" if antialias else mode, " channels-last" if channels_last else ""
     torch_mode, factor = _TORCH_MODES.get((mode, len(spatial)), mode), float(scale)
 
     def in_torch(torch: Any) -> Formula:
@@ -45,9 +44,8 @@ def resize_workload(
 
     workload = Workload(
         "Resize",
-        " ".join(word for word in words if word),
-        (full_range(type, shape),),
-        Tensor(type, lengths),
+        f"{filter_name} {type} {shape_text(shape)}{layout} x{scale}",
+        [full_range(type, shape)],
         attributes,
         constants={1: None, 2: floats(scales)},
         torch=in_torch,

@@ -3,12 +3,8 @@
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
-from dataclasses import replace
 from functools import partial
 from typing import Any
-
-import numpy as np
-import onnx
 
 from opgap.bench.buffers import Buffers
 from opgap.bench.runners.runner import Runner
@@ -16,7 +12,6 @@ from opgap.bench.timing import Call
 from opgap.errors import OpgapError
 from opgap.kernels import UnsupportedError, device
 from opgap.kernels.device import DeviceArray
-from opgap.opinfo.core.values import Array
 from opgap.opinfo.core.workloads import Tensor, Workload
 
 _PROVIDER = "CUDAExecutionProvider"
@@ -32,15 +27,13 @@ def start(_stack: ExitStack) -> Runner:
     onnxruntime.set_default_logger_severity(_ERRORS)
     with redirect_stdout(sys.stderr):
         onnxruntime.preload_dlls()
-    return Runner("ONNX Runtime", onnxruntime.__version__, _calls)
+    return Runner("ONNX Runtime", onnxruntime.__version__, partial(_calls, onnxruntime))
 
 
-def _calls(workload: Workload, copies: Sequence[Buffers]) -> list[Call]:
+def _calls(onnxruntime: Any, workload: Workload, copies: Sequence[Buffers]) -> list[Call]:
     if workload.ort_fault:
         raise UnsupportedError(workload.ort_fault)
-    import onnxruntime
-
-    session, options = _session(workload), onnxruntime.RunOptions()
+    session, options = _session(onnxruntime, workload), onnxruntime.RunOptions()
     options.log_severity_level = _ONLY_FATAL
     options.add_run_config_entry("disable_synchronize_execution_providers", "1")
     calls: list[Call] = []
@@ -54,16 +47,14 @@ def _calls(workload: Workload, copies: Sequence[Buffers]) -> list[Call]:
     return calls
 
 
-def _session(workload: Workload) -> Any:
-    import onnxruntime
-
+def _session(onnxruntime: Any, workload: Workload) -> Any:
     cuda, options = device.cupy().cuda, onnxruntime.SessionOptions()
     options.log_severity_level = _ONLY_FATAL
     options.intra_op_num_threads = 1
     # A node that the CUDA provider does not take is then an error, never a silent run on the CPU.
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     settings = {"device_id": cuda.runtime.getDevice(), "user_compute_stream": str(cuda.get_current_stream().ptr)}
-    serialized = model(workload).SerializeToString()
+    serialized = workload.model.SerializeToString()
     try:
         session = onnxruntime.InferenceSession(serialized, options, [(_PROVIDER, settings)], enable_fallback=False)
     except Exception as error:  # Its errors share no base class.
@@ -73,20 +64,6 @@ def _session(workload: Workload) -> Any:
     if session.get_providers()[0] != _PROVIDER:
         raise OpgapError("the CUDA provider did not load")
     return session
-
-
-def model(workload: Workload) -> onnx.ModelProto:
-    """The workload's constants become initializers."""
-
-    def blanks(tensors: Sequence[Tensor]) -> list[Array]:
-        return [np.broadcast_to(np.zeros((), tensor.dtype), tensor.shape) for tensor in tensors]
-
-    sample = workload.sample(blanks(workload.inputs)).with_outputs(blanks(workload.outputs))
-    constants = {sample.node.input[at]: value for at, value in workload.constants.items() if value is not None}
-    inputs = {name: value for name, value in sample.inputs.items() if name not in constants}
-    result = replace(sample, inputs=inputs).model(workload.opset)
-    result.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in constants.items())
-    return result
 
 
 def _place(tensor: Tensor, buffer: DeviceArray) -> tuple[object, ...]:

@@ -23,7 +23,7 @@ def start(_stack: ExitStack) -> Runner:
 def call(workload: Workload, buffers: Buffers, *, allocating: bool = False) -> Call:
     inputs = workload.operands(map(_typed, workload.inputs, buffers.inputs), lambda value: value.tolist())
     outputs = tuple(map(_typed, workload.outputs, buffers.outputs))
-    out = None if allocating else outputs if workload.extra_outputs else outputs[0]
+    out = None if allocating else outputs if len(outputs) > 1 else outputs[0]
     return partial(
         run, workload.op, *inputs, opset=workload.opset, out=out, outputs=len(outputs), **workload.attributes
     )

@@ -23,12 +23,10 @@ def start(stack: ExitStack, *, compiled: bool) -> Runner:
     if not torch.cuda.is_available():
         raise OpgapError("the installed PyTorch cannot use CUDA")
     stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(device.cupy().cuda.get_current_stream().ptr)))
-    return Runner("PyTorch", str(torch.__version__), partial(_calls, compiled=compiled), _output_bytes)
+    return Runner("PyTorch", str(torch.__version__), partial(_calls, torch, compiled), partial(_output_bytes, torch))
 
 
-def _calls(workload: Workload, copies: Sequence[Buffers], *, compiled: bool) -> list[Call]:
-    import torch
-
+def _calls(torch: Any, compiled: bool, workload: Workload, copies: Sequence[Buffers]) -> list[Call]:
     torch.cuda.empty_cache()
     function = workload.torch(torch) if workload.torch else None
     function = function or expression(workload, torch, lambda x, type: x.to(getattr(torch, type)))
@@ -36,7 +34,7 @@ def _calls(workload: Workload, copies: Sequence[Buffers], *, compiled: bool) -> 
         # Workloads share code objects, and past its limit of recompiles torch.compile would run them eagerly.
         torch.compiler.reset()
         function = torch.compile(function, fullgraph=True, dynamic=False, options=_COMPILE_OPTIONS)
-    return [partial(_call, function, *map(_typed, workload.inputs, buffers.inputs)) for buffers in copies]
+    return [partial(_call, function, *map(partial(_typed, torch), workload.inputs, one.inputs)) for one in copies]
 
 
 def _call(function: Formula, *inputs: Any) -> Any:
@@ -46,18 +44,13 @@ def _call(function: Formula, *inputs: Any) -> Any:
         raise UnsupportedError(str(error)) from error
 
 
-def _typed(tensor: Tensor, buffer: DeviceArray) -> Any:
-    import torch
-
-    octets = torch.from_dlpack(buffer)
+def _typed(torch: Any, tensor: Tensor, buffer: DeviceArray) -> Any:
+    if tensor.element.is_packed:
+        return torch.from_dlpack(buffer)
     # torch.compile does not treat a detached tensor as a view.
-    return (
-        octets if tensor.element.is_packed else octets.view(getattr(torch, tensor.type)).reshape(tensor.shape).detach()
-    )
+    return torch.from_dlpack(buffer).view(getattr(torch, tensor.type)).reshape(tensor.shape).detach()
 
 
-def _output_bytes(result: Any, _buffers: Buffers) -> DeviceArray:
-    import torch
-
+def _output_bytes(torch: Any, result: Any, _buffers: Buffers) -> DeviceArray:
     first = result[0] if isinstance(result, tuple) else result
     return device.cupy().from_dlpack(first.reshape(-1).view(torch.uint8))

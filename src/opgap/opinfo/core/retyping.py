@@ -1,9 +1,9 @@
 """Chooses element types for samples, so that every type that a kernel lists is tried with that kernel."""
 
-import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import onnx
 
@@ -19,7 +19,7 @@ Binding = dict[str, str]
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 """These name the type of an output that no input decides."""
-_PREFERRED = ("float", "int64", "int32", "bool")
+PREFERRED_TYPES = ("float", "int64", "int32", "bool")
 
 
 def binding_of(sample: Sample, schema: Schema) -> Binding:
@@ -35,21 +35,15 @@ def sample_bindings(sample: Sample, schema: Schema, kernels: Sequence[Registrati
     """Yields a binding for each listed type. The other constraints keep the sample's types, or follow the new one."""
     original = binding_of(sample, schema)
     argument = {parameter.type: name for name, parameter in sample.parameters(schema)}
-    for kernel in kernels:
-        choices = {
-            name: [one for one in _elements(listed) if sample.type_of(argument[name], one) in listed]
-            for name, listed in admitted(kernel, schema).items()
-            if name in original
-        }
-        if not all(choices.values()):
-            continue
+    spellings = {name: partial(sample.type_of, argument[name]) for name in original}
+    for choices in _choices(schema, kernels, spellings):
         for name, elements in choices.items():
             for chosen in elements:
                 binding = {}
                 for other, listed in choices.items():
                     # Constraints that are equal in the sample often have to stay so.
                     first = chosen if original[other] == original[name] else original[other]
-                    wishes = (first, original[other], chosen, *_PREFERRED, *listed)
+                    wishes = (first, original[other], chosen, *PREFERRED_TYPES, *listed)
                     binding[other] = next(one for one in wishes if one in listed)
                 yield binding
                 if all(original[other] in choices[other] for other in original.keys() - {name}):
@@ -58,13 +52,7 @@ def sample_bindings(sample: Sample, schema: Schema, kernels: Sequence[Registrati
 
 def sweep_bindings(schema: Schema, kernels: Sequence[Registration]) -> Iterator[Binding]:
     """Yields a few bindings of plain tensors, among which each listed type appears."""
-    for kernel in kernels:
-        choices = {
-            name: [one for one in _elements(listed) if f"tensor({one})" in listed]
-            for name, listed in admitted(kernel, schema).items()
-        }
-        if not all(choices.values()):
-            continue
+    for choices in _choices(schema, kernels, dict.fromkeys(schema.constraints, "tensor({})".format)):
         seen: set[tuple[str, str]] = set()
         for name in sorted(choices, key=lambda name: -len(choices[name])):
             for chosen in choices[name]:
@@ -80,10 +68,18 @@ def _partner(chosen: str, constraint: str, listed: Sequence[str]) -> str:
     return max(listed, key=lambda one: zlib.adler32(f"{chosen} {constraint} {one}".encode()) * 2654435761 % 2**32)
 
 
-def _elements(types: frozenset[str]) -> list[str]:
-    """Returns the element types of some tensors, and of sequences and optionals of tensors."""
-    matches = (re.search(r"tensor\((\w+)\)", spelling) for spelling in types)
-    return sorted({match[1] for match in matches if match} & dtypes.BY_NAME.keys())
+def _choices(
+    schema: Schema, kernels: Sequence[Registration], spellings: Mapping[str, Callable[[str], str]]
+) -> Iterator[dict[str, list[str]]]:
+    """Yields each kernel's element types by constraint. `spellings` make a whole type of an element type's name."""
+    for kernel in kernels:
+        choices = {
+            name: [element for element in sorted(dtypes.BY_NAME) if spellings[name](element) in listed]
+            for name, listed in admitted(kernel, schema).items()
+            if name in spellings
+        }
+        if all(choices.values()):
+            yield choices
 
 
 def argument_types(sample: Sample, schema: Schema, binding: Binding) -> dict[str, str]:

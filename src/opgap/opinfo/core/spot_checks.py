@@ -1,6 +1,7 @@
 """Checks a large workload quickly, by asking the oracle about a small node that computes a part of its output."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,8 +39,8 @@ def by_excerpt(workload: Workload, inputs: Iterable[Array], positions: Positions
     return SpotCheck(positions, expected, answer.tolerance.allowed(expected))
 
 
-def by_slices(workload: Workload) -> SpotCheck:
-    """This suits a node that treats each slice of the first axis alone. An input without that axis is taken whole."""
+def by_slices(workload: Workload, constants: Mapping[int, Array] | None = None) -> SpotCheck:
+    """This suits a node that treats each slice of the first axis alone. `constants` replace any that count slices."""
     count = workload.output.shape[0]
 
     def excerpt(tensor: Tensor) -> Array:
@@ -47,7 +48,8 @@ def by_slices(workload: Workload) -> SpotCheck:
             return tensor.at(end_slices(tensor, count)).reshape(2, *tensor.shape[1:])
         return tensor.at(np.arange(tensor.size)).reshape(tensor.shape)
 
-    return by_excerpt(workload, map(excerpt, workload.inputs), end_slices(workload.output, count))
+    small = replace(workload, constants=constants or workload.constants)
+    return by_excerpt(small, map(excerpt, workload.inputs), end_slices(workload.output, count))
 
 
 def by_elements(workload: Workload) -> SpotCheck:

@@ -14,6 +14,9 @@ from opgap.registry.schemas import Schema, parameter
 _T = TypeVar("_T")
 
 SHAPE_KINDS = 6
+NEGATIVE_AXES_SINCE = 11
+SEVERAL_BLOCKS = 70_001
+"""A GPU kernel needs several blocks of threads for this many elements."""
 _SPECIAL_FLOATS = (0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 1.5, -1.5, 2.5, -2.5, np.inf, -np.inf, np.nan)
 
 

@@ -1,12 +1,13 @@
 """A workload is a row of the benchmark: one node, on tensors that are too large for the host to build."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 from opgap.opinfo.core.samples import Sample, make_sample
@@ -36,13 +37,16 @@ class Tensor:
     type: str
     """This is NumPy's name for the element type."""
     shape: Shape
-    low: float = 0
-    high: float = 0
+    low: float = -8
+    high: float = 8
     whole: bool = False
     """A floating type holds only whole numbers if this is set."""
     seed: int = 0
     generate: Callable[[Any], Any] | None = None
     """This replaces the random values. It is given a NumPy or CuPy array of positions."""
+
+    def __str__(self) -> str:
+        return f"{self.type} {shape_text(self.shape)}"
 
     @property
     def element(self) -> dtypes.ElementType:
@@ -65,11 +69,15 @@ class Tensor:
         return self.element.byte_count(self.size)
 
     def at(self, positions: Positions) -> Array:
-        return np.asarray(self.generate(positions), self.dtype) if self.generate else period(self)[positions % PERIOD]
+        return (
+            np.asarray(self.generate(positions), self.dtype)
+            if self.generate
+            else repeated_values(self)[positions % PERIOD]
+        )
 
 
 @lru_cache(maxsize=8)
-def period(tensor: Tensor) -> Array:
+def repeated_values(tensor: Tensor) -> Array:
     """Returns the random values that repeat through a tensor."""
     random, length = np.random.default_rng(tensor.seed), min(PERIOD, tensor.size + tensor.size % 2)
     if tensor.element.is_float and not tensor.whole:
@@ -112,14 +120,13 @@ class SpotCheck:
 class Workload:
     op: str
     detail: str
-    inputs: tuple[Tensor, ...]
-    output: Tensor
+    inputs: Sequence[Tensor]
     attributes: Mapping[str, Any] = field(default_factory=dict)
     _: KW_ONLY
     constants: Mapping[int, Array | None] = field(default_factory=dict)
     """These are the node's other inputs, by position. They stay on the host, and None omits one."""
-    extra_outputs: tuple[Tensor, ...] = ()
-    """These are timed, but only conformance checks them."""
+    output_count: int = 1
+    """Every output is timed, but only the first is checked."""
     opset: int = 22
     set: str = OPERATORS
     torch: TorchFormula | None = None
@@ -136,9 +143,26 @@ class Workload:
     def name(self) -> str:
         return f"{self.op} {self.detail}"
 
+    @cached_property
+    def model(self) -> onnx.ModelProto:
+        """The constants are initializers, so ONNX can infer the type and the shape of each output."""
+        sample = self.sample(np.broadcast_to(np.zeros((), tensor.dtype), tensor.shape) for tensor in self.inputs)
+        constants = {sample.node.input[at]: value for at, value in self.constants.items() if value is not None}
+        model = replace(sample, inputs={k: x for k, x in sample.inputs.items() if k not in constants}).model(self.opset)
+        model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in constants.items())
+        return onnx.shape_inference.infer_shapes(model, strict_mode=True)
+
+    @cached_property
+    def outputs(self) -> list[Tensor]:
+        types = (output.type.tensor_type for output in self.model.graph.output)
+        return [
+            Tensor(dtypes.BY_NUMBER[one.elem_type].numpy_name, tuple(d.dim_value for d in one.shape.dim))
+            for one in types
+        ]
+
     @property
-    def outputs(self) -> tuple[Tensor, ...]:
-        return self.output, *self.extra_outputs
+    def output(self) -> Tensor:
+        return self.outputs[0]
 
     def operands(self, data: Iterable[Any], convert: Callable[[Array], Any] = np.asarray) -> list[Any]:
         """Returns the node's inputs in order: `data` in place of `inputs`, and the constants after `convert`."""
@@ -148,7 +172,7 @@ class Workload:
         return merged
 
     def sample(self, data: Iterable[Array]) -> Sample:
-        return make_sample(self.op, self.name, self.opset, self.operands(data), len(self.outputs), **self.attributes)
+        return make_sample(self.op, self.name, self.opset, self.operands(data), self.output_count, **self.attributes)
 
 
 def in_set(name: str, *workloads: Workload) -> list[Workload]:
