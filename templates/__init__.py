@@ -7,6 +7,7 @@ import jinja2
 
 from opgap.errors import OpgapError
 from opgap.outputs import note_input
+from opgap.registry import dtypes
 
 
 class Templates:
@@ -26,6 +27,7 @@ class Templates:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        self._environment.globals["element_types"] = dtypes.BY_NAME
 
     def render(self, name: str, /, **values: object) -> str:
         try:

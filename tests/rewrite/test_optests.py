@@ -16,6 +16,7 @@ from onnx.reference import ReferenceEvaluator
 from opgap.audit.gaps import Gap, Kind
 from opgap.audit.verdicts import Verdict
 from opgap.opinfo.core.lookup import all_opinfos
+from opgap.opinfo.core.retyping import binding_of
 from opgap.opinfo.core.samples import cpp_sample
 from opgap.opinfo.core.values import dtype, element_of
 from opgap.registry.checkout.reader import Checkout
@@ -236,15 +237,15 @@ class TestCompiled:
     ids=lambda value: getattr(value, "op", ""),
 )
 def test_a_review_uses_the_arguments_and_attributes_whose_text_changed(reviewed, used):
-    examples = [one for _, _, one in choose(reviewed, "cuda", lambda example: True) if one]
-    arguments = {parameter.name for one in examples for _, parameter in one.sample.parameters(one.schema)}
-    assert used <= arguments | {name for one in examples for name in one.sample.attributes}
+    examples = [(schema, one) for schema, _, one in choose(reviewed, "cuda", lambda example: True) if one]
+    arguments = {parameter.name for schema, one in examples for _, parameter in one.parameters(schema)}
+    assert used <= arguments | {name for _, one in examples for name in one.attributes}
 
 
 def test_a_new_input_type_is_tested_where_the_output_may_not_follow_it():
     reviewed = plan("RandomNormalLike", 1, 22, {"T1": "float bfloat16", "T2": "float"})
     examples = {label: one for _, label, one in choose(reviewed, "cuda", lambda example: True)}
-    assert examples["bfloat16"].binding == {"T1": "bfloat16", "T2": "float"}
+    assert binding_of(examples["bfloat16"], reviewed.ranges[-1].schema) == {"T1": "bfloat16", "T2": "float"}
 
 
 def test_tests_follow_the_operators_own_outside_guards_and_inner_namespaces(root):
@@ -380,4 +381,4 @@ def test_every_shipped_sample_is_valid_in_its_versions(info):
 @pytest.mark.parametrize(("version", "y"), [(1, [0, 1, 0, 0]), (11, [0, 1, 0, 0]), (13, [0, 1, 1, 0])])
 def test_hardmax_flattens_its_input_before_version_13(version, y):
     sample = cpp_sample("Y = Hardmax <axis = 1> (X)", [[[1, 4], [3, 2]]])
-    assert evaluate(sample, schema_at(ONNX, "Hardmax", version)).sample.expected[0].ravel().tolist() == y
+    assert evaluate(sample, schema_at(ONNX, "Hardmax", version)).expected[0].ravel().tolist() == y

@@ -1,4 +1,4 @@
-"""The C++ OpTester cases that go into a registration patch."""
+"""Writes the C++ OpTester cases that go into a registration patch."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,15 +8,19 @@ from itertools import count
 
 from opgap.edits import Edit
 from opgap.errors import OpgapError
+from opgap.opinfo.core.samples import Sample
 from opgap.registry.checkout.reader import Checkout
+from opgap.registry.schemas import Schema
 from opgap.rewrite.new_kernels.plan import NewKernel
 from opgap.rewrite.optests import new_kernel, places, values
 from opgap.rewrite.optests.choice import choose
-from opgap.rewrite.optests.examples import Example
 from opgap.rewrite.optests.harness import Harness, read_harness
 from opgap.rewrite.optests.places import Place
 from opgap.rewrite.plan import Plan
 from opgap.templates import Templates
+
+_Texts = Mapping[str, str]
+"""This holds the text of each test file, by its path."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templ
         )
         for schema, label, example in examples:
             if example:
-                name, text = _test(example, label, harness, place, texts, templates)
+                name, text = _test(schema, label, example, harness, place, texts, templates)
                 tests[f"{place.suite}.{name}"] = text
             else:
                 what = f" of `{label}`" if label else ""
@@ -67,10 +71,9 @@ def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templ
 
 
 def _test(
-    example: Example, label: str, harness: Harness, place: Place, texts: Mapping[str, str], templates: Templates
+    schema: Schema, label: str, example: Sample, harness: Harness, place: Place, texts: _Texts, templates: Templates
 ) -> tuple[str, str | None]:
     """Returns a name that no other test has, and the test's text. The text is None if the file already has it."""
-    schema = example.schema
     words = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", label))
     stem = "_".join(filter(None, (schema.op, f"Opset{schema.version}", words, harness.provider)))
     render = partial(
@@ -80,13 +83,14 @@ def _test(
         schema=schema,
         harness=harness,
         attributes=values.attributes(example),
-        inputs=values.inputs(example),
-        outputs=values.outputs(example),
-        bounds=example.sample.bounds,
+        inputs=values.arguments(example, schema, example.node.input, schema.inputs),
+        outputs=values.arguments(example, schema, example.node.output, schema.outputs),
+        bounds=example.bounds,
     )
     names = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
     while True:
-        text = render(name=(name := next(names))).strip()
+        name = next(names)
+        text = render(name=name).strip()
         if not places.is_taken(texts, place.suite, name):
             return name, text
         if "".join(text.split()) in "".join(texts.get(place.file, "").split()):

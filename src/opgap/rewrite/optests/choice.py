@@ -1,7 +1,7 @@
-"""Which examples test a plan: one for each new version and, for a `review` gap, one for each thing that is new."""
+"""Chooses a plan's examples: one for each new version and, for a `review` gap, one for each new thing."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 
 import numpy as np
@@ -9,15 +9,15 @@ import numpy as np
 from opgap.audit import coverage
 from opgap.audit.changes import Change, diff
 from opgap.audit.verdicts import mixes_types
-from opgap.opinfo.core import retyping
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.opinfo.core.node_cases import node_cases
+from opgap.opinfo.core.retyping import argument_types, binding_of, retyped, sample_bindings
 from opgap.opinfo.core.samples import Sample
 from opgap.opinfo.core.values import element_of
 from opgap.registry.matching import admitted
 from opgap.registry.model import Registration, element_name
 from opgap.registry.schemas import Schema
-from opgap.rewrite.optests.examples import Example, Labelled, cast_inputs, example
+from opgap.rewrite.optests.examples import cast_inputs, example
 from opgap.rewrite.plan import Plan
 
 _COMMON_TYPES = ("float", "double", "int8", "uint8", "int32", "int64", "bool")
@@ -27,48 +27,132 @@ _REFUSED = {"cuda": {"activation_alpha", "activation_beta", "activations", "clip
 """With these attributes a provider throws, or hands the node to the CPU whatever is registered."""
 
 
-@dataclass(frozen=True)
-class _Version:
-    """A newly registered version, and what an example for it must meet."""
-
-    schema: Schema
-    kernels: Sequence[Registration]
-    refused: set[str]
-    writable: Callable[[Example], bool]
-
-    def examples(self, pool: Iterable[Sample]) -> Iterator[Example]:
-        found = (example(s, self.schema, self.kernels) for s in pool if self.refused.isdisjoint(s.attributes))
-        return (one for one in found if one and self.writable(one))
-
-    def first(self, pool: Iterable[Sample]) -> Example | None:
-        return next(self.examples(pool), None)
+Choice = tuple[Schema, str, Sample | None]
+"""The label says what a test of this version shows, and goes into its name. The example is None if none shows it."""
+Writable = Callable[[Sample], bool]
 
 
-def choose(
-    plan: Plan, provider: str, writable: Callable[[Example], bool]
-) -> Iterator[tuple[Schema, str, Example | None]]:
+def choose(plan: Plan, provider: str, writable: Writable) -> Iterator[Choice]:
     """Each version's plain example comes first, with an empty label."""
     steps = [diff(old, new) for old, new in pairwise([plan.base, *(new.schema for new in plan.ranges)])]
     refused = _NEVER_SET | _REFUSED.get(provider, set())
     # The plain test avoids what is new, so that it passes while the kernel still lacks that.
     usable = sorted(_samples(plan.op), key=lambda s: (any(_uses(s, change) for change in chain(*steps)), _rank(s)))
     for new, changes in zip(plan.ranges, steps, strict=True):
-        version = _Version(new.schema, plan.kernels_in(new), refused, writable)
-        plain = version.first(sample for sample in usable if not sample.reviews)
-        found: list[Labelled] = [("", plain)]
+        pool = [sample for sample in usable if not sample.reviews or new.since in sample.reviews]
+        version = _Version(new.schema, plan.kernels_in(new), pool, refused, writable)
+        plain = version.add("", (sample for sample in pool if not sample.reviews))
         if plain and plan.gap.needs_review:
-            pool = [sample for sample in usable if not sample.reviews or new.since in sample.reviews]
-            found += [(sample.name, one) for sample in pool if sample.reviews and (one := version.first([sample]))]
-            found += [labelled for change in changes for labelled in _for_change(change, version, pool, plain)]
-            for change in changes:
-                found += _for_rewording(change, version, pool, found)
-            found += _for_types(changes, version, pool, plain, found)
-        distinct: dict[bytes | str, Labelled] = {}
-        for label, one in found:
-            distinct.setdefault(
-                one.sample.model(new.schema.version).SerializeToString() if one else label, (label, one)
-            )
-        yield from ((new.schema, label, one) for label, one in distinct.values())
+            version.add_review(changes, plain)
+        distinct: dict[bytes | str, Choice] = {}
+        for label, one in version.chosen:
+            distinct.setdefault(one.model(new.since).SerializeToString() if one else label, (new.schema, label, one))
+        yield from distinct.values()
+
+
+@dataclass
+class _Version:
+    """This collects the examples of one newly registered version."""
+
+    schema: Schema
+    kernels: Sequence[Registration]
+    pool: Sequence[Sample]
+    """These are the samples that may be used, with the best first."""
+    refused: set[str]
+    writable: Writable
+    chosen: list[tuple[str, Sample | None]] = field(default_factory=list)
+
+    def examples(self, samples: Iterable[Sample]) -> Iterator[Sample]:
+        found = (example(one, self.schema, self.kernels) for one in samples if self.refused.isdisjoint(one.attributes))
+        return (one for one in found if one and self.writable(one))
+
+    def add(
+        self, label: str, samples: Iterable[Sample], test: Callable[[Sample], bool] = lambda one: True
+    ) -> Sample | None:
+        """Chooses the first example that passes the test. If there is none, the label is kept for a note."""
+        found = next(filter(test, self.examples(samples)), None)
+        self.chosen.append((label, found))
+        return found
+
+    def add_review(self, changes: Sequence[Change], plain: Sample) -> None:
+        for sample in self.pool:
+            if sample.reviews:
+                self.chosen += [(sample.name, one) for one in self.examples([sample])]
+        for change in changes:
+            self._add_change(change, plain)
+        for change in changes:
+            self._add_rewording(change)
+        self._add_types(changes, plain)
+
+    def _add_change(self, change: Change, plain: Sample) -> None:
+        name, using = change.subject, [sample for sample in self.pool if _uses(sample, change)]
+        if change.kind == "values":
+            for value in change.added:
+                own = [s for s in using if s.attributes[name] == value and (s.name == value or not s.reviews)]
+                self.add(value, [*own, plain.with_attributes(**{name: value})])
+        elif change.kind == "attribute-added":
+            if self.schema.attributes[name].default == 0:
+                using.append(plain.with_attributes(**{name: 1}))
+            self.add(name, self._setting(name, using))
+        elif change.kind == "default":
+            self.add(f"default {name}", using)
+        elif change.kind in ("input-added", "output-added"):
+            self.add(name, self.pool, lambda one: self._has_parameter(one, name))
+        elif change.kind == "types" and change.added and mixes_types(self.schema, name):
+            # The new types reach the kernel only behind an argument of an old type, and no sample has such a subgraph.
+            self.add(f"mixed types of {name}", [])
+
+    def _add_rewording(self, change: Change) -> None:
+        """Adds an example that uses a reworded attribute or argument, unless a chosen one does."""
+        name, kind = change.subject, change.kind.removesuffix("-text")
+        if change.cosmetic or kind not in ("attribute", "input", "output") or name in self.refused:
+            return
+
+        def uses(one: Sample) -> bool:
+            return name in one.attributes if kind == "attribute" else self._has_parameter(one, name)
+
+        if not any(uses(one) for _, one in self.chosen if one):
+            self.add(name, self._setting(name, self.pool) if kind == "attribute" else self.pool, uses)
+
+    def _add_types(self, changes: Sequence[Change], plain: Sample) -> None:
+        """Adds an example for each type that is new to the kernel, or for every type if the constraints moved."""
+        schema, moved = self.schema, any(change.kind == "constraint" for change in changes)
+        added = {change.subject: {*change.added} for change in changes if change.kind == "types"}
+        listed = coverage.union(kernel.types for kernel in self.kernels)
+        for constraint, types in sorted(coverage.union(admitted(kernel, schema) for kernel in self.kernels).items()):
+            new = types & added.get(constraint, set())
+            for spelling in sorted(new | (listed.get(constraint, set()) if moved else set())):
+                name = element_name(spelling)
+                covered = {pair for _, one in self.chosen if one for pair in binding_of(one, schema).items()}
+                if not spelling.startswith("tensor(") or (constraint, name) in covered:
+                    continue
+                examples = self.examples(self._with_type(constraint, name, plain))
+                found = next((one for one in examples if binding_of(one, schema).get(constraint) == name), None)
+                argument = next(p.name for p in (*schema.inputs, *schema.outputs) if p.type == constraint)
+                if found or spelling in new:
+                    self.chosen.append(
+                        (f"{argument} {name}" if name in {other for _, other in covered} else name, found)
+                    )
+
+    def _with_type(self, constraint: str, name: str, plain: Sample) -> Iterator[Sample]:
+        """Yields samples that may give a constraint this type, with the most natural first."""
+        # A node case that was made for the type has values that suit it.
+        yield from (sample for sample in self.pool if name in map(element_of, sample.inputs.values()))
+        yield cast_inputs(plain, self.schema, constraint, name)
+        bases = chain([plain], self.examples(self.pool))
+        if base := next((one for one in bases if constraint in binding_of(one, self.schema)), None):
+            for binding in sample_bindings(base, self.schema, self.kernels):
+                if binding.get(constraint) == name:
+                    yield retyped(base, argument_types(base, self.schema, binding))
+
+    def _setting(self, attribute: str, samples: Iterable[Sample]) -> list[Sample]:
+        """Returns the samples that set an attribute. Those that only repeat its default come last."""
+        default = self.schema.attributes[attribute].default
+        setting = (sample for sample in samples if attribute in sample.attributes)
+        return sorted(setting, key=lambda sample: sample.attributes[attribute] == default)
+
+    def _has_parameter(self, sample: Sample, name: str) -> bool:
+        return any(parameter.name == name for _, parameter in sample.parameters(self.schema))
 
 
 def _samples(op: str) -> list[Sample]:
@@ -94,84 +178,3 @@ def _rank(sample: Sample) -> tuple[object, ...]:
     unusual = any(element_of(x) != "float" or not np.isfinite(x).all() for x in arrays[:1])
     size = sum(x.size for x in arrays)
     return 1, narrow, unusual, len(sample.node.attribute), len(arrays), size < 3, size, len(sample.name)
-
-
-def _for_change(change: Change, version: _Version, pool: Sequence[Sample], plain: Example) -> Iterator[Labelled]:
-    name, schema = change.subject, version.schema
-    using = [sample for sample in pool if _uses(sample, change)]
-    if change.kind == "values":
-        for value in change.added:
-            own = [s for s in using if s.attributes[name] == value and (s.name == value or not s.reviews)]
-            yield value, version.first([*own, plain.sample.with_attributes(**{name: value})])
-    elif change.kind == "attribute-added":
-        default = schema.attributes[name].default
-        switched_on = [plain.sample.with_attributes(**{name: 1})] if default == 0 else []
-        yield name, version.first(sorted([*using, *switched_on], key=lambda s: s.attributes[name] == default))
-    elif change.kind == "default":
-        yield f"default {name}", version.first(using)
-    elif change.kind in ("input-added", "output-added"):
-        yield name, next((one for one in version.examples(pool) if name in _parameters(one)), None)
-    elif change.kind == "types" and change.added and mixes_types(schema, name):
-        # The new types reach the kernel behind a first argument of an old one, which needs a subgraph that takes them.
-        yield f"mixed types of {name}", None
-
-
-def _for_rewording(
-    change: Change, version: _Version, pool: Sequence[Sample], found: Sequence[Labelled]
-) -> list[Labelled]:
-    """Returns an example that uses a reworded attribute or argument, if none of `found` does."""
-    name = change.subject
-    if change.cosmetic or change.kind.removesuffix("-text") not in ("attribute", "input", "output"):
-        return []
-
-    def uses(one: Example) -> bool:
-        if change.kind.startswith("attribute"):
-            return name in one.sample.attributes
-        return name in _parameters(one)
-
-    if name in version.refused or any(uses(one) for _, one in found if one):
-        return []
-    if change.kind.startswith("attribute"):
-        default = version.schema.attributes[name].default
-        pool = sorted((s for s in pool if name in s.attributes), key=lambda s: s.attributes[name] == default)
-    return [(name, next(filter(uses, version.examples(pool)), None))]
-
-
-def _for_types(
-    changes: Sequence[Change], version: _Version, pool: Sequence[Sample], plain: Example, found: Sequence[Labelled]
-) -> Iterator[Labelled]:
-    """Yields an example for each type that is new to the kernel, or for every type if the constraints moved."""
-    schema = version.schema
-    moved = any(change.kind == "constraint" for change in changes)
-    added = {change.subject: {*change.added} for change in changes if change.kind == "types"}
-    listed = coverage.union(kernel.types for kernel in version.kernels)
-    covered = {pair for _, one in found if one for pair in one.binding.items()}
-    for constraint, types in sorted(coverage.union(admitted(kernel, schema) for kernel in version.kernels).items()):
-        new = types & added.get(constraint, set())
-        for spelling in sorted(new | (listed.get(constraint, set()) if moved else set())):
-            name = element_name(spelling)
-            if not spelling.startswith("tensor(") or (constraint, name) in covered:
-                continue
-            examples = version.examples(_with_type(constraint, name, version, pool, plain))
-            one = next((one for one in examples if one.binding.get(constraint) == name), None)
-            argument = next(p.name for p in (*schema.inputs, *schema.outputs) if p.type == constraint)
-            if one or spelling in new:
-                yield f"{argument} {name}" if name in {other for _, other in covered} else name, one
-            covered.update(one.binding.items() if one else ())
-
-
-def _with_type(
-    constraint: str, name: str, version: _Version, pool: Sequence[Sample], plain: Example
-) -> Iterator[Sample]:
-    """Yields samples that may give a constraint this type, with the most natural first."""
-    # A node case made for the type has values that suit it.
-    yield from (sample for sample in pool if name in map(element_of, sample.inputs.values()))
-    yield cast_inputs(plain.sample, version.schema, constraint, name)
-    if base := next((one for one in chain([plain], version.examples(pool)) if constraint in one.binding), None):
-        for binding in retyping.sample_bindings(base.sample, version.schema, version.kernels):
-            if binding.get(constraint) == name:
-                yield retyping.retyped(base.sample, retyping.argument_types(base.sample, version.schema, binding))
-
-
-def _parameters(one: Example) -> set[str]:
-    return {parameter.name for _, parameter in one.sample.parameters(one.schema)}

@@ -1,12 +1,12 @@
-"""Makes a sample into the example that a C++ test runs: small, of one schema version, and in a kernel's types."""
+"""An example is a sample that a C++ test can run: it is small, valid at one version, and has its outputs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from opgap.opinfo.core import oracle, retyping, versions
+from opgap.opinfo.core import oracle, versions
 from opgap.opinfo.core.samples import Sample, is_valid
 from opgap.opinfo.core.values import dtype, element_of
 from opgap.registry.matching import serves
@@ -19,23 +19,7 @@ _FEW_VALUES = 24
 _FALLBACK_TYPES = ("float", "float16", "double", "int32", "int64", "uint8", "int8")
 
 
-@dataclass(frozen=True)
-class Example:
-    """A sample that has its outputs and is valid at the version of `schema`."""
-
-    schema: Schema
-    sample: Sample
-
-    @property
-    def binding(self) -> retyping.Binding:
-        return retyping.binding_of(self.sample, self.schema)
-
-
-Labelled = tuple[str, Example | None]
-"""The label says what a test shows, and goes into its name. The example is None if there is none that shows it."""
-
-
-def example(sample: Sample, schema: Schema, kernels: Sequence[Registration]) -> Example | None:
+def example(sample: Sample, schema: Schema, kernels: Sequence[Registration]) -> Sample | None:
     """Returns the smallest form of a sample that one of the kernels is known to serve at this version."""
 
     def is_served(one: Sample) -> bool:
@@ -48,10 +32,10 @@ def example(sample: Sample, schema: Schema, kernels: Sequence[Registration]) -> 
     fallbacks = _FALLBACK_TYPES if spelled.inputs and schema.inputs else ()
     forms = chain([spelled], (cast_inputs(spelled, schema, schema.inputs[0].type, element) for element in fallbacks))
     answered = (evaluate(small, schema) for form in forms if is_served(form) for small in _readable(form))
-    return next((one for one in answered if one and is_served(one.sample)), None)
+    return next((one for one in answered if one and is_served(one)), None)
 
 
-def evaluate(sample: Sample, schema: Schema) -> Example | None:
+def evaluate(sample: Sample, schema: Schema) -> Sample | None:
     """Returns None if the node is not valid at this version, has no known answer, or is large or empty."""
     if sum(x.size for x in sample.input_arrays) > MAX_VALUES:
         return None
@@ -61,7 +45,7 @@ def evaluate(sample: Sample, schema: Schema) -> Example | None:
         answered = sample.with_outputs(outputs) if outputs else None
         if answered and answered.has_only_tensors and is_valid(answered.model(schema.version)):
             sizes = [x.size for x in answered.values.values()]
-            return Example(schema, answered) if all(sizes) and sum(sizes) <= MAX_VALUES else None
+            return answered if all(sizes) and sum(sizes) <= MAX_VALUES else None
     return None
 
 

@@ -1,4 +1,4 @@
-"""What a checkout's test support offers: its age decides how a test can insist on one provider."""
+"""Reads what a checkout's test support offers. Its age decides how a test can insist on one provider."""
 
 import re
 from dataclasses import dataclass

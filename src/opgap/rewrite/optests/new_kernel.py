@@ -1,15 +1,14 @@
-"""The examples that test a new kernel: each version, each type of the newest, and the operator's corner cases."""
+"""A new kernel gets an example for each version, each type of the newest, and the operator's corner cases."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.lookup import opinfo_of
-from opgap.registry.schemas import Schema
 from opgap.rewrite.new_kernels.plan import NewKernel, elements
-from opgap.rewrite.optests.examples import Example
+from opgap.rewrite.optests.choice import Choice, Writable
 
 
-def choose(plan: NewKernel, writable: Callable[[Example], bool]) -> Iterator[tuple[Schema, str, Example | None]]:
+def choose(plan: NewKernel, writable: Writable) -> Iterator[Choice]:
     """A skeleton gets no test. The outputs are the ones that conformance expects of the device code."""
     if not plan.backing:
         return
@@ -22,5 +21,4 @@ def choose(plan: NewKernel, writable: Callable[[Example], bool]) -> Iterator[tup
             chosen = {name: samples_for(schema, name)[""] for name in names} | corners
         for label, sample in chosen.items():
             answer = oracle.answer(sample) if sample else None
-            example = Example(schema, answer.sample) if answer else None
-            yield schema, label, example if example and writable(example) else None
+            yield schema, label, answer.sample if answer and writable(answer.sample) else None

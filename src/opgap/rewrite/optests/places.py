@@ -1,4 +1,4 @@
-"""Where an operator's tests are in a checkout, and where in that file more can go."""
+"""Finds where an operator's tests are in a checkout, and where in that file more can go."""
 
 import posixpath
 import re
@@ -50,6 +50,7 @@ def place(texts: Mapping[str, str], op: str) -> Place:
     includes = [node for node in nodes if isinstance(node, Include) and node.start < first_code]
     end = source.text.find("\n", includes[-1].start) + 1 if includes else 0
     if not end and source.text:
+        # With no include to follow, new ones go before the first code, and after a byte order mark.
         end = edits.line_start(source.text, len(source.code) - len(source.code.lstrip()))
         end = end or len(source.text) - len(source.text.removeprefix("\xef\xbb\xbf"))
     return Place(path, offset, bool(points), suite, end, frozenset(posixpath.basename(node.path) for node in includes))
@@ -98,10 +99,8 @@ def _insertion_points(source: Source, nodes: Sequence[Node]) -> Iterator[int]:
                 del scopes[-1:]
             if mark in "{}" and not conditional and "::".join(scopes) == "onnxruntime::test":
                 line_end = edits.line_end(source.text, code.start + end)
-                if (
-                    not source.code[code.start + end : line_end].strip()
-                    and "/*" not in source.text[code.start + end : line_end]
-                ):
+                rest = slice(code.start + end, line_end)
+                if not source.code[rest].strip() and "/*" not in source.text[rest]:
                     yield line_end
 
 

@@ -1,17 +1,18 @@
-"""An example as the plain values that templates/tests spell in C++."""
+"""Turns an example into the plain values that templates/tests spell in C++."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
 import onnx.printer
 
-from opgap.opinfo.core.samples import attribute_value
+from opgap.opinfo.core.retyping import PREFERRED_TYPES
+from opgap.opinfo.core.samples import Sample, attribute_value
 from opgap.opinfo.core.values import Array, dtype, element_of, is_float
 from opgap.registry import dtypes
-from opgap.registry.schemas import Parameter, parameter
-from opgap.rewrite.optests.examples import Example
+from opgap.registry.schemas import Parameter, Schema, parameter
 from opgap.rewrite.optests.harness import Harness
 
 _ATTRIBUTE_TYPES = ("float", "float16", "bfloat16", "int32", "int64", "string")
@@ -40,10 +41,10 @@ class Attribute:
     """A graph is the lines of its text format."""
 
 
-def writable(harness: Harness, example: Example) -> bool:
+def writable(harness: Harness, example: Sample) -> bool:
     """Tells whether every value has a C++ literal."""
-    arrays = list(example.sample.values.values())
-    for attribute in example.sample.node.attribute:
+    arrays = list(example.values.values())
+    for attribute in example.node.attribute:
         if attribute.type == attribute.GRAPH:
             if not harness.parses_graphs:
                 return False
@@ -54,37 +55,27 @@ def writable(harness: Harness, example: Example) -> bool:
     return all(map(_has_literals, arrays))
 
 
-def inputs(example: Example) -> list[Tensor]:
-    return _arguments(example, list(example.sample.node.input), example.schema.inputs)
+def arguments(example: Sample, schema: Schema, names: Sequence[str], parameters: tuple[Parameter, ...]) -> list[Tensor]:
+    """Returns a node's inputs or outputs. OpTester wants a type even for one that is omitted before the last."""
+    tensors = []
+    for position, name in enumerate(names):
+        if name:
+            tensors.append(_tensor(name, example.values[name]))
+        elif any(names[position:]):
+            allowed = schema.allowed(parameter(parameters, position).name) or ()
+            tensors.append(Tensor("", next((one for one in PREFERRED_TYPES if f"tensor({one})" in allowed), "float")))
+    return tensors
 
 
-def outputs(example: Example) -> list[Tensor]:
-    return _arguments(example, list(example.sample.node.output), example.schema.outputs)
-
-
-def attributes(example: Example) -> list[Attribute]:
+def attributes(example: Sample) -> list[Attribute]:
     return [
         Attribute(
             attribute.name,
             attribute.AttributeType.Name(attribute.type).lower(),
             _lines(attribute.g) if (array := _array(attribute)) is None else _tensor(attribute.name, array),
         )
-        for attribute in example.sample.node.attribute
+        for attribute in example.node.attribute
     ]
-
-
-def _arguments(example: Example, names: list[str], parameters: tuple[Parameter, ...]) -> list[Tensor]:
-    while names and not names[-1]:
-        names.pop()
-    return [
-        _tensor(name, example.sample.values[name]) if name else Tensor("", _any_type(example, parameter(parameters, i)))
-        for i, name in enumerate(names)
-    ]
-
-
-def _any_type(example: Example, omitted: Parameter) -> str:
-    allowed = example.schema.allowed(omitted.name) or ()
-    return next((name for name in ("float", "int64", "int32", "bool") if f"tensor({name})" in allowed), "float")
 
 
 def _array(attribute: onnx.AttributeProto) -> Array | None:
