@@ -1,4 +1,4 @@
-"""The CuPy provider: ONNX operators as CUDA kernels. Importing it needs neither CuPy nor a GPU.
+"""The CuPy provider runs ONNX operators as CUDA kernels. Importing it needs neither CuPy nor a GPU.
 
 The names in `__all__` and `registrations.registrations` are the public interface; other modules are internal.
 """

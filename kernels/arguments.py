@@ -1,9 +1,10 @@
-"""Check a caller's arguments against the operator's schema, and put them in a form that can key a cache."""
+"""Checks a caller's arguments against the operator's schema, and puts them in a form that can key a cache."""
 
 import array
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +13,15 @@ from numpy.typing import NDArray
 
 from opgap.errors import OpgapError, choose
 from opgap.kernels import device
-from opgap.registry import schemas
+from opgap.registry import dtypes, schemas
 from opgap.registry.schemas import Parameter, Schema
 
-_PLAIN_TYPES = {"tensor(float)": "f", "tensor(int64)": "q", "tensor(bool)": "?"}
-"""What Python's numbers become: the first of these that the schema allows."""
+_PLAIN_TYPES = [dtypes.BY_NAME[name] for name in ("float", "int64", "bool")]
+"""Python's numbers become the first of these types that the schema allows."""
 
 
 class HostValue(NamedTuple):
-    """A shape-like input, with its data."""
+    """A tensor on the host, in a form that can be hashed."""
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
@@ -32,8 +33,9 @@ class HostValue(NamedTuple):
 
 @cache
 def _plain_type(schema: Schema, spelling: str) -> tuple[str, np.dtype[Any]]:
-    code = next((code for name, code in _PLAIN_TYPES.items() if name in (schema.allowed(spelling) or ())), "f")
-    return code, np.dtype(np.int64 if code == "q" else code)
+    """Return the type's code for the `array` module, and the type."""
+    dtype = next((one for one in _PLAIN_TYPES if one.tensor in (schema.allowed(spelling) or ())), _PLAIN_TYPES[0]).dtype
+    return "q" if dtype == np.int64 else dtype.char, dtype
 
 
 def host_value(value: Any, parameter: Parameter, schema: Schema) -> HostValue:
@@ -68,23 +70,8 @@ def host_scalar(value: Any, parameter: Parameter, dtype: Any) -> HostValue:
     return HostValue(read.dtype, read.shape, read.tobytes())
 
 
-@cache
-def tensor_type(dtype: np.dtype[Any]) -> str:
-    """As ONNX spells it: `tensor(float)` for float32."""
-    try:
-        element = onnx.helper.np_dtype_to_tensor_dtype(dtype)
-    except (KeyError, ValueError) as error:
-        raise OpgapError(f"ONNX has no element type for {dtype}") from error
-    return spelled(element)
-
-
-def spelled(element: int) -> str:
-    """The tensor type of a `TensorProto.DataType`."""
-    return f"tensor({onnx.TensorProto.DataType.Name(element).lower()})"
-
-
 def parameters(schema: Schema, count: int) -> Sequence[Parameter]:
-    """Those of the schema's inputs, with a variadic one repeated until there are `count`."""
+    """Return the schema's inputs, with a variadic one repeated until there are `count`."""
     if count > len(schema.inputs) and schema.inputs[-1].option != "variadic":
         raise OpgapError(f"too many inputs; it takes {', '.join(parameter.name for parameter in schema.inputs)}")
     return schemas.parameters(schema.inputs, max(count, len(schema.inputs)))
@@ -98,9 +85,9 @@ def output_count(schema: Schema, wanted: int | None) -> int:
 
 
 def check_types(schema: Schema, types: Sequence[str | None], outputs: Sequence[str]) -> None:
-    """`types` has an entry for each input of the schema, None for an omitted one."""
+    """`types` are those of the inputs, with None for an omitted one."""
     first: dict[str, str] = {}
-    inputs = zip(parameters(schema, len(types)), types, strict=True)
+    inputs = zip_longest(parameters(schema, len(types)), types)
     for parameter, actual in (*inputs, *zip(schema.outputs, outputs, strict=False)):
         name = f"{'input' if parameter in schema.inputs else 'output'} {parameter.name}"
         if actual is None:
@@ -122,17 +109,27 @@ def _string(value: Any) -> str:
     return value if isinstance(value, str) else bytes.decode(value)
 
 
+def _tensor(value: Any) -> HostValue:
+    if isinstance(value, HostValue):
+        return value
+    read = onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+    if read.dtype.hasobject:
+        raise TypeError("it is not a tensor of numbers")
+    return HostValue(read.dtype, read.shape, read.tobytes())
+
+
 _CONVERTERS: dict[str, Callable[[Any], object]] = {
     "float": lambda value: float(np.float32(float(value))),
     "floats": lambda values: tuple(float(np.float32(float(value))) for value in values),
     "int": operator.index,
     "ints": _integers,
     "string": _string,
+    "tensor": _tensor,
 }
 
 
 def given_attributes(schema: Schema, given: Mapping[str, object]) -> tuple[tuple[str, object], ...]:
-    """Each value in the type that a model would store. None stands for an omitted attribute."""
+    """Convert each value to the type that a model would store. None stands for an omitted attribute."""
     converted = []
     for name, value in given.items():
         if name not in schema.attributes:
@@ -150,4 +147,5 @@ def all_attributes(schema: Schema, given: Mapping[str, object]) -> dict[str, obj
     for name, attribute in schema.attributes.items():
         if attribute.required and name not in given:
             raise OpgapError(f"attribute {name} is required")
-    return {name: given.get(name, attribute.default) for name, attribute in schema.attributes.items()}
+    values = {name: given.get(name, attribute.default) for name, attribute in schema.attributes.items()}
+    return {name: value.array() if isinstance(value, HostValue) else value for name, value in values.items()}

@@ -1,33 +1,29 @@
-"""Everything that the provider asks of CuPy."""
+"""Finds CuPy, and compiles, allocates and shares arrays with it."""
 
-import hashlib
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opgap.errors import OpgapError
+from opgap.kernels import sources
 from opgap.kernels.dlpack import Float8AsBytes
 from opgap.kernels.errors import UnavailableError
+from opgap.kernels.plan import Module
 
 DeviceArray = Any
-"""A `cupy.ndarray`; CuPy ships no type information."""
+"""This is a `cupy.ndarray`, for which CuPy ships no type information."""
 
-SOURCES = Path(__file__).with_name("cuda")
-
-WIDEST_ACCESS = 16
-
-_DLPACK_HOST_MEMORY = (1, 3)  # kDLCPU, and kDLCUDAHost for pinned memory
+_DLPACK_HOST_MEMORY = (1, 3)  # These are kDLCPU, and kDLCUDAHost for pinned memory.
 
 
 @cache
 def cupy() -> Any:
-    """The CuPy module, once it is known to have a GPU."""
+    """Return the CuPy module, once it is known to have a GPU."""
     try:
         import cupy
     except ImportError as error:
@@ -52,19 +48,13 @@ def on_gpu(number: int) -> AbstractContextManager[object]:
     return context
 
 
-def _compile_options() -> tuple[str, ...]:
-    # CuPy's disk cache sees the options and the main file, but not the headers that it includes.
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.cuh"))))
-    return ("--std=c++17", f"-I{SOURCES}", f"-DOPGAP_HEADERS_{digest.hexdigest()[:16]}")
-
-
 @cache
-def load(file: str, names: tuple[str, ...], prelude: str = "") -> tuple[Callable[..., None], ...]:
-    """Compile the named template instantiations of a source file, all at once."""
-    code = prelude + "\n" * bool(prelude) + (SOURCES / file).read_text(encoding="utf-8")
+def load(module: Module) -> dict[str, Callable[..., None]]:
+    """Compile a module, and return its kernels by name."""
+    code, options = sources.program(module)
     try:
-        module = cupy().RawModule(code=code, options=_compile_options(), name_expressions=names)
-        return tuple(map(module.get_function, names))
+        compiled = cupy().RawModule(code=code, options=options, name_expressions=module.kernels)
+        return {name: compiled.get_function(name) for name in module.kernels}
     except cupy().cuda.compiler.CompileException as error:
         raise OpgapError(f"the kernel does not compile: {error.get_message()}") from error
     except RuntimeError as error:
@@ -77,7 +67,7 @@ def is_on_device(value: object) -> bool:
 
 
 def borrow(value: object, gpu: int | None = None) -> DeviceArray:
-    """A CuPy array over the memory of any array on the current GPU, whose number the caller may know already."""
+    """Return a CuPy array over the memory of any array on the current GPU, whose number the caller may know already."""
     library = cupy()
     if isinstance(value, library.ndarray):
         array = value
@@ -101,11 +91,12 @@ def _from_dlpack(value: object) -> DeviceArray:
     except TypeError:
         relabelled = Float8AsBytes(value)
         octets = library.from_dlpack(relabelled)
-        return library.ndarray(octets.shape, relabelled.dtype or octets.dtype, octets.data, octets.strides)
+        dtype = octets.dtype if relabelled.dtype is None else relabelled.dtype
+        return library.ndarray(octets.shape, dtype, octets.data, octets.strides)
 
 
 def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], DeviceArray]:
-    """Each call of the result gives a new array."""
+    """Return a function that allocates a new array of this shape and type."""
     library, size = cupy(), math.prod(shape) * dtype.itemsize
 
     def allocate() -> DeviceArray:
@@ -129,6 +120,6 @@ def upload(host: NDArray[Any]) -> DeviceArray:
 
 
 def download(array: DeviceArray) -> NDArray[Any]:
-    """Waits for the current stream."""
+    """Copy an array to the host, which waits for the current stream."""
     host: NDArray[Any] = array.get()
     return host

@@ -1,21 +1,17 @@
-"""Take float8 arrays through DLPack. CuPy refuses those types, but it takes the same memory as bytes."""
+"""Takes float8 arrays through DLPack. CuPy refuses those types, but it takes the same memory as bytes."""
 
 import ctypes
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
+import numpy as np
+
+from opgap.registry import dtypes
 
 _UNSIGNED = 1
-_FLOAT8_CODES = {
-    10: ml_dtypes.float8_e4m3fn,
-    11: ml_dtypes.float8_e4m3fnuz,
-    12: ml_dtypes.float8_e5m2,
-    13: ml_dtypes.float8_e5m2fnuz,
-    14: ml_dtypes.float8_e8m0fnu,
-}
+_FLOAT8_CODES = {10: "float8e4m3fn", 11: "float8e4m3fnuz", 12: "float8e5m2", 13: "float8e5m2fnuz", 14: "float8e8m0"}
 _CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
-"""Where `DLTensor.dtype.code` lies in the structure behind a capsule of each name."""
+"""`DLTensor.dtype.code` has this offset in the structure behind a capsule of each name."""
 
 _is_capsule = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_IsValid", ctypes.pythonapi)
@@ -27,10 +23,10 @@ _address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 
 @dataclass
 class Float8AsBytes:
-    """Exports what `producer` does, but labels float8 as uint8 and keeps the true type in `dtype`."""
+    """It exports what `producer` does, but labels float8 as uint8 and keeps the true type in `dtype`."""
 
     producer: Any
-    dtype: type | None = None
+    dtype: np.dtype[Any] | None = None
 
     def __dlpack_device__(self) -> object:
         return self.producer.__dlpack_device__()
@@ -41,5 +37,5 @@ class Float8AsBytes:
             if _is_capsule(capsule, name):
                 code = ctypes.c_uint8.from_address(_address(capsule, name) + offset)
                 if code.value in _FLOAT8_CODES:
-                    self.dtype, code.value = _FLOAT8_CODES[code.value], _UNSIGNED
+                    self.dtype, code.value = dtypes.BY_NAME[_FLOAT8_CODES[code.value]].dtype, _UNSIGNED
         return capsule

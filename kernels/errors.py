@@ -1,4 +1,4 @@
-"""The two refusals that a caller may want to tell from an invalid node."""
+"""A caller may want to tell these two refusals from an invalid node."""
 
 from opgap.errors import OpgapError
 

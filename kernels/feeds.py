@@ -1,4 +1,4 @@
-"""Match the arrays that a caller gives the backend to the inputs of a graph."""
+"""Matches the arrays that a caller gives the backend to the inputs of a graph."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -8,14 +8,14 @@ import onnx
 from numpy.typing import ArrayLike, NDArray
 
 from opgap.errors import OpgapError
-from opgap.kernels.arguments import spelled, tensor_type
 from opgap.kernels.errors import UnsupportedError
+from opgap.registry import dtypes
 
 Inputs = Mapping[str, ArrayLike] | Sequence[ArrayLike] | NDArray[Any]
-"""By name, in order, or the only input on its own."""
+"""Inputs are given by name or in order. A single one may be given on its own."""
 
 
-def named(inputs: Inputs, required: Sequence[str], known: Collection[str]) -> dict[str, NDArray[Any]]:
+def by_name(inputs: Inputs, required: Sequence[str], known: Collection[str]) -> dict[str, NDArray[Any]]:
     if not isinstance(inputs, Mapping):
         arrays = [inputs] if isinstance(inputs, np.ndarray | np.generic) else inputs
         if len(arrays) != len(required):
@@ -30,9 +30,9 @@ def check_feed(name: str, array: NDArray[Any], declared: onnx.TypeProto) -> None
     """Require the element type that the graph declares, and the rank and lengths where it gives them."""
     if not declared.HasField("tensor_type"):
         raise UnsupportedError(f"input {name} is not a tensor, which is unsupported")
-    expected = spelled(declared.tensor_type.elem_type)
-    if tensor_type(array.dtype) != expected:
-        raise OpgapError(f"input {name} is {tensor_type(array.dtype)}, but the model declares {expected}")
+    actual, expected = dtypes.of(array.dtype), onnx.TensorProto.DataType.Name(declared.tensor_type.elem_type).lower()
+    if actual.name != expected:
+        raise OpgapError(f"input {name} is {actual.tensor}, but the model declares tensor({expected})")
     if not declared.tensor_type.HasField("shape"):
         return
     lengths = [dim.dim_value if dim.dim_value > 0 else None for dim in declared.tensor_type.shape.dim]

@@ -1,4 +1,4 @@
-"""Elementwise operators that are one device function each. docs/own-kernel.md describes their files.
+"""Reads the elementwise operators that are one device function each. docs/own-kernel.md describes their files.
 
 The same text is compiled by CuPy and shipped in a patch, so it includes nothing.
 """
@@ -8,21 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opgap.errors import OpgapError
-from opgap.registry import schemas
+from opgap.registry import dtypes, schemas
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import Schema
 from opgap.tree import read_file
 
-SHIPPED = Path(__file__).with_name("cuda") / "functions"
+SHIPPED = Path(__file__).parent / "ops" / "elementwise" / "functions"
 SUFFIX = ".cuh"
 
-TYPES = frozenset(
-    f"tensor({name})"
-    for name in "float16 bfloat16 float double int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()  # noqa: SIM905
-)
+TYPES = frozenset(one.tensor for one in dtypes.STANDARD)
+NEWEST_VERSION = re.compile(r"up to schema version ([0-9]{1,4})\b(?:, without ((?:[a-z]+[0-9]* ?)+)(?=\.))?")
+"""This comment registers a function. It may list types that the schema allows and the function does not take."""
 _IGNORED = {"consumed_inputs"}
-"""A hint of the oldest versions, which changes no result."""
-_MOST_ATTRIBUTES = 8
+"""The oldest schema versions have this hint, which changes no result."""
+_MAX_ATTRIBUTES = 8
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
@@ -30,12 +29,14 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 class DeviceFunction:
     op: str
     source: str
-    """With Unix line ends."""
+    """The text has Unix line ends."""
     file: Path
     members: tuple[tuple[str, str], ...]
-    """The name and the type, `float` or `int`, of each attribute, in the order of the struct."""
+    """Each attribute has a name and a type, `float` or `int`. They are in the order of the struct."""
     versions: tuple[Schema, ...]
-    """Those that it serves, oldest first."""
+    """It serves these schema versions, oldest first."""
+    types: frozenset[str]
+    """It takes these types, as far as a version allows them."""
 
     @property
     def struct(self) -> str:
@@ -47,7 +48,7 @@ class DeviceFunction:
 
     @property
     def has_coarse(self) -> bool:
-        """Whether it has a quicker form for float16 and bfloat16."""
+        """This is true if it has a quicker form for float16 and bfloat16."""
         return bool(re.search(r"\bCoarse\s*\(", _COMMENT.sub("", self.source)))
 
 
@@ -56,7 +57,7 @@ def attributes_of(schema: Schema) -> dict[str, str]:
 
 
 def obstacle(schema: Schema) -> str | None:
-    """Why no device function can be this version's kernel."""
+    """Say why no device function can be this version's kernel, or return None if one can."""
     parameters, attributes = (*schema.inputs, *schema.outputs), attributes_of(schema)
     if schema.domain != ONNX or schema.deprecated:
         return f"it is {'deprecated' if schema.deprecated else 'not of the domain ai.onnx'}"
@@ -64,15 +65,21 @@ def obstacle(schema: Schema) -> str | None:
         return "it does not have one output and one or two inputs, all of them required"
     if len({p.type for p in parameters}) > 1 or not TYPES & schema.constraints.get(parameters[0].type, frozenset()):
         return "its inputs and its output are not numbers of one type"
-    if odd := [name for name, kind in attributes.items() if kind not in ("float", "int")]:
-        return f"its attribute `{odd[0]}` is not one number"
-    if odd := [n for n in attributes if schema.attributes[n].default is None and not schema.attributes[n].required]:
-        return f"its attribute `{odd[0]}` has no default"
-    return f"it has more than {_MOST_ATTRIBUTES} attributes" if len(attributes) > _MOST_ATTRIBUTES else None
+    if unfit := [name for name, kind in attributes.items() if kind not in ("float", "int")]:
+        return f"its attribute `{unfit[0]}` is not one number"
+    if unfit := [n for n in attributes if schema.attributes[n].default is None and not schema.attributes[n].required]:
+        return f"its attribute `{unfit[0]}` has no default"
+    return f"it has more than {_MAX_ATTRIBUTES} attributes" if len(attributes) > _MAX_ATTRIBUTES else None
 
 
-def operator_of(file: Path) -> tuple[Schema, ...]:
-    """The history of the operator that a file is named after."""
+def are_alike(served: Schema, other: Schema) -> bool:
+    """Say whether a device function for one version also fits another."""
+    has_same_form = attributes_of(other) == attributes_of(served) and len(other.inputs) == len(served.inputs)
+    return has_same_form and not obstacle(other)
+
+
+def history_of(file: Path) -> tuple[Schema, ...]:
+    """Return the schema versions of the operator that a file is named after."""
     try:
         return schemas.history(*schemas.find_operator(file.stem))
     except OpgapError as error:
@@ -80,15 +87,20 @@ def operator_of(file: Path) -> tuple[Schema, ...]:
 
 
 def read(file: Path) -> DeviceFunction:
-    history = operator_of(file)
+    history_of(file)  # A wrong name is reported before a missing file.
+    return parse(file, read_file(file))
+
+
+def parse(file: Path, data: bytes) -> DeviceFunction:
+    history = history_of(file)
     op = history[0].op
     try:
-        source = read_file(file).decode("utf-8-sig").replace("\r\n", "\n")
+        source = data.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         raise OpgapError(f"{file} is not UTF-8 text") from error
-    stated = re.search(r"up to schema version ([0-9]{1,4})\b", source)
+    stated = NEWEST_VERSION.search(source)
     known = [schema for schema in history if stated and schema.version <= int(stated[1])]
-    if not known:
+    if not stated or not known:
         raise OpgapError(f"{file} needs a comment such as `// {op}, up to schema version {history[-1].version}.`")
     if why := obstacle(known[-1]):
         raise OpgapError(f"{file}: {op}-{known[-1].version} cannot be a device function, as {why}")
@@ -96,10 +108,9 @@ def read(file: Path) -> DeviceFunction:
     if dict(members) != wanted:
         listed = " ".join(f"`{kind} {name};`" for name, kind in wanted.items())
         raise OpgapError(f"{file}: the data members must be the operator's attributes, which are: {listed or 'none'}")
-    alike = (
-        s for s in known if not obstacle(s) and attributes_of(s) == wanted and len(s.inputs) == len(known[-1].inputs)
-    )
-    return DeviceFunction(op, source, file, members, tuple(alike))
+    alike = (schema for schema in known if are_alike(known[-1], schema))
+    left_out = {one.tensor for one in dtypes.STANDARD if one.name in (stated[2] or "").split()}
+    return DeviceFunction(op, source, file, members, tuple(alike), TYPES - left_out)
 
 
 def _members(source: str, op: str, file: Path) -> tuple[tuple[str, str], ...]:

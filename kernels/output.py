@@ -1,72 +1,91 @@
-"""Deliver a plan's result to the caller's `out`."""
+"""Delivers a plan's results to the caller's `out`."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 from opgap.errors import OpgapError
 from opgap.kernels import device
-from opgap.kernels.call import Plan
-from opgap.kernels.copying import contiguous_copy, copy
 from opgap.kernels.device import DeviceArray
-from opgap.kernels.launch import Output, outputs_of
+from opgap.kernels.executors.cupy import PreparedPlan
 from opgap.kernels.layout import footprint
-from opgap.kernels.packed import PACKED_BITS, PackedArray, storage
+from opgap.kernels.ops.movement import copying
+from opgap.kernels.packed import PackedArray, storage
+from opgap.kernels.plan import Output, Slot
+from opgap.kernels.planning import PACK_BYTES, PlanBuilder, Tensor
 
 
-def checked(out: object, plan: Plan, gpu: int, *, views_packed: bool | None) -> list[DeviceArray]:
-    """The CuPy arrays behind `out`, if they can hold the outputs. A view is packed if its input is."""
-    wanted = outputs_of(plan)
+def targets_of(out: object, outputs: Sequence[Output], gpu: int) -> list[DeviceArray]:
+    """Return the CuPy arrays behind `out`, after checking that they can hold the outputs."""
     given = out if isinstance(out, tuple | list) else [out]
-    if len(given) != len(wanted):
-        raise OpgapError(f"out must hold {len(wanted)} arrays, not {len(given)}")
-    return [
-        _checked(one, output, gpu, output.dtype in PACKED_BITS if views_packed is None else views_packed)
-        for one, output in zip(given, wanted, strict=True)
-    ]
+    if len(given) != len(outputs):
+        raise OpgapError(f"out must hold {len(outputs)} arrays, not {len(given)}")
+    return [_target(one, outputs[number], gpu) for number, one in enumerate(given)]
 
 
-def _checked(out: object, wanted: Output, gpu: int, is_packed: bool) -> DeviceArray:
+def _target(out: object, wanted: Output, gpu: int) -> DeviceArray:
+    if wanted.true_shape:
+        raise OpgapError("out cannot be given, as the data decides the output's shape")
     try:
         target = device.borrow(storage(out), gpu)
     except OpgapError as error:
         raise OpgapError(f"out: {error}") from error
     given = out if isinstance(out, PackedArray) else target
-    if (given.shape, given.dtype) != wanted:
+    if given.shape != wanted.shape or given.dtype != wanted.dtype:
         raise OpgapError(
             f"out is {given.dtype} {list(given.shape)}, but the output is {wanted.dtype} {list(wanted.shape)}"
         )
-    if isinstance(out, PackedArray) != is_packed:
-        raise OpgapError(f"out must {'' if is_packed else 'not '}be a PackedArray")
-    if footprint(target.shape, target.strides, target.dtype.itemsize).may_repeat:
+    if isinstance(out, PackedArray) != wanted.is_packed:
+        raise OpgapError(f"out must {'' if wanted.is_packed else 'not '}be a PackedArray")
+    if footprint(target.shape, target.strides, target.dtype.itemsize).may_overlap:
         raise OpgapError(f"out has strides {list(target.strides)}, by which its elements may overlap")
     return target
 
 
-def write(plan: Plan, inputs: Sequence[DeviceArray], targets: Sequence[DeviceArray]) -> None:
-    """Kernels store wide words in order and take their inputs for constant; any other target gets a copy."""
-    if all(_is_direct(target, [*inputs, *targets[:number]]) for number, target in enumerate(targets)):
-        plan(*inputs, out=tuple(targets) if len(targets) > 1 else targets[0])
+def write(plan: PreparedPlan, inputs: Sequence[DeviceArray], targets: Sequence[DeviceArray]) -> None:
+    """Kernels store whole packs in order, and assume that no input changes. Any other target gets a copy."""
+    if plan.can_write and all(_is_direct(target, [*inputs, *targets[:n]]) for n, target in enumerate(targets)):
+        plan.run(inputs, targets)
         return
-    results = plan(*inputs)
-    for target, result in zip(targets, results if len(targets) > 1 else [results], strict=True):
-        copy(target, storage(result))
+    results = plan.run(inputs)
+    for target, result in zip(targets, results if len(targets) > 1 else [results]):  # noqa: B905 (it is slower)
+        source = storage(result)
+        # A view may share memory with its target.
+        copy(target, contiguous_copy(source) if not plan.can_write and _overlaps(target, [source]) else source)
+
+
+def copy(target: DeviceArray, source: DeviceArray) -> DeviceArray:
+    """Fill and return `target`, which has the source's shape and type. Either may have any strides and address."""
+    places = target.strides, target.data.ptr % PACK_BYTES, source.strides, source.data.ptr % PACK_BYTES
+    _prepared_copy(source.dtype, source.shape, places).run([source], [target])
+    return target
+
+
+def contiguous_copy(array: DeviceArray) -> DeviceArray:
+    return copy(device.empty(array.shape, array.dtype), array)
+
+
+@lru_cache(maxsize=4096)
+def _prepared_copy(dtype: Any, shape: tuple[int, ...], places: tuple[Any, ...]) -> PreparedPlan:
+    plan = PlanBuilder([Output(shape, dtype, is_packed=False)])
+    target, source = Tensor(Slot("output"), dtype, shape, *places[:2]), Tensor(Slot("input"), dtype, shape, *places[2:])
+    copying.copy(plan, target, source)
+    return PreparedPlan(plan.build())
 
 
 def _is_direct(target: DeviceArray, others: Sequence[DeviceArray]) -> bool:
-    address, lies = target.data.ptr, footprint(target.shape, target.strides, target.dtype.itemsize)
-    is_aligned = address % device.WIDEST_ACCESS == 0
-    return lies.is_contiguous and is_aligned and not _touch(others, address, address + lies.high)
+    is_contiguous = footprint(target.shape, target.strides, target.dtype.itemsize).is_contiguous
+    return is_contiguous and target.data.ptr % PACK_BYTES == 0 and not _overlaps(target, others)
 
 
-def write_view(view: DeviceArray, target: DeviceArray) -> None:
-    source, lies = storage(view), footprint(target.shape, target.strides, target.dtype.itemsize)
-    if _touch([source], target.data.ptr + lies.low, target.data.ptr + lies.high):
-        source = contiguous_copy(source)
-    copy(target, source)
-
-
-def _touch(arrays: Sequence[DeviceArray], begin: int, end: int) -> bool:
-    for array in arrays:
-        address, (low, high, _, _) = array.data.ptr, footprint(array.shape, array.strides, array.dtype.itemsize)
-        if address + low < end and begin < address + high:
-            return True
+def _overlaps(target: DeviceArray, others: Sequence[DeviceArray | None]) -> bool:
+    address, (begin, end, _, _) = target.data.ptr, footprint(target.shape, target.strides, target.dtype.itemsize)
+    for array in others:
+        if array is not None:
+            gap, (low, high, _, _) = (
+                array.data.ptr - address,
+                footprint(array.shape, array.strides, array.dtype.itemsize),
+            )
+            if gap + low < end and begin < gap + high:
+                return True
     return False

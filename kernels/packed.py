@@ -1,25 +1,20 @@
-"""Tensors whose elements are narrower than a byte, stored as ONNX stores them."""
+"""Tensors whose elements are narrower than a byte are stored as ONNX stores them."""
 
 import math
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from opgap.errors import OpgapError
 from opgap.kernels import device
 from opgap.kernels.device import DeviceArray
-from opgap.kernels.layout import footprint
+from opgap.kernels.layout import ceil_div, footprint
+from opgap.registry import dtypes
 
-PACKED_BITS = {
-    np.dtype(getattr(ml_dtypes, name)): bits
-    for bits, names in {2: "int2 uint2", 4: "int4 uint4 float4_e2m1fn", 6: "float6_e2m3fn float6_e3m2fn"}.items()
-    for name in names.split()
-}
+PACKED_BITS = {one.dtype: one.bits for one in sorted(dtypes.ALL, key=lambda one: one.bits) if one.is_packed}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +25,10 @@ class PackedArray:
     """
 
     data: DeviceArray
-    """Contiguous uint8, with just enough bytes. Whatever is given becomes a flat CuPy array over the same memory."""
+    """It is contiguous uint8, with just enough bytes. What is given becomes a flat CuPy array over the same memory."""
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    """An `ml_dtypes` type, such as `uint4`."""
+    """This is an `ml_dtypes` type, such as `uint4`."""
 
     def __post_init__(self) -> None:
         try:
@@ -42,7 +37,7 @@ class PackedArray:
             raise OpgapError(f"a PackedArray needs a shape and an element type: {error}") from error
         if min(shape, default=0) < 0:
             raise OpgapError(f"shape {list(shape)} has a negative length")
-        data, size = device.borrow(self.data), _byte_count(shape, dtype)
+        data, size = device.borrow(self.data), ceil_div(math.prod(shape) * _bits(dtype), 8)
         if data.dtype != np.uint8 or data.size != size or not footprint(data.shape, data.strides, 1).is_contiguous:
             raise OpgapError(
                 f"{dtype} {list(shape)} packs into {size} contiguous uint8, "
@@ -57,7 +52,7 @@ class PackedArray:
         return cls(device.upload(np.packbits(bits, bitorder="little")), array.shape, array.dtype)
 
     def get(self) -> NDArray[Any]:
-        """A NumPy copy, with a byte for each element. Waits for the current stream."""
+        """Return a NumPy copy, with a byte for each element. This waits for the current stream."""
         width = PACKED_BITS[self.dtype]
         bits = np.unpackbits(device.download(self.data), count=math.prod(self.shape) * width, bitorder="little")
         return np.packbits(bits.reshape(-1, width), 1, "little").view(self.dtype).reshape(self.shape)
@@ -69,22 +64,13 @@ def _bits(dtype: np.dtype[Any]) -> int:
     return PACKED_BITS[dtype]
 
 
-def _byte_count(shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
-    return (math.prod(shape) * _bits(dtype) + 7) // 8
-
-
-def trusted(data: DeviceArray, shape: tuple[int, ...], dtype: np.dtype[Any]) -> PackedArray:
-    """Without the checks, which a warm call has no time for."""
+def unchecked(data: DeviceArray, shape: tuple[int, ...], dtype: np.dtype[Any]) -> PackedArray:
+    """Make a `PackedArray` without the checks, for which a warm call has no time."""
     array = object.__new__(PackedArray)
     vars(array).update(data=data, shape=shape, dtype=dtype)
     return array
 
 
-def allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], PackedArray]:
-    new_bytes = device.allocator((_byte_count(shape, dtype),), np.dtype(np.uint8))
-    return lambda: trusted(new_bytes(), shape, dtype)
-
-
 def storage(array: DeviceArray) -> DeviceArray:
-    """The CuPy array that holds a tensor of either kind."""
+    """Return the CuPy array that holds a tensor, whether it is packed or not."""
     return array.data if isinstance(array, PackedArray) else array

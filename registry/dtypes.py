@@ -34,7 +34,17 @@ class ElementType:
     @property
     def cuda(self) -> str | None:
         """The type in device code, both opgap's and ONNX Runtime's."""
-        return "half" if self.name == "float16" else self.cpp
+        return {"float16": "half", "float6e2m3": "Float6E2M3", "float6e3m2": "Float6E3M2"}.get(self.name, self.cpp)
+
+    @property
+    def cuda_word(self) -> str:
+        """The unsigned type in which device code moves an element. CUDA's `uint4` is a vector of 16 bytes."""
+        return "uint4" if self.bits == 128 else f"uint{max(self.bits, 8)}_t"
+
+    @property
+    def computed_as(self) -> "ElementType":
+        """The type that device code computes in, which is float for any narrower float."""
+        return BY_NAME["float"] if self.is_float and self.bits < 32 else self
 
     @property
     def is_integer(self) -> bool:

@@ -1,1 +1,1 @@
-"""The planners. A module here declares `OPERATORS`, by name; nothing else needs to list it."""
+"""Each folder here is a family of operators, with their planners and their CUDA sources side by side."""

@@ -83,7 +83,7 @@ def audit(
 def _writable(provider: str) -> dict[str, tuple[int, ...]]:
     if provider != backing.PROVIDER:
         return {}
-    from opgap.kernels.backing import writable_versions
+    from opgap.kernels.catalog import writable_versions
 
     return writable_versions()
 

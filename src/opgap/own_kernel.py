@@ -12,8 +12,7 @@ from opgap import api, bench, conformance
 from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError, catalog, device, functions, run, use_folder
 from opgap.kernels.functions import DeviceFunction
-from opgap.opinfo.core.values import dtype
-from opgap.registry.model import element_name
+from opgap.registry import dtypes
 from opgap.registry.schemas import Schema
 from opgap.rewrite.patch import Patch
 from opgap.templates import Templates
@@ -21,7 +20,6 @@ from opgap.templates import Templates
 __all__ = ["Trial", "prove", "start"]
 
 _PathLike = str | os.PathLike[str]
-_COMPUTED_AS = {"float16": "float", "bfloat16": "float", "float": "float", "double": "double", "bool": "bool"}
 
 
 @dataclass(frozen=True)
@@ -41,10 +39,12 @@ class Trial:
 def start(file: _PathLike) -> None:
     """Write a starter for the operator that `file` is named after. It returns its input, so it does not pass yet."""
     path = _device_file(file)
-    schema = functions.operator_of(path)[-1]
+    schema = functions.history_of(path)[-1]
     if why := functions.obstacle(schema):
         raise OpgapError(f"{schema.op} cannot be a device function, as {why}; `opgap register --scaffold` can start it")
-    kinds = dict.fromkeys(_COMPUTED_AS.get(name, "an integer type") for name in _elements(schema))
+    kinds = {
+        "an integer type" if one.is_integer else one.computed_as.name for one in _elements(schema, functions.TYPES)
+    }
     text = Templates(None).render(
         "starter.cuh.j2",
         op=schema.op,
@@ -94,26 +94,27 @@ def _device_file(file: _PathLike) -> Path:
     return Path(file)
 
 
-def _elements(schema: Schema) -> list[str]:
-    return sorted(map(element_name, schema.constraints[schema.inputs[0].type] & functions.TYPES))
+def _elements(schema: Schema, types: frozenset[str]) -> list[dtypes.ElementType]:
+    allowed = schema.constraints[schema.inputs[0].type] & types
+    return [one for _, one in sorted(dtypes.BY_NAME.items()) if one.tensor in allowed]
 
 
 def _compile(function: DeviceFunction, path: Path) -> None:
-    """Here, so that the compiler's message is given once, and with the file's name."""
+    """Compile in this process, so that the compiler's message is given once, and with the file's name."""
     schema = function.versions[-1]
     attributes = {name: 1 for name, one in schema.attributes.items() if one.required}
-    for element in _elements(schema):
-        inputs = [device.upload(np.ones(1, dtype(element)))] * function.arity
+    for element in _elements(schema, function.types):
+        inputs = [device.upload(np.ones(1, element.dtype))] * function.arity
         try:
             run(function.op, *inputs, opset=schema.version, out=None, outputs=None, **attributes)
         except UnavailableError:
             raise
         except OpgapError as error:
-            raise OpgapError(f"for {element}, {_located(str(error), function, path)}") from error
+            raise OpgapError(f"for {element.name}, {_tidy_log(str(error), function, path)}") from error
 
 
-def _located(log: str, function: DeviceFunction, path: Path) -> str:
-    """Without the trail through opgap's templates.
+def _tidy_log(log: str, function: DeviceFunction, path: Path) -> str:
+    """Drop the trail through opgap's templates from a compiler's log, and name the user's file in it.
 
     The function's text comes first in what is compiled, so its lines keep their numbers.
     """

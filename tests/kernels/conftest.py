@@ -7,11 +7,11 @@ from functools import cache
 import host_cupy
 import pytest
 
-from opgap.kernels import UnavailableError, copying, device, dispatch, launch
+from opgap.kernels import UnavailableError, device, dispatch, output, planning
 
 
 def forget_device():
-    for cached in (device.cupy, device.load, dispatch._plan, copying._launch):
+    for cached in (device.cupy, device.load, dispatch._prepare, output._prepared_copy):
         cached.cache_clear()
 
 
@@ -61,4 +61,4 @@ def xp(request):
 def either_index(request, xp, monkeypatch):
     """Also run small tensors through the kernels that are meant for huge ones."""
     if request.param == "i64":
-        monkeypatch.setattr(launch, "NARROW_LIMIT", 0)
+        monkeypatch.setattr(planning, "INT32_LIMIT", 0)

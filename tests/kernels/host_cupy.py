@@ -133,16 +133,17 @@ def _compile(code, options, names):
 
 def _launch(name, function, grid, block, values, shared_mem=0):
     (blocks,), (threads,) = grid, block
-    pointers = [ctypes.c_uint64(value.data.ptr) if isinstance(value, ndarray) else None for value in values]
-    arguments = (_Argument * len(values))(*map(_argument, values, pointers))
+    addresses = [ctypes.c_uint64(value.data.ptr if isinstance(value, ndarray) else 0) for value in values]
+    arguments = (_Argument * len(values))(*map(_argument, values, addresses))
     is_large = values[0].data.allocation.size > LARGE
     for first, end in [(0, 8), (blocks - 8, blocks)] if is_large else [(0, blocks)]:
         if fault := function(first, end, blocks, threads, shared_mem, arguments, len(values)):
             raise KernelFault(f"{name} made {fault.decode()}")
 
 
-def _argument(value, pointer):
-    if pointer is None:
+def _argument(value, address):
+    """As in CuPy, a NumPy array is passed by value, and None is a null pointer."""
+    if isinstance(value, np.ndarray):
         return _Argument(value.ctypes.data, value.nbytes, 0, 0)
-    begin = value.data.allocation.ctypes.data
-    return _Argument(ctypes.addressof(pointer), ctypes.sizeof(pointer), begin, begin + value.data.allocation.size)
+    begin, size = (0, 0) if value is None else (value.data.allocation.ctypes.data, value.data.allocation.size)
+    return _Argument(ctypes.addressof(address), ctypes.sizeof(address), begin, begin + size)

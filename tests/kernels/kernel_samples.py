@@ -3,10 +3,16 @@
 import numpy as np
 from kernel_arrays import data_types
 
+from opgap.conformance.cases import cases_of
+from opgap.kernels.catalog import operators
 from opgap.kernels.registrations import registrations
+from opgap.registry.model import ONNX
+from opgap.registry.schemas import history
 
 SHAPE = (1, 2)
 OPS = "Equal", "Resize", "Round", "Squeeze", "Unsqueeze"
+SWEPT_OPS = [op for op in operators() if op not in (*OPS, "QuantizeLinear", "DequantizeLinear")]
+"""These operators have no sample calls, so the tests borrow their conformance sweeps."""
 
 # Each pair of a type and a filter is a compile. These reach every kind of type, and every branch of a filter.
 _FILTERS = {
@@ -14,6 +20,13 @@ _FILTERS = {
     "int64": [{"mode": "linear"}],
     "int16": [{"mode": "cubic", "exclude_outside": 1}],
 }
+
+
+def conformance_cases(op, wanted=lambda name: True, *, newest_only=False):
+    """Yields the cases that `opgap conform --target cupy` runs for an operator."""
+    kernels = [kernel for kernel in registrations() if kernel.op == op]
+    served = [schema for schema in history(ONNX, op) if schema.version in {kernel.since for kernel in kernels}]
+    return cases_of(served[-1:] if newest_only else served, kernels, wanted)
 
 
 def sample_calls(registration, x):

@@ -1,18 +1,19 @@
 """`opgap conform` on the provider itself. Its child processes take the host harness for CuPy, or the real one."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+from kernel_samples import conformance_cases
 
 from opgap.conformance import Status, conform
-from opgap.kernels import device
+from opgap.kernels import sources
 from opgap.kernels.catalog import operators
-from opgap.opinfo.core.lookup import opinfo_of
-from opgap.opinfo.core.node_cases import node_cases
 
 HARNESS = Path(__file__).with_name("host") / "path"
+AS_WRITTEN_OR_IN_FLOAT = re.compile(r"^[^-]*$|^sweep_.*-v\d+-float(-float)?$")
 
 
 @pytest.fixture
@@ -30,8 +31,8 @@ def assert_right(report):
 @pytest.mark.parametrize("op", operators())
 def test_some_cases_pass_on_the_host(harness, op):
     """Each further typing is a compile, so those wait for a GPU."""
-    names = [sample.name for sample in (*node_cases(op), *opinfo_of(op).edge_cases)]
-    assert_right(conform([op], target="cupy", names=[*names, "sweep_*-float", "sweep_*-float-float"], jobs=1))
+    names = [case.name for case in conformance_cases(op, AS_WRITTEN_OR_IN_FLOAT.search)]
+    assert_right(conform([op], target="cupy", names=names, jobs=1))
 
 
 def test_every_case_passes_on_the_gpu(gpu):
@@ -43,7 +44,7 @@ def test_every_case_passes_on_the_gpu(gpu):
 def test_the_best_target_is_named_and_strings_are_unsupported(harness, opgap):
     status, out, err = opgap("conform", "equal", "--case", "test_equal_string", "--format", "json")
     document = json.loads(out)
-    assert (status, document["format_version"], document["target"]) == (0, 1, "cupy")
+    assert (status, document["format_version"], document["target"]) == (1, 1, "cupy")  # No case has passed.
     assert "The best target here is cupy" in err
     expected = {"name": "test_equal_string", "op": "Equal", "opset": 19, "status": "unsupported"}
     assert expected.items() <= document["cases"][0].items()
@@ -52,22 +53,23 @@ def test_the_best_target_is_named_and_strings_are_unsupported(harness, opgap):
 @pytest.mark.parametrize(
     ("op", "file", "right", "wrong", "case", "status"),
     [
-        ("Round", "round.cu", "rint(", "round(", "test_round", "fail"),
+        ("Round", "rounding.cu", "rint(", "round(", "test_round", "fail"),
         (
             "QuantizeLinear",
             "numbers.cuh",
-            "(quotient + WHOLE) + zero",
-            "quotient + zero + WHOLE",
+            "(quotient + kRounder) + zero",
+            "quotient + zero + kRounder",
             "*_then_adds",
             "fail",
         ),
-        ("Equal", "elementwise.cuh", "(base.offset + ", "(base.offset - 4 + ", "test_equal", "crash"),
+        ("Equal", "layout.cuh", "(base.offset + ", "(base.offset - 4 + ", "test_equal", "crash"),
     ],
 )
 def test_a_planted_fault_exits_1(harness, opgap, monkeypatch, tmp_path, op, file, right, wrong, case, status):
-    sources = shutil.copytree(device.SOURCES, tmp_path / "cuda")
-    (sources / file).write_text((sources / file).read_text().replace(right, wrong))
-    monkeypatch.setenv("KERNEL_SOURCES", str(sources))
+    copied = shutil.copytree(sources.ROOT, tmp_path / "kernels")
+    (path,) = copied.rglob(file)
+    path.write_text(path.read_text().replace(right, wrong))
+    monkeypatch.setenv("KERNEL_SOURCES", str(copied))
     outcome = opgap("conform", op, "--case", case, "--format", "json", "--no-save")
     assert (outcome.status, json.loads(outcome.out)["cases"][0]["status"]) == (1, status)
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from kernel_arrays import assert_same_bits, random_bits, scattered, strided
 
-from opgap.kernels import PackedArray, device, dispatch, launch, run
+from opgap.kernels import PackedArray, device, dispatch, planning, run
 from opgap.kernels.packed import PACKED_BITS
 from opgap.opinfo import quantization_reference as oracle
 
@@ -143,8 +143,8 @@ def cases(monkeypatch):
 
     def generate(rng):
         yield from granularities(rng)
-        monkeypatch.setattr(launch, "NARROW_LIMIT", 0)
-        dispatch._plan.cache_clear()
+        monkeypatch.setattr(planning, "INT32_LIMIT", 0)
+        dispatch._prepare.cache_clear()
         yield from itertools.islice(granularities(rng), 25)
 
     return generate

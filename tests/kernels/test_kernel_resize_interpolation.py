@@ -10,7 +10,7 @@ from resize_nodes import CROP, random_node, resize
 
 from opgap.errors import OpgapError
 from opgap.kernels import UnsupportedError, device, run
-from opgap.kernels.ops import tiles
+from opgap.kernels.ops.resize import tiles
 from opgap.opinfo.resize_reference import resize_interpolated
 
 pytestmark = pytest.mark.usefixtures("xp")

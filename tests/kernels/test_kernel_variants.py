@@ -12,16 +12,13 @@ import ml_dtypes
 import numpy as np
 import pytest
 from kernel_arrays import assert_same_bits, strided
-from kernel_samples import every_sample
+from kernel_samples import SWEPT_OPS, conformance_cases, every_sample
 
-from opgap.conformance.cases import cases_of
-from opgap.kernels import UnsupportedError, backend, copying, device, run
-from opgap.kernels.catalog import operators
-from opgap.kernels.registrations import registrations
-from opgap.registry.model import ONNX
-from opgap.registry.schemas import history
+from opgap.kernels import UnsupportedError, backend, device, output, run, sources
 
 SOME_TYPES = re.compile(r"^sweep_.*-v\d+-(float|bfloat16)(-|$)")
+CUPY_OPTIONS = "-ftz=true", "--device-as-default-execution-space"
+"""CuPy adds these options to every compile, in cupy/cuda/compiler.py."""
 
 # Between them these reach all the inline PTX.
 QUANTIZATIONS = [
@@ -61,10 +58,9 @@ def modules(fresh_device, monkeypatch):
         run("DequantizeLinear", y, scale if scale.dtype != np.int32 else x, opset=23)
     run("Pad", device.upload(np.ones(1, ml_dtypes.int4)), [1, 1], opset=21)
     for word in "u1", "u2", "u4", "u8":
-        copying.contiguous_copy(strided((2,), word, device.upload(np.ones(3, word)), 0, (2 * int(word[1]),)))
-    for op in (op for op, operator in operators().items() if operator.versions):
-        kernels = [kernel for kernel in registrations() if kernel.op == op]
-        for case in cases_of(history(ONNX, op)[-1:], kernels, lambda name: bool(SOME_TYPES.search(name))):
+        output.contiguous_copy(strided((2,), word, device.upload(np.ones(3, word)), 0, (2 * int(word[1]),)))
+    for op in SWEPT_OPS:
+        for case in conformance_cases(op, SOME_TYPES.search, newest_only=True):
             with suppress(UnsupportedError):
                 backend.run_model(case.model, case.sample.inputs)
     return requests
@@ -76,7 +72,7 @@ def compile_log(nvrtc, code, options, name_expressions, architecture="sm_75"):
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), code.encode(), b"kernel.cu", 0, None, None) == 0
     for name in name_expressions:
         assert nvrtc.nvrtcAddNameExpression(program, name.encode()) == 0
-    flags = [flag.encode() for flag in (*options, f"-arch={architecture}", "-ftz=true")]
+    flags = [flag.encode() for flag in (*options, *CUPY_OPTIONS, f"-arch={architecture}")]
     status = nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags))
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
     log = ctypes.create_string_buffer(size.value)
@@ -92,15 +88,15 @@ def test_every_variant_compiles_with_nvrtc(nvrtc, modules):
 
 
 def test_the_conversions_of_newer_gpus_compile(nvrtc, modules):
-    chosen = [module for module in modules if "Minifloat<4" in module["name_expressions"][0]]
+    chosen = [module for module in modules if "Float8E4M3FN" in module["name_expressions"][0]]
     assert [compile_log(nvrtc, **module, architecture="sm_90") for module in chosen] == [(0, "")] * 2
 
 
 def test_the_samples_reach_every_kernel_in_the_sources(modules):
-    sources = "".join(path.read_text() for path in device.SOURCES.glob("*.cu*"))
+    code = "".join(path.read_text() for path in sources.ROOT.rglob("*.cu*"))
     reached = {name.partition("<")[0] for module in modules for name in module["name_expressions"]}
-    defined = set(re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s*)?(\w+)", sources))
-    assert reached == defined - {"apply_to_two"}  # Only a user's own function has two inputs.
+    defined = set(re.findall(r"__global__ void (?:__launch_bounds__\(.*?\)\s*)?(\w+)", code))
+    assert reached == defined
 
 
 def test_every_registered_type_runs_at_every_version(xp):

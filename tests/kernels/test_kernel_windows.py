@@ -7,8 +7,8 @@ from kernel_arrays import assert_same_bits, random_bits, scattered, strided
 
 from opgap.conformance.cases import cases_of
 from opgap.errors import OpgapError
-from opgap.kernels import PackedArray, backend, device, run, windows
-from opgap.kernels.ops import pooling
+from opgap.kernels import PackedArray, backend, device, run
+from opgap.kernels.ops.windows import pooling, windows
 from opgap.kernels.registrations import registrations
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import history
@@ -26,8 +26,8 @@ def ones(*shape, dtype=np.float32):
 
 @pytest.mark.parametrize("op", ["MaxPool", "LpPool", "Col2Im"])
 def test_the_kernels_for_large_inputs_pass_the_sweeps(monkeypatch, op):
-    monkeypatch.setattr(windows, "_FILLING_THREADS", 0)
-    monkeypatch.setattr(pooling, "_WORTH_A_LAUNCH", -(2**30))
+    monkeypatch.setattr(windows, "_ENOUGH_THREADS", 0)
+    monkeypatch.setattr(pooling, "_LAUNCH_COST", -(2**30))
     kernels = [kernel for kernel in registrations() if kernel.op == op]
     for seed in range(6):
         wanted = lambda name: name.startswith("sweep") and name.split("-")[2] == "float"  # noqa: E731

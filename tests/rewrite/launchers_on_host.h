@@ -11,11 +11,9 @@
 #define __ldg __ldcg  // What one launch writes, the next may read.
 #define cudaStream_t void*
 #define ORT_RETURN_IF(condition, ...) if (condition) return Status{false}
-#define ORT_RETURN_IF_ERROR(status) ORT_RETURN_IF(!(status).ok)
 
 namespace gsl {
 using std::span;
-template <class T> span<T> make_span(T* first, size_t count) { return {first, count}; }
 }  // namespace gsl
 
 // They only have to compile.
@@ -32,14 +30,7 @@ struct Status {
   bool ok;
   static Status OK() { return {true}; }
 };
-struct GridDim {
-  static constexpr int maxThreadsPerBlock = 256, maxElementsPerThread = 4;
-};
 template <class A, class B> A CeilDiv(A a, B b) { return (a + b - 1) / b; }
-
-template <class T, class F> void UnaryElementWiseImpl(void*, const T* in, T* out, const F& f, size_t count) {
-  std::transform(in, in + count, out, f);
-}
 
 // The test writes `kernel<<<...>>>(arguments);` as `run_grid({...}, [&] { kernel(arguments); });`.
 struct Grid {

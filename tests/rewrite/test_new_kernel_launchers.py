@@ -3,6 +3,7 @@
 import ctypes
 import re
 import subprocess
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -93,8 +94,9 @@ def test_a_function_of_two_inputs_with_an_attribute(tmp_path, own_folder, fmod):
     use_folder(own_folder)
     call = f"ModImpl<float>(nullptr, x[1], dims[1], x[2], dims[2], x[0], dims[0], {fmod})"
     run = build(tmp_path, "Mod", f"int run(float** x, Dims* dims, int) {{ return {call}.ok; }}")
-    for first, second in [*BROADCASTS, *(pair[::-1] for pair in BROADCASTS)]:
-        a, b, y = np.asarray(-floats(first)), floats(second), floats(np.broadcast_shapes(first, second))
+    for (first, second), offset in product([*BROADCASTS, *(pair[::-1] for pair in BROADCASTS)], (0, 1)):
+        a, b = np.asarray(-floats(first)), floats(second, offset)
+        y = floats(np.broadcast_shapes(first, second), offset)
         assert run(y, a, b)
         np.testing.assert_array_equal(y, (np.fmod if fmod else np.mod)(a, b))
 

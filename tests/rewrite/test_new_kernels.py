@@ -21,8 +21,7 @@ from test_register import CUDA, TABLE, contents, ranges
 from trees import edit, write
 
 from opgap import api
-from opgap.kernels import catalog, device, portable, use_folder
-from opgap.kernels.backing import backings
+from opgap.kernels import catalog, sources, use_folder
 from opgap.registry import schemas
 from opgap.rewrite.handover import CompileError, hand_over
 
@@ -34,6 +33,10 @@ DOC = "docs/OperatorKernels.md"
 
 def patch_of(root, *ops, **options):
     return api.register(root, ops, **{"accept_review": True, "tests": False} | options)
+
+
+def backings():
+    return {op: operator.backing for op, operator in catalog.operators().items() if operator.backing}
 
 
 def missing(root, **options):
@@ -63,16 +66,17 @@ def test_every_backed_operator_gets_its_kernel(checkout, own_folder):
 def test_the_device_code_is_what_cupy_compiles(own_folder):
     use_folder(own_folder)
     ops = [op for op, backing in backings().items() if backing.source and op in missing(CHECKOUT)]
-    patch, included = patch_of(CHECKOUT, *ops), (device.SOURCES / "portable.cu").read_text()
+    patch = patch_of(CHECKOUT, *ops)
     for plan in patch.plans:
-        shipped = patch.files[f"{plan.stem}_impl.cu"].after.encode("latin-1")
+        shipped = patch.files[f"{plan.stem}_impl.cu"].after.encode("latin-1").decode()
+        compiled = [sources.ROOT / "ops" / plan.backing.file, sources.ROOT / "include/packs.cuh"]
         if function := catalog.device_functions().get(plan.op):
-            assert function.file.read_bytes().replace(b"\r\n", b"\n") in shipped
-        for name in portable.FILES.get(plan.op, ()):
-            assert f'#include "{name}"' in included
-            assert (device.SOURCES / name).read_text().encode() in shipped
-    assert {plan.op for plan in patch.plans} == set(ops) > {*OWN, *portable.FILES}
-    assert "function.Coarse(" in patch.files[f"{CUDA}/math/asinh_impl.cu"].after
+            assert function.source in shipped
+            compiled += [sources.ROOT / "include" / name for name in ("elementwise.cuh", "layout.cuh")]
+        for file in compiled:
+            assert re.sub(r"#(pragma once|include).*", "", file.read_text()).strip() in shipped
+    assert {plan.op for plan in patch.plans} == set(ops) > {*OWN, "Hardmax", "Mean"}
+    assert "FunctionOp<::AsinhFunction, T, true>" in patch.files[f"{CUDA}/math/asinh_impl.cu"].after
 
 
 def test_a_template_that_drops_the_device_code_is_declined(tmp_path):

@@ -1,61 +1,102 @@
-"""The CuPy provider's own table, extended by the same plan."""
+"""The CuPy provider's own registrations are extended by the same plan."""
 
+import re
 import runpy
-from importlib.resources import files
+import shutil
 
 import pytest
 from own_functions import own_folder
 
 from opgap import api
+from opgap.kernels import sources
+from opgap.kernels.catalog import operators
+from opgap.kernels.registrations import registrations
 from opgap.rewrite import cupy_table
 from opgap.tree import Tree
 
 __all__ = ["own_folder"]
 
-SHIPPED = (files("opgap.kernels") / "registrations.py").read_text()
+
+@pytest.fixture
+def shipped(tmp_path):
+    """This is a copy of kernels/ops/, in a source tree at `tmp_path`."""
+    return shutil.copytree(sources.ROOT / "ops", tmp_path / "kernels/ops", ignore=shutil.ignore_patterns("*.pyc"))
+
+
+def module(op, *ranges):
+    head = "from opgap.kernels.operators import Operator, versions\n"
+    return f'{head}OPERATORS = [Operator("{op}", None, [{", ".join(ranges)}])]\n'
 
 
 def source_tree(root, text):
-    (root / "kernels").mkdir()
-    (root / "kernels/registrations.py").write_text(text)
-    return root / "kernels/registrations.py"
+    (file := root / "kernels/ops/family/planner.py").parent.mkdir(parents=True)
+    file.write_text(text)
+    return file
 
 
-def with_table(*entries):
-    return f"{SHIPPED}\n_TABLE = (\n" + "".join(f"    {entry},\n" for entry in entries) + ")\n"
+def ranges_in(kernels):
+    return sorted((kernel.op, kernel.since, kernel.until) for kernel in kernels)
 
 
-def test_parsing_the_table_gives_what_running_it_gives(tmp_path):
-    source_tree(tmp_path, SHIPPED)
-    assert cupy_table.read(Tree(tmp_path)).kernels == runpy.run_path(tmp_path / "kernels/registrations.py")["_TABLE"]
+def test_parsing_the_sources_gives_what_running_them_gives(tmp_path, shipped):
+    parsed = sorted(cupy_table.read(Tree(tmp_path)).kernels, key=lambda kernel: (kernel.op, kernel.since))
+    assert [(one.op, one.versions, one.types) for one in parsed] == [
+        (one.op, one.versions, one.types) for one in registrations()
+    ]
 
 
-def test_versioned_and_unversioned_entries_are_written(tmp_path):
-    file = source_tree(tmp_path, with_table('_unversioned("Squeeze", 23, T=FLOATS)'))
+def test_every_operator_can_be_extended(tmp_path, shipped):
+    """Each operator with several versions forgets its newest one, and gets it back."""
+    before_newest = {}
+    for op in operators():
+        if older := [kernel.since for kernel in registrations() if kernel.op == op][-2:-1]:
+            before_newest[op] = older[0]
+    for file in shipped.rglob("*.py"):
+        text = file.read_text()
+        for op, since in before_newest.items():
+            earlier = [kernel for kernel in registrations() if kernel.op == op and kernel.since < since]
+            capped = f"versions({earlier[0].since}, {since - 1}), " if earlier else ""
+            text = re.sub(rf'(Operator\(\s*"{op}", \w+, )\[.*?\]', rf"\1[{capped}versions({since})]", text)
+        file.write_text(text)
+    for op, since in before_newest.items():
+        for file in shipped.rglob(f"{op}.cuh"):
+            file.write_text(re.sub(r"schema version \d+", f"schema version {since}", file.read_text()))
+    assert len(cupy_table.read(Tree(tmp_path)).kernels) == len(registrations()) - len(before_newest)
+
+    patch = api.register(tmp_path, provider="cupy", opset="latest", accept_review=True)
+    patch.write()
+    assert ({plan.op for plan in patch.plans}, patch.declined) == (set(before_newest), ())
+    assert ranges_in(cupy_table.read(Tree(tmp_path)).kernels) == ranges_in(registrations())
+    assert "up to schema version 22, without bfloat16." in (shipped / "elementwise/functions/Atan.cuh").read_text()
+
+
+def test_capped_and_open_ranges_are_written(tmp_path):
+    file = source_tree(tmp_path, module("Squeeze", 'versions(23, T="double float")'))
     api.register(tmp_path, provider="cupy", opset=25).write()
-    entries = '_versioned("Squeeze", 23, 23, T=FLOATS)', '_versioned("Squeeze", 24, 24, T=FLOATS)'
-    assert file.read_text() == with_table(*entries, '_unversioned("Squeeze", 25, T=FLOATS)')
+    ranges = (f'versions({numbers}, T="double float")' for numbers in ("23, 23", "24, 24", "25"))
+    assert file.read_text() == module("Squeeze", *ranges)
 
 
 def test_constraints_are_renamed_and_forbidden_types_dropped(tmp_path):
-    file = source_tree(tmp_path, with_table('_unversioned("QuantizeLinear", 21, T1=FLOATS, T2=_tensors("int8"))'))
+    file = source_tree(tmp_path, module("QuantizeLinear", 'versions(21, T1="double float float16", T2="int8")'))
     api.register(tmp_path, provider="cupy", opset=23, accept_review=True).write()
-    floats = {"tensor(float)", "tensor(float16)"}
-    assert runpy.run_path(file)["_TABLE"][-1].types == {"T1": floats, "T2": floats, "T3": {"tensor(int8)"}}
+    floats, (operator,) = {"tensor(float)", "tensor(float16)"}, runpy.run_path(file)["OPERATORS"]
+    assert operator.ranges[-1].types == {"T1": floats, "T2": floats, "T3": {"tensor(int8)"}}
 
 
-@pytest.mark.parametrize("text", ["_TABLE = (", with_table("make()"), with_table('_unversioned("Round", 11, T=f())')])
-def test_a_table_that_cannot_be_read_is_an_error(tmp_path, text):
+@pytest.mark.parametrize(
+    "text",
+    ["OPERATORS = [", *(module("Round", one) for one in ("make()", "versions(11, T=f())", 'versions(11, T="x")'))],
+)
+def test_ranges_that_cannot_be_read_are_an_error(tmp_path, text):
     source_tree(tmp_path, text)
-    with pytest.raises(api.OpgapError, match=r"registrations\.py"):
+    with pytest.raises(api.OpgapError, match=r"planner\.py"):
         api.register(tmp_path, provider="cupy")
 
 
-def test_generated_ranges_say_what_to_edit(tmp_path, opgap, own_folder):
-    source_tree(tmp_path, SHIPPED)
+def test_a_function_outside_the_tree_says_what_to_edit(tmp_path, shipped, opgap, own_folder):
     current = opgap("register", tmp_path, "Atan", "Mean", "-p", "cupy", "--opset", "22")
     assert (current.status, current.out) == (0, "")
-    assert "kernels/cuda/functions/Atan.cuh" in current.err and "`versions`" in current.err
     behind = opgap("register", tmp_path, "Mod", "-p", "cupy", "--opset", "22", "--kernels", own_folder)
     assert behind.status == 1
     assert "Once the kernel handles version 13" in behind.err and "Mod.cuh" in behind.err

@@ -9,7 +9,7 @@ from pathlib import Path
 from opgap.audit import backing, run
 from opgap.audit.gaps import CPU, SCHEMAS, Kind
 from opgap.errors import OpgapError
-from opgap.kernels.backing import writable_versions
+from opgap.kernels.catalog import writable_versions
 from opgap.registry import ceiling
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.rewrite import cupy_table
@@ -75,7 +75,7 @@ def _select(audit: run.Audit, request: Request) -> tuple[list[Plan], list[Declin
     remarks: list[str] = []
     settled: set[str] = set()
     if audit.provider == cupy_table.PROVIDER:
-        settled, declined, remarks = cupy_table.generated(audit, named)
+        settled, declined, remarks = cupy_table.own_functions(audit, named)
     elif audit.provider == backing.PROVIDER and named:
         missing = sorted((gap for gap in audit.gaps if gap.kind is Kind.OPERATOR), key=lambda gap: gap.op)
         plans, declined, remarks = new_kernels.select(audit, missing, request.accept_review, request.scaffold)

@@ -1,4 +1,4 @@
-"""The forward declarations and table entries of a new kernel."""
+"""Writes the forward declarations and table entries of a new kernel."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _SPELLINGS = {Role.DECLARATION: "class {}", Role.ENTRY: "BuildKernelCreateInfo<{
 
 
 def new_items(plan: NewKernel, provider: Provider, templates: Templates) -> Iterator[NewItem]:
-    """In the provider's longest lists, under the `#if`s that most of their items have."""
+    """The items go into the provider's longest lists, under the `#if`s that most of their items have."""
     for role, spelling in _SPELLINGS.items() if plan.added else ():
         core = [one for one in provider.mentions if one.role is role and not one.in_contrib]
         lists = tables.lists_of(core)
@@ -31,9 +31,10 @@ def new_items(plan: NewKernel, provider: Provider, templates: Templates) -> Iter
             like = next((item for item in reversed(usual) if item.start < limits[kernel.since]), usual[0])
             tags = cpp_types(*kernel.types.values()) if plan.is_typed else []
             is_capped = kernel.until is not None
+            infix = ("VERSIONED_" if is_capped else "") + ("TYPED_" if plan.is_typed else "")
             call = templates.render(
                 "cpp/versioned.j2" if is_capped else "cpp/unversioned.j2",
-                macro=f"ONNX_OPERATOR_{'VERSIONED_' * is_capped}{'TYPED_' * plan.is_typed}KERNEL_CLASS_NAME",
+                macro=f"ONNX_OPERATOR_{infix}KERNEL_CLASS_NAME",
                 before=f"kCudaExecutionProvider, {DOMAIN_CONSTANTS[kernel.domain]}, ",
                 since=kernel.since,
                 until=kernel.until,

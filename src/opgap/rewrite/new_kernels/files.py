@@ -1,9 +1,10 @@
-"""The source files of a new kernel, from templates/kernel/."""
+"""Writes the source files of a new kernel, from templates/kernel/."""
 
 import posixpath
 import re
 
 from opgap.edits import Edit
+from opgap.registry import dtypes
 from opgap.registry.checkout.conventions import DOMAINS, PROVIDERS_FOLDER
 from opgap.registry.checkout.provider import Provider
 from opgap.rewrite.new_kernels.plan import NewKernel, elements
@@ -13,23 +14,21 @@ from opgap.tree import ENCODING, Tree
 
 DOMAIN_CONSTANTS = {domain: constant for constant, domain in DOMAINS.items()}
 _FILES = {".h": "h", ".cc": "cc", "_impl.h": "impl.h", "_impl.cu": "impl.cu"}
-_CPP_TYPES = {"float16": "MLFloat16", "bfloat16": "BFloat16"}
 
 
-def cpp_types(types: frozenset[str]) -> list[str]:
-    return [_CPP_TYPES.get(name, name + "_t" * ("int" in name)) for name in elements(types)]
+def cpp_types(types: frozenset[str]) -> list[str | None]:
+    return [dtypes.BY_NAME[name].cpp for name in elements(types)]
 
 
 def file_edits(plan: NewKernel, provider: Provider, tree: Tree, templates: Templates) -> list[Edit]:
     """docs/new-kernels.md lists the values that the templates get."""
-    _require_room(plan, provider, tree)
+    _require_free_names(plan, provider, tree)
     backing, schema = plan.backing, plan.ranges[-1].schema
     # A file's text has one character for each byte.
     source = backing.source.strip("\n").encode().decode(ENCODING) if backing else ""
     base_class = tree.read(f"{PROVIDERS_FOLDER}/{provider.name}/cuda_kernel.h") or ""
-    every_type = frozenset().union(
-        *(new.schema.allowed(p.type) or () for new in plan.ranges for p in schema.inputs[:1])
-    )
+    allowed = (new.schema.allowed(first.type) or () for new in plan.ranges for first in schema.inputs[:1])
+    every_type = plan.types & frozenset().union(*allowed)
     values = {
         "op": plan.op,
         "macro": posixpath.basename(plan.stem).upper(),
@@ -38,7 +37,8 @@ def file_edits(plan: NewKernel, provider: Provider, tree: Tree, templates: Templ
         "schema": schema,
         "ranges": plan.ranges,
         "types": cpp_types(every_type),
-        "cpp_types": cpp_types,
+        "cuda_types": [dtypes.BY_NAME[name].cuda for name in elements(every_type)],
+        "cpp_types": lambda types: cpp_types(types & plan.types),
         "source": source,
         "function": backing and backing.function,
         # From the plugin build on, the kernel has the stream, and that build's context has none.
@@ -57,7 +57,7 @@ def file_edits(plan: NewKernel, provider: Provider, tree: Tree, templates: Templ
     return [Edit(path, 0, 0, text) for path, text in texts.items()]
 
 
-def _require_room(plan: NewKernel, provider: Provider, tree: Tree) -> None:
+def _require_free_names(plan: NewKernel, provider: Provider, tree: Tree) -> None:
     for mention in provider.mentions:
         if (mention.domain, mention.op) == (plan.gap.domain, plan.op):
             raise ShapeError(mention.span, f"it has a {mention.role} already, though no kernel runs in this build")

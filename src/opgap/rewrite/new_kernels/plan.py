@@ -1,4 +1,4 @@
-"""What a new kernel adds to a registry, and which missing operators get one."""
+"""Decides which missing operators get a new kernel, and what each adds to the registry."""
 
 import posixpath
 import re
@@ -10,19 +10,19 @@ from opgap.audit.changes import type_names
 from opgap.audit.gaps import CPU, Gap
 from opgap.audit.run import Audit
 from opgap.kernels import catalog, functions
-from opgap.kernels.backing import Backing, backings
+from opgap.kernels.operators import Backing
+from opgap.registry import dtypes
 from opgap.registry.checkout.conventions import PROVIDERS_FOLDER
 from opgap.registry.model import Registration
 from opgap.registry.schemas import Schema
 from opgap.rewrite.plan import Declined, Plan, Range, new_ranges
 
 _USUAL_FOLDERS = ("math", "tensor")
-_ORDER = "float double float16 bfloat16 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool"
 
 
 def elements(types: frozenset[str]) -> list[str]:
-    """Those that a new kernel takes, in the order in which it lists them."""
-    return [name for name in _ORDER.split() if f"tensor({name})" in types]
+    """Return the names of those types that a new kernel can take, in the order in which it lists them."""
+    return [one.name for one in dtypes.STANDARD if one.tensor in types]
 
 
 @dataclass(frozen=True)
@@ -30,24 +30,29 @@ class NewKernel(Plan):
     """It extends no kernel. Its `base` is the schema of its first range."""
 
     backing: Backing | None
-    """None for a skeleton, whose ranges are written out and switched off."""
+    """This is None for a skeleton, whose ranges are written out and switched off."""
     stem: str
-    """Its files' path, up to `.cc` or `_impl.cu`."""
+    """Its files have this path, followed by a suffix such as `.cc` or `_impl.cu`."""
 
     @property
     def is_typed(self) -> bool:
-        """Each type has its own registration."""
-        return bool(self.backing and self.backing.source)
+        """This is true if each type has its own registration."""
+        return bool(self.backing and self.backing.file)
+
+    @property
+    def types(self) -> frozenset[str]:
+        """The kernel takes these types, as far as a version allows them."""
+        return self.backing.function.types if self.backing and self.backing.function else functions.TYPES
 
     def extends(self, domain: str, op: str, since: int, until: int | None) -> bool:
         return False
 
     def kernels_in(self, new: Range) -> list[Registration]:
-        types = {name: listed & functions.TYPES for name, listed in new.schema.constraints.items()}
+        types = {name: listed & self.types for name, listed in new.schema.constraints.items()}
         boxes = [types]
         if self.is_typed:
             name = new.schema.inputs[0].type
-            boxes = [{name: frozenset({f"tensor({element})"})} for element in elements(types[name])]
+            boxes = [{name: dtypes.tensors(element)} for element in elements(types[name])]
         return [Registration(self.gap.provider, self.gap.domain, self.op, new.since, new.until, box) for box in boxes]
 
     @property
@@ -55,7 +60,7 @@ class NewKernel(Plan):
         return [kernel for new in self.ranges for kernel in self.kernels_in(new)] if self.backing else []
 
     def left_out(self) -> Mapping[int, coverage.Box]:
-        """For each version, the types that it allows and that no kernel takes."""
+        """Return, for each version, the types that it allows and that no kernel takes."""
         found = {
             new.since: coverage.beyond(new.schema.constraints, coverage.union(k.types for k in self.kernels_in(new)))
             for new in self.ranges
@@ -73,16 +78,16 @@ class NewKernel(Plan):
 def select(
     audit: Audit, gaps: Sequence[Gap], accept_review: bool, scaffold: bool
 ) -> tuple[list[Plan], list[Declined], list[str]]:
-    """Plans for some missing operators; those declined; and remarks."""
+    """Return plans for some missing operators, those that are declined, and remarks."""
     plans: list[Plan] = []
-    declined, remarks, known = [], [], backings()
+    declined, remarks, writable = [], [], catalog.writable_versions()
     for gap in gaps:
         history = audit.ceiling.history(gap.domain, gap.op)
-        backing = known.get(gap.op)
-        backed = [schema for schema in history if backing and schema.version in backing.versions]
+        backed = [schema for schema in history if schema.version in writable.get(gap.op, ())]
         if gap.deprecated:
             declined.append(Declined(gap.op, (f"{gap.versions[-1]} deprecates it, so no valid model has it.",)))
         elif backed and accept_review:
+            backing = catalog.operators()[gap.op].backing
             plans.append(_plan(audit, gap, backed, backing))
             if backing and backing.function and backing.function.file.parent != functions.SHIPPED:
                 remarks.append(
@@ -91,10 +96,10 @@ def select(
             if others := [str(schema.version) for schema in history if schema not in backed]:
                 remarks.append(f"{gap.op}'s device code does not serve version {', '.join(others)}.")
         elif scaffold:
-            plans.append(
-                _plan(audit, gap, [one for one in history if _signature(one) == _signature(history[-1])], None)
-            )
-            remarks += [f"{gap.op} has a backing kernel, which --accept-review writes in full."] * bool(backed)
+            like_newest = [one for one in history if _signature(one) == _signature(history[-1])]
+            plans.append(_plan(audit, gap, like_newest, None))
+            if backed:
+                remarks.append(f"{gap.op} has a backing kernel, which --accept-review writes in full.")
         else:
             declined.append(Declined(gap.op, _reasons(gap, bool(backed))))
     return plans, declined, remarks
@@ -110,7 +115,7 @@ def _reasons(gap: Gap, is_backed: bool) -> tuple[str, ...]:
     if is_backed:
         return f"{lacks}. opgap can write one, and a new kernel always needs review.", "--accept-review writes it."
     skeleton = "--scaffold writes a skeleton to fill in."
-    if gap.op in backings():
+    if gap.op in catalog.writable_versions():
         return f"{lacks}, and opgap's device code serves none of its versions up to this opset.", skeleton
     if gap.op in catalog.operators():
         return f"{lacks}. opgap has a CuPy kernel, but no template that makes a patch of it.", skeleton
@@ -125,7 +130,7 @@ def _plan(audit: Audit, gap: Gap, versions: Sequence[Schema], backing: Backing |
 
 
 def _folder(audit: Audit, gap: Gap) -> str:
-    """The namesake of the CPU kernel's folder. A minimal build compiles none of these, and so needs no guard."""
+    """Return the folder that is named like the CPU kernel's. A minimal build skips it, and so needs no guard."""
     assert audit.registry.tree
     root = f"{PROVIDERS_FOLDER}/{gap.provider}"
     on_cpu = [kernel.span.file.split("/")[-2] for kernel in audit.registry.of(CPU, gap.domain, gap.op) if kernel.span]

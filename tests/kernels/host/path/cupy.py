@@ -4,8 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from opgap.kernels import device
+from opgap.kernels import sources
 
 sys.path.append(str(Path(__file__).parents[2]))
 sys.modules[__name__] = __import__("host_cupy")
-device.SOURCES = Path(os.environ.get("KERNEL_SOURCES", device.SOURCES))
+sources.ROOT = Path(os.environ.get("KERNEL_SOURCES", sources.ROOT))

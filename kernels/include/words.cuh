@@ -1,0 +1,54 @@
+#pragma once
+
+#include "packs.cuh"
+
+template <>
+struct PackBits<1> {
+  using Type = unsigned char;
+};
+
+// One instruction moves a pack as a word of this type.
+template <typename T, int N>
+using PackWord = typename PackBits<sizeof(T) * N>::Type;
+
+template <int Bytes>
+struct WordBits : PackBits<Bytes> {};
+template <>
+struct WordBits<8> {
+  using Type = uint64_t;
+};
+
+// An element travels as an unsigned word of its size, so that a copy keeps every bit.
+template <typename T>
+using WordOf = typename WordBits<sizeof(T)>::Type;
+
+// Decode gives the value to compute with. half and BFloat16, the only classes among the types, become float.
+template <typename T>
+__device__ __forceinline__ auto Decode(WordOf<T> word) {
+  if constexpr (__is_class(T)) {
+    return static_cast<float>(SameBits<T>(word));
+  } else if constexpr (sizeof(T) == 1) {
+    return static_cast<T>(word);
+  } else {
+    return SameBits<T>(word);
+  }
+}
+
+template <typename T>
+using ValueOf = decltype(Decode<T>(0));
+
+// Encode rounds a value to T.
+template <typename T>
+__device__ __forceinline__ WordOf<T> Encode(ValueOf<T> value) {
+  return SameBits<WordOf<T>>(static_cast<T>(value));
+}
+
+// This writes the elements from `first` on, as far as `count` allows. `out + first` is aligned to the pack.
+template <typename Word, int N, typename Index>
+__device__ __forceinline__ void StoreUpTo(Word* out, Index first, Index count, const Pack<Word, N>& pack) {
+  if (first + N <= count) return StorePack(out + first, pack);
+#pragma unroll
+  for (int j = 0; j < N - 1; ++j) {
+    if (first + j < count) __stwb(out + first + j, pack.at[j]);
+  }
+}

@@ -1,0 +1,1 @@
+"""Each output element depends on the input elements at its own position."""

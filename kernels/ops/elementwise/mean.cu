@@ -1,0 +1,87 @@
+#include "layout.cuh"
+
+constexpr int kMeanThreads = 128;
+constexpr int kMeanPacks = 2;   // Each thread computes this many.
+constexpr int kMeanInputs = 8;  // Each launch adds this many.
+constexpr int kMeanAxes = 8;
+
+// A multiprocessor should hold this many blocks at once, which limits their registers.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#define MEAN_RESIDENT_BLOCKS 12
+#else
+#define MEAN_RESIDENT_BLOCKS 8
+#endif
+
+using MeanLayout = Layout<StridedAxis, kMeanAxes>;
+
+// More than kMeanInputs inputs take several launches, which hand on their sums unrounded.
+struct MeanPlan {
+  int64_t count;                    // The output has this many elements.
+  int64_t inputs, previous, total;  // This launch, the earlier ones and the whole node add this many inputs.
+  MeanLayout layouts[kMeanInputs];
+};
+
+// `sums` has an element for each that the grid covers. It is not touched if one launch takes all the inputs.
+template <typename T, typename Index>
+__global__ void __launch_bounds__(kMeanThreads, MEAN_RESIDENT_BLOCKS)
+    MeanKernel(T* y, typename Widened<T>::Type* sums, const T* x0, const T* x1, const T* x2, const T* x3,
+               const T* x4, const T* x5, const T* x6, const T* x7, const MeanPlan plan) {
+  using Sum = typename Widened<T>::Type;
+  constexpr int N = kPackBytes / sizeof(T), kStep = kMeanThreads * N;
+  const Index count = static_cast<Index>(plan.count), thread = static_cast<Index>(threadIdx.x);
+  const Index block = static_cast<Index>(blockIdx.x) * (kStep * kMeanPacks), first = block + thread * N;
+  if (first >= count) return;
+
+  Sum sum[kMeanPacks * N];
+#pragma unroll
+  for (int i = 0; i < kMeanPacks * N; ++i) sum[i] = -0.0f;
+  if (plan.previous > 0) {
+#pragma unroll
+    for (int i = 0; i < kMeanPacks * N; ++i) sum[i] = __ldcg(sums + block + thread + i * kMeanThreads);
+  }
+#pragma unroll 1
+  for (int k = 0; k < static_cast<int>(plan.inputs); ++k) {
+    const T* x = k & 4 ? (k & 2 ? (k & 1 ? x7 : x6) : (k & 1 ? x5 : x4))
+                       : (k & 2 ? (k & 1 ? x3 : x2) : (k & 1 ? x1 : x0));
+    const MeanLayout& layout = plan.layouts[k];
+    uint4 packs[kMeanPacks];
+    if (layout.rank == 1 && layout.axes[0].stride == 1 && StartsPack(x) && block + kStep * kMeanPacks <= count) {
+#pragma unroll
+      for (int p = 0; p < kMeanPacks; ++p) packs[p] = __ldg(reinterpret_cast<const uint4*>(x + first + p * kStep));
+    } else {
+#pragma unroll
+      for (int p = 0; p < kMeanPacks; ++p) {
+        packs[p] = LoadStrided<N, true>(reinterpret_cast<const WordOf<T>*>(x), layout, first + p * kStep);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kMeanPacks * N; ++i) sum[i] += static_cast<Sum>(SameBits<Pack<T, N>>(packs[i / N]).at[i % N]);
+  }
+
+  if (plan.previous + plan.inputs < plan.total) {
+#pragma unroll
+    for (int i = 0; i < kMeanPacks * N; ++i) __stwb(sums + block + thread + i * kMeanThreads, sum[i]);
+    return;
+  }
+  // One correction makes the product with the reciprocal a quotient, at a fraction of a division's cost.
+  // A 16-bit result does not need it.
+  const Sum total = static_cast<Sum>(static_cast<int>(plan.total)), reciprocal = 1 / total;
+#pragma unroll
+  for (int p = 0; p < kMeanPacks; ++p) {
+    Pack<T, N> means;
+#pragma unroll
+    for (int j = 0; j < N; ++j) {
+      const Sum estimate = sum[p * N + j] * reciprocal, rest = fma(-estimate, total, sum[p * N + j]);
+      means.at[j] = static_cast<T>(sizeof(T) > 2 && fabs(rest) > 0 ? fma(rest, reciprocal, estimate) : estimate);
+    }
+    const Index position = first + p * kStep;
+    if (position + N <= count && StartsPack(y)) {
+      StorePack(y + position, means);
+    } else {
+#pragma unroll
+      for (int j = 0; j < N; ++j) {
+        if (position + j < count) StoreOne(y + position + j, means.at[j]);
+      }
+    }
+  }
+}

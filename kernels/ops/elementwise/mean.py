@@ -1,0 +1,40 @@
+"""Plans Mean. templates/kernel/mean/impl.cu.j2 does the same in C++."""
+
+from opgap.errors import OpgapError
+from opgap.kernels.layout import StridedAxis, merged, strided_layout
+from opgap.kernels.operators import Backing, Operator, versions
+from opgap.kernels.ops.elementwise import loop
+from opgap.kernels.ops.movement.copying import contiguous
+from opgap.kernels.planning import Node, PlanBuilder, compile_together
+from opgap.kernels.structs import array, struct
+
+_FILE = "elementwise/mean.cu"
+_INPUTS_PER_LAUNCH = _MAX_AXES = 8
+_BROADCASTS_SINCE = 8
+
+
+def plan_mean(node: Node, plan: PlanBuilder) -> None:
+    given = list(node.inputs.values())
+    shape = loop.common_shape(*given)
+    if node.version < _BROADCASTS_SINCE and (other := next((x for x in given if x.shape != shape), None)):
+        raise OpgapError(f"inputs broadcast only from version 8 on, and {list(other.shape)} is not {list(shape)}")
+    y = plan.output(shape, given[0].dtype)
+    if not y.size:
+        return
+    bits, blocks = loop.grid(y, given, spare_blocks=2)
+    inputs = [loop.broadcast(x, shape) for x in given]
+    # An input with more axes than the kernel takes is expanded first.
+    inputs = [contiguous(plan, x) if len(merged(map(StridedAxis, shape, x.strides))) > _MAX_AXES else x for x in inputs]
+    sums = None
+    if len(inputs) > _INPUTS_PER_LAUNCH:
+        sums = plan.temporary((blocks, loop.THREADS, loop.PACKS_PER_THREAD, y.per_pack), y.element.computed_as.dtype)
+    (kernel,) = compile_together(_FILE, ("MeanKernel", y.element.cuda))
+    for first in range(0, len(inputs), _INPUTS_PER_LAUNCH):
+        own = inputs[first : first + _INPUTS_PER_LAUNCH]
+        layouts = array([strided_layout(shape, x.strides, bits, _MAX_AXES) for x in own], _INPUTS_PER_LAUNCH)
+        params = struct(count=y.size, inputs=len(own), previous=first, total=len(inputs), layouts=layouts)
+        pointers = {f"x{n}": own[n] if n < len(own) else None for n in range(_INPUTS_PER_LAUNCH)}
+        plan.launch(kernel, bits, blocks, loop.THREADS, y=y, sums=sums, **pointers, plan=params)
+
+
+OPERATORS = [Operator("Mean", plan_mean, [versions(1, 12), versions(13)], backing=Backing("mean", _FILE))]

@@ -1,0 +1,1 @@
+"""These operators compute their output from positions in it."""

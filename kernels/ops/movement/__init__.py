@@ -1,0 +1,1 @@
+"""These operators move elements, or only relabel them, and keep every bit."""

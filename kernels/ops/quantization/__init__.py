@@ -1,0 +1,1 @@
+"""These operators convert between real numbers and narrow codes."""

@@ -1,0 +1,1 @@
+"""These operators combine the elements along whole axes."""

@@ -1,0 +1,1 @@
+"""This family is Resize, in all its modes."""

@@ -1,0 +1,1 @@
+"""These operators slide a window over the spatial axes."""

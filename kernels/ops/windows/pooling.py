@@ -1,0 +1,130 @@
+"""Plans MaxPool and LpPool."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from opgap.errors import OpgapError
+from opgap.kernels.layout import ceil_div, contiguous_strides
+from opgap.kernels.operators import Operator, versions
+from opgap.kernels.ops.windows import windows
+from opgap.kernels.ops.windows.windows import Axis, Reduction, Window
+from opgap.kernels.planning import Node, PlanBuilder, Tensor
+from opgap.kernels.structs import to_bits
+
+_TILES = (2, 2), (3, 3), (1, 4), (1, 5), (5, 1)
+_TILES_WITH_INDICES = (2, 2), (1, 3), (1, 4), (1, 5), (5, 1)
+_OUTPUT_COST = 8
+"""Beside its window, an output costs as much as this many taps."""
+_LAUNCH_COST = 2**23
+_AUTO_PADS = "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"
+
+
+class _PooledAxis(NamedTuple):
+    """An input axis of this length has a window for each of its outputs."""
+
+    length: int
+    outputs: int
+    window: Window = Window()
+
+
+def plan_max_pool(node: Node, plan: PlanBuilder) -> None:
+    x, order = node.inputs[0], node.attributes.get("storage_order", 0)
+    if order not in (0, 1):
+        raise OpgapError(f"storage_order must be 0 or 1, not {order}")
+    axes = _pooled_axes(node)
+    y = plan.output(_shape(x, axes), x.dtype)
+    if node.output_count > 1:
+        _launch(plan, "LocatedMaximum", [y, plan.output(y.shape, np.dtype(np.int64))], x, axes, (order, 0))
+        return
+    # Large windows that overlap are cheaper in two passes: along the last axis, and then along the others.
+    *outer, last = axes
+    first = [*(_PooledAxis(axis.length, axis.length) for axis in outer), last]
+    second = [*outer, _PooledAxis(last.outputs, last.outputs)]
+    if (_cost(axes) - _cost(first) - _cost(second)) * math.prod(x.shape[:2]) >= _LAUNCH_COST:
+        between = plan.temporary(_shape(x, first), x.dtype)
+        _launch(plan, "Maximum", [between], x, first)
+        x, axes = between, second
+    _launch(plan, "Maximum", [y], x, axes)
+
+
+def plan_lp_pool(node: Node, plan: PlanBuilder) -> None:
+    x, p = node.inputs[0], node.attributes["p"]
+    if not 0 < p < 2**63:
+        raise OpgapError(f"p must be positive and finite, not {p}")
+    axes, dtype = _pooled_axes(node), x.element.computed_as.dtype
+    y = plan.output(_shape(x, axes), x.dtype)
+    if p in (1, 2):
+        _launch(plan, "PlainNorm", [y], x, axes, (p == 2, 0))
+    else:
+        _launch(plan, "ScaledNorm", [y], x, axes, (to_bits(p, dtype), to_bits(1 / p, dtype)))
+
+
+def _shape(x: Tensor, axes: list[_PooledAxis]) -> tuple[int, ...]:
+    return *x.shape[:2], *(axis.outputs for axis in axes)
+
+
+def _cost(axes: list[_PooledAxis]) -> int:
+    return math.prod(axis.outputs for axis in axes) * (math.prod(axis.window.length for axis in axes) + _OUTPUT_COST)
+
+
+def _launch(
+    plan: PlanBuilder,
+    name: str,
+    outputs: Sequence[Tensor],
+    x: Tensor,
+    pooled: list[_PooledAxis],
+    options: tuple[int, int] = (0, 0),
+) -> None:
+    kept = [one for one in pooled if (one.length, one.outputs, one.window.span, one.window.before) != (1, 1, 1, 0)]
+    kept = [_PooledAxis(1, 1)] * (2 - len(kept)) + kept
+    lengths = [axis.length for axis in kept]
+    axes, gap = [], math.prod(lengths)
+    for k, ((length, count, window), step) in enumerate(zip(kept, contiguous_strides(lengths), strict=True)):
+        members = {"stride": window.stride, "dilation": window.dilation, "pad": window.before}
+        members |= {"step": step, "column_major_step": math.prod(lengths[:k])}
+        bound = count * window.stride + window.before + window.span + 8 * window.dilation
+        axes.append(Axis(count, window.length, {"length": length}, members, bound))
+        if count > 1:  # The innermost axis with several windows decides how far apart neighbours start.
+            gap = window.stride * step
+    tiles = _TILES_WITH_INDICES if len(outputs) > 1 else _TILES
+    reduction = Reduction("windows/pooling.cu", (name, x.element.cuda, "PoolAxis"), tiles, options)
+    windows.launch(plan, reduction, outputs, x, axes, gap)
+
+
+def _pooled_axes(node: Node) -> list[_PooledAxis]:
+    lengths = windows.spatial_shape(node.inputs[0])
+    given = windows.windows_of(node, "kernel_shape", node.attributes["kernel_shape"], len(lengths))
+    return [_pooled_axis(node, length, window) for length, window in zip(lengths, given, strict=True)]
+
+
+def _pooled_axis(node: Node, length: int, window: Window) -> _PooledAxis:
+    """Count the windows along an axis, and give them the pads that `auto_pad` asks for."""
+    auto_pad = node.attributes["auto_pad"]
+    if auto_pad not in _AUTO_PADS:
+        raise OpgapError(f"auto_pad must be one of {', '.join(_AUTO_PADS)}, not {auto_pad!r}")
+    if auto_pad != "NOTSET" and (window.before or window.after):
+        raise OpgapError(f"pads cannot be used with auto_pad {auto_pad}")
+    if auto_pad.startswith("SAME"):
+        count = ceil_div(length, window.stride)
+        total = max((count - 1) * window.stride + window.span - length, 0)
+        before = ceil_div(total, 2) if auto_pad == "SAME_LOWER" else total // 2
+        return _PooledAxis(length, count, window._replace(before=before))
+    room = length + window.before + window.after - window.span
+    if node.attributes.get("ceil_mode") and auto_pad == "NOTSET":
+        count = ceil_div(room, window.stride) + 1
+        if count > 0 and (count - 1) * window.stride >= length + window.before:  # No window starts in the end padding.
+            count -= 1
+    else:
+        count = room // window.stride + 1
+    if count < 0 or (not length and count):
+        raise OpgapError(f"a window that spans {window.span} does not fit an axis of length {length} with its pads")
+    return _PooledAxis(length, count, window)
+
+
+OPERATORS = [
+    Operator("LpPool", plan_lp_pool, [versions(1, 21), versions(22)]),
+    Operator("MaxPool", plan_max_pool, [versions(1, 21), versions(22)]),
+]
