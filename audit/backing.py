@@ -16,6 +16,8 @@ def marked(audit: Audit, kernels: Sequence[Registration], writable: Mapping[str,
     """`kernels` are the CuPy provider's. `writable` has the versions at which `register` writes an operator."""
 
     def backing(gap: Gap) -> Backed | None:
+        if gap.is_unresolved:
+            return None
         if gap.kind is Kind.OPERATOR and set(writable.get(gap.op, ())) & set(gap.versions):
             return Backed.PATCH
         own = [kernel for kernel in kernels if (kernel.domain, kernel.op) == (gap.domain, gap.op)]

@@ -10,9 +10,13 @@ Box = Mapping[str, frozenset[str]]
 
 
 def served(kernels: Iterable[Registration], schema: Schema) -> list[Box]:
-    """The nodes of `schema` that these kernels of its operator serve."""
+    """The nodes of `schema` that these kernels of its operator may serve. An unresolved list admits every type."""
     boxes = (admitted(kernel, schema) for kernel in kernels if serves_version(kernel, schema.version))
     return [box for box in boxes if all(box.values())]
+
+
+def surely_served(kernels: Iterable[Registration], schema: Schema) -> list[Box]:
+    return served((kernel for kernel in kernels if not kernel.unresolved), schema)
 
 
 def subtract(boxes: Iterable[Box], others: Iterable[Box]) -> list[Box]:

@@ -1,39 +1,37 @@
 """Finds what a provider does not serve, and says what then happens to a model."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from opgap.audit import coverage
 from opgap.audit.coverage import Box
+from opgap.audit.effects import FLOAT, FLOAT16, Effect, Fallback, worst
+from opgap.audit.faults.known import KnownFaults
+from opgap.audit.faults.record import Run
 from opgap.audit.verdicts import Verdict, judge
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.matching import serving
-from opgap.registry.model import INT_MAX, ONNX, Registration, Registry
+from opgap.registry.model import CPU, INT_MAX, ONNX, Registration, Registry
 from opgap.registry.schemas import Schema
 from opgap.spans import Span
 
-CPU = "cpu"
 SCHEMAS = "onnx"
 """In place of a provider to compare against: every type that the schemas allow."""
+COMMON_TYPES = frozenset({FLOAT, FLOAT16, "tensor(bfloat16)", "tensor(int32)", "tensor(int64)", "tensor(bool)"})
+"""The types that exported models use most."""
+
+UNRESOLVED_REASON = "may be registered already, by code that opgap could not read; see the unresolved places."
 
 _NEVER_A_NODE = {"Constant"}  # The runtime turns it into an initializer while it loads the graph.
-_FLOAT, _FLOAT16 = "tensor(float)", "tensor(float16)"
-_COMMON_TYPES = {_FLOAT, _FLOAT16, "tensor(bfloat16)", "tensor(int32)", "tensor(int64)", "tensor(bool)"}
+_PRIORITIES = {Effect.FAILS: "P1", Effect.UNKNOWN: "P2", Effect.CPU: "P2", Effect.EXPANDED: "P3"}
+"""A type gap's priority follows from its worst effect on a common type."""
 
 
 class Kind(StrEnum):
     VERSION = "version"
     TYPE = "type"
     OPERATOR = "operator"
-
-
-class Effect(StrEnum):
-    CPU = "cpu"
-    EXPANDED = "expanded"
-    FAILS = "fails"
-    UNKNOWN = "unknown"
-    """The source has no CPU provider to look in."""
 
 
 class Backed(StrEnum):
@@ -53,6 +51,10 @@ class Missing:
     """For a type gap, the types that no kernel admits, by type parameter."""
     combinations: tuple[Box, ...] = ()
     """For a type gap, types that are each admitted, but not together."""
+    unserved: Box = field(default_factory=dict)
+    """The common types among `types` that the CPU provider has no kernel for either."""
+    is_unresolved: bool = False
+    """A kernel that was not read may serve this. The effect is then unknown."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,16 @@ class Gap:
         return self.missing[-1].effect
 
     @property
+    def is_unresolved(self) -> bool:
+        """Whether unresolved code may close a part of the gap."""
+        return any(missing.is_unresolved for missing in self.missing)
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether something is missing whatever the unresolved code holds."""
+        return not all(missing.is_unresolved for missing in self.missing)
+
+    @property
     def needs_review(self) -> bool:
         return self.verdict is not None and not self.verdict.safe
 
@@ -93,36 +105,43 @@ class Gap:
         return coverage.union(missing.types for missing in self.missing)
 
 
-def find_gaps(registry: Registry, ceiling: Ceiling, provider: str, against: str, domain: str, op: str) -> Iterator[Gap]:
-    """The gaps of one operator."""
+def find_gaps(
+    registry: Registry,
+    ceiling: Ceiling,
+    provider: str,
+    against: str,
+    domain: str,
+    op: str,
+    evidence: Sequence[Run] = (),
+) -> Iterator[Gap]:
+    """The gaps of one operator. `evidence` has conformance runs of the user's own build."""
     history = ceiling.history(domain, op)
     if not history or op in _NEVER_A_NODE:
         return
-    kernels, others = registry.of(provider, domain, op), registry.of(against, domain, op)
-    cpu = registry.of(CPU, domain, op) if CPU in registry.providers else None
+    kernels = registry.of(provider, domain, op)
 
-    def gap(
-        kind: Kind, missing: Sequence[Missing], base: Sequence[Registration], verdict: Verdict | None = None
-    ) -> Gap:
+    def gap(kind: Kind, missing: Sequence[Missing], base: Sequence[Registration]) -> Gap:
         newest = history[-1]
-        priority = _priority(kind, missing[-1], newest)
+        priority = _priority(kind, missing[-1], newest, registry)
         registered, span = (base[0].versions, base[0].span) if base else (None, None)
-        return Gap(provider, domain, op, kind, tuple(missing), newest.deprecated, priority, registered, span, verdict)
+        return Gap(provider, domain, op, kind, tuple(missing), newest.deprecated, priority, registered, span)
 
     served = [schema for schema in history if serving(kernels, schema)]
     started = min((kernel.since for kernel in kernels), default=INT_MAX)
     if not served and started >= history[-1].version:
-        if against in (CPU, SCHEMAS) or others:
-            yield gap(Kind.OPERATOR, [Missing(schema.version, _effect(schema, cpu)) for schema in history], ())
+        if against in (CPU, SCHEMAS) or registry.of(against, domain, op):
+            yield gap(Kind.OPERATOR, [_missing_version(registry, provider, schema) for schema in history], ())
         return
     if unserved := [schema for schema in history if schema.version > started and schema not in served]:
         base = kernels_before(kernels, history, unserved[-1])
-        missing = [Missing(schema.version, _effect(schema, cpu)) for schema in unserved]
-        yield gap(Kind.VERSION, missing, base, judge(base, unserved[-1], registry.tree))
+        missing = [_missing_version(registry, provider, schema) for schema in unserved]
+        doubts = [f"{one.version} {UNRESOLVED_REASON}" for one in missing if one.is_unresolved]
+        faults = KnownFaults(registry, provider, evidence).reasons(base, unserved)
+        verdict = judge(base, unserved[-1], registry.tree).with_reasons(doubts[:1], faults)
+        yield replace(gap(Kind.VERSION, missing, base), verdict=verdict)
     # Against a provider, a version that is older than every kernel lacks all the types that the other has for it.
     compared = served if against == SCHEMAS else [schema for schema in history if schema not in unserved]
-    known = None if against == SCHEMAS else [kernel for kernel in others if not kernel.unresolved]
-    if missing := [found for schema in compared if (found := _missing_types(schema, kernels, known, cpu))]:
+    if missing := [found for schema in compared if (found := _missing_types(registry, provider, against, schema))]:
         affected = next(schema for schema in history if schema.version == missing[-1].version)
         yield gap(Kind.TYPE, missing, serving(kernels, affected))
 
@@ -134,44 +153,60 @@ def kernels_before(kernels: Sequence[Registration], history: Sequence[Schema], t
     return next(served, [kernel for kernel in kernels if kernel.since < target.version])
 
 
-def _missing_types(
-    schema: Schema,
-    kernels: Sequence[Registration],
-    others: Sequence[Registration] | None,
-    cpu: Sequence[Registration] | None,
+def _missing_version(registry: Registry, provider: str, schema: Schema) -> Missing:
+    if registry.may_hide(provider, schema.domain, schema.op, schema.version):
+        return Missing(schema.version, Effect.UNKNOWN, is_unresolved=True)
+    return Missing(schema.version, Fallback(registry, schema).of_version())
+
+
+def _missing_types(registry: Registry, provider: str, against: str, schema: Schema) -> Missing | None:
+    """What is surely missing at one version, or else what may be."""
+    kernels = registry.of(provider, schema.domain, schema.op)
+    if not registry.may_hide(provider, schema.domain, schema.op, schema.version):
+        missing = _types_beyond(coverage.served(kernels, schema), registry, provider, against, schema)
+        if missing or not any(kernel.unresolved for kernel in kernels):
+            return missing
+    missing = _types_beyond(coverage.surely_served(kernels, schema), registry, provider, against, schema)
+    return missing and replace(missing, effect=Effect.UNKNOWN, unserved={}, is_unresolved=True)
+
+
+def _types_beyond(
+    own: Sequence[Box], registry: Registry, provider: str, against: str, schema: Schema
 ) -> Missing | None:
-    own = coverage.served(kernels, schema)
-    lacking = coverage.subtract([schema.constraints] if others is None else coverage.served(others, schema), own)
-    if not lacking:
-        return None
+    """The types that `against` has and the nodes in `own` lack. The CPU's count together with the common types."""
+    others = coverage.surely_served(registry.of(against, schema.domain, schema.op), schema)
+    lacking = coverage.subtract([schema.constraints] if against == SCHEMAS else others, own)
     admitted = coverage.union(own)
-    combinations = tuple(coverage.merged(coverage.within(lacking, admitted)))
     types = coverage.beyond(coverage.union(lacking), admitted)
-    return Missing(schema.version, _effect(schema, cpu, lacking), types, combinations)
+    common: Box = {}
+    if against == CPU and serving(registry.of(provider, schema.domain, schema.op), schema):
+        allowed = {name: listed & COMMON_TYPES for name, listed in schema.constraints.items()}
+        common = coverage.beyond(allowed, coverage.union([admitted, types]))
+    if not lacking and not common:
+        return None
+    fallback = Fallback(registry, schema)
+    effects = [fallback.of_type(name, one) for name, listed in common.items() for one in listed]
+    if lacking:
+        effects.append(fallback.of_nodes(lacking))
+    combinations = tuple(coverage.merged(coverage.within(lacking, admitted)))
+    on_cpu = coverage.union(coverage.served(registry.of(CPU, schema.domain, schema.op), schema))
+    unserved = (
+        {} if registry.may_hide(CPU, schema.domain, schema.op, schema.version) else coverage.beyond(common, on_cpu)
+    )
+    return Missing(schema.version, worst(effects), coverage.union([types, common]), combinations, unserved)
 
 
-def _effect(schema: Schema, cpu: Sequence[Registration] | None, nodes: Sequence[Box] = ()) -> Effect:
-    """What the runtime does with a node that the provider leaves. With `nodes`, the worst among those."""
-    if cpu is None:
-        return Effect.UNKNOWN
-    # Around a CPU kernel for float, the runtime inserts casts to serve float16 too.
-    boxes = [
-        {name: types | {_FLOAT16} if _FLOAT in types else types for name, types in box.items()}
-        for box in coverage.served(cpu, schema)
-    ]
-    if boxes and not coverage.subtract(nodes, boxes):
-        return Effect.CPU
-    return Effect.EXPANDED if schema.has_function else Effect.FAILS
-
-
-def _priority(kind: Kind, missing: Missing, newest: Schema) -> str:
+def _priority(kind: Kind, missing: Missing, newest: Schema, registry: Registry) -> str:
     """docs/audit.md states this rule."""
     if newest.deprecated or newest.domain != ONNX or missing.version != newest.version:
         return "P3"
     if kind is Kind.VERSION:
         return "P2" if missing.effect is Effect.EXPANDED else "P1"
-    if kind is Kind.TYPE:
-        types = list(missing.types.values())
-    else:
-        types = [newest.allowed(parameter.type) or frozenset() for parameter in (*newest.inputs, *newest.outputs)[:1]]
-    return "P2" if missing.effect is not Effect.EXPANDED and any(map(_COMMON_TYPES.intersection, types)) else "P3"
+    if kind is Kind.OPERATOR:
+        first = (*newest.inputs, *newest.outputs)[0]
+        is_common = COMMON_TYPES.intersection(newest.allowed(first.type) or ())
+        return "P2" if is_common and missing.effect is not Effect.EXPANDED else "P3"
+    fallback = Fallback(registry, newest)
+    common = [(name, one) for name, listed in missing.types.items() for one in listed & COMMON_TYPES]
+    effects = (Effect.UNKNOWN if missing.is_unresolved else fallback.of_type(name, one) for name, one in common)
+    return min((_PRIORITIES[effect] for effect in effects), default="P3")

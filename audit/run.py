@@ -1,10 +1,12 @@
 """An audit of one provider."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from opgap.audit.gaps import Gap, Kind, find_gaps
+from opgap.audit.faults.known import KnownFaults
+from opgap.audit.faults.record import Run
+from opgap.audit.gaps import Backed, Gap, Kind, find_gaps
 from opgap.registry import schemas
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.model import Registry
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
     from opgap.audit.models.survey import Ranking
 
 _KIND_ORDER = [Kind.VERSION, Kind.OPERATOR, Kind.TYPE]
+
+Declines = Callable[[tuple[str, ...]], Mapping[str, str]]
+"""Takes operators, and gives the reason for each one that `opgap register --accept-review` would decline."""
 
 
 @dataclass(frozen=True)
@@ -30,17 +35,35 @@ class Audit:
     """What the gaps do to some models, if any were given."""
     writable: Mapping[str, Collection[int]] = field(default_factory=dict)
     """The operators for which `register` writes a whole kernel, with their versions."""
+    evidence: Sequence[Run] = ()
+    """Conformance runs of the user's own build."""
+    declines: Declines = field(default=lambda ops: {}, compare=False)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (*self.registry.notes, *self.ceiling.notes)
+        safe = [gap.op for gap in self.gaps if gap.verdict and gap.verdict.safe]
+        faults = KnownFaults(self.registry, self.provider, self.evidence)
+        has_verdict = any(gap.verdict for gap in self.gaps)
+        return (*self.registry.notes, *self.ceiling.notes, *(faults.notes(safe) if has_verdict else ()))
+
+    def declined(self, gaps: Iterable[Gap]) -> Mapping[str, str]:
+        """The reasons why `register` would not close some of these gaps, by operator."""
+        ops = tuple(gap.op for gap in gaps if gap.verdict or gap.backing is Backed.PATCH)
+        return self.declines(ops) if ops else {}
 
 
-def audit(registry: Registry, ceiling: Ceiling, provider: str, against: str, ops: Sequence[str] = ()) -> Audit:
+def audit(
+    registry: Registry,
+    ceiling: Ceiling,
+    provider: str,
+    against: str,
+    ops: Sequence[str] = (),
+    evidence: Sequence[Run] = (),
+) -> Audit:
     operators = tuple(dict.fromkeys(map(schemas.find_operator, ops)) if ops else schemas.operators())
-    gaps = [gap for domain, op in operators for gap in find_gaps(registry, ceiling, provider, against, domain, op)]
+    gaps = [gap for key in operators for gap in find_gaps(registry, ceiling, provider, against, *key, evidence)]
     gaps.sort(key=lambda gap: (gap.priority, _KIND_ORDER.index(gap.kind), gap.domain, gap.op))
-    return Audit(registry, provider, against, ceiling, operators, tuple(gaps))
+    return Audit(registry, provider, against, ceiling, operators, tuple(gaps), evidence=evidence)
 
 
 def ranked(found: Audit, models: Sequence["ModelPath"]) -> Audit:

@@ -1,4 +1,4 @@
-"""Whether closing a version gap is only a registration. What cannot be shown to be safe is for review."""
+"""Whether the schemas let a registration alone close a version gap. What cannot be shown to be safe is for review."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -29,6 +29,12 @@ class Verdict:
     safe: bool
     reasons: tuple[str, ...]
     """What needs a look, the likeliest cause first; or what makes the gap safe. Each starts with a version."""
+
+    def with_reasons(self, first: Sequence[str], last: Sequence[str]) -> "Verdict":
+        """The verdict once these reasons for a review, if there are any, join those of the schemas."""
+        if not first and not last:
+            return self
+        return Verdict(False, (*first, *(() if self.safe else self.reasons), *last))
 
 
 class _Step(NamedTuple):

@@ -12,6 +12,8 @@ from opgap.registry.model import NHWC, ONNX, ONNX_ML, Registration
 
 _PIN = re.compile(r"^onnx;[^;\n]*/(?:v|rel-)(\d++\.\d++)[^/;\n]*+;", re.MULTILINE)
 
+_INFERRED = "is inferred from the newest kernels"
+
 _ADDED_LATE = {(ONNX, "Attention", 25): 28}
 """Schemas that ONNX added to an opset after releasing it, and the newest opset of the release that did so."""
 _IR_VERSIONS = {27: 13, 28: 14}
@@ -28,6 +30,17 @@ class Ceiling:
     notes: tuple[str, ...] = ()
     wanted: Mapping[str, int] = field(default_factory=dict)
     """The ceiling as the source or the user gave it. It is above `opsets` when the installed onnx is older."""
+    is_inferred: bool = False
+    """Neither the source nor the user stated it, so the runtime may load versions that no kernel names yet."""
+
+    @property
+    def doubt(self) -> str | None:
+        """Why gaps may lie above this ceiling, unseen."""
+        if self.opsets[ONNX] < self.wanted.get(ONNX, 0):
+            return f"the installed onnx does not know opset {self.wanted[ONNX]}; upgrade it"
+        if self.is_inferred:
+            return "the source's opset ceiling is only inferred; give it with --opset N"
+        return None
 
     def history(self, domain: str, op: str) -> list[schemas.Schema]:
         return [
@@ -66,11 +79,14 @@ def from_kernels(kernels: Iterable[Registration]) -> tuple[dict[str, int], str]:
             # An end past every known opset is a way to write "open".
             end = kernel.until if kernel.until and kernel.until <= newest[kernel.domain] else 0
             opsets[kernel.domain] = max(opsets[kernel.domain], kernel.since, end)
-    return opsets, f"The opset ceiling, {opsets[ONNX]}, is inferred from the newest kernels; --opset overrides it."
+    return opsets, f"The opset ceiling, {opsets[ONNX]}, {_INFERRED}; --opset overrides it."
 
 
-def choose(stated: Mapping[str, int], opset: int | str | None) -> Ceiling:
-    """The ceiling to work with, given the source's own and the user's `--opset`."""
+def choose(stated: Mapping[str, int], opset: int | str | None, notes: Iterable[str] = ()) -> Ceiling:
+    """The ceiling to work with, given the source's own and the user's `--opset`.
+
+    The source's `notes` tell whether its ceiling was inferred, because they are all that a stored snapshot has of that.
+    """
     newest = schemas.newest_opsets()
     installed = f"the installed onnx {onnx.__version__} knows opsets up to {newest[ONNX]}"
     if str(opset).lower() == "latest":
@@ -85,4 +101,6 @@ def choose(stated: Mapping[str, int], opset: int | str | None) -> Ceiling:
         wanted = {**stated, ONNX: int(opset)}
     usable = {domain: min(wanted[domain], version) for domain, version in newest.items()}
     note = f"The source is built for opset {wanted[ONNX]}, but {installed}: upgrade onnx to see the newer gaps."
-    return Ceiling(usable, max(stated[ONNX], wanted[ONNX]), (note,) if usable[ONNX] < wanted[ONNX] else (), wanted)
+    own_notes = (note,) if usable[ONNX] < wanted[ONNX] else ()
+    is_inferred = not str(opset).isdecimal() and any(_INFERRED in text for text in notes)
+    return Ceiling(usable, max(stated[ONNX], wanted[ONNX]), own_notes, wanted, is_inferred)

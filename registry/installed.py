@@ -22,6 +22,7 @@ from opgap.registry.model import (
     provider_name,
     select_providers,
     type_name,
+    wheel_release,
 )
 
 _TIMEOUT_SECONDS = 120
@@ -48,8 +49,9 @@ def read(wanted: Sequence[str] | None, python: Path | None = None) -> Registry:
         kernels += [registration(name, item) for item in found]
     opsets, note = ceiling.from_kernels(kernels)
     stated = {domain or ONNX: version for domain, version in wheel["opsets"].items() if domain in ("", ONNX_ML)}
+    notes, release = () if stated else (note,), wheel_release(source)
     return Registry(
-        source, tuple(providers), tuple(kernels), opsets | stated, tuple(unresolved), () if stated else (note,)
+        source, tuple(providers), tuple(kernels), opsets | stated, tuple(unresolved), notes, release=release
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from opgap.registry.model import ANY_CONSTRAINT, Registration
+from opgap.registry.model import ANY_CONSTRAINT, Registration, served_versions
 from opgap.registry.schemas import Schema
 
 
@@ -31,8 +31,7 @@ def bind(schema: Schema, inputs: Sequence[str | None], outputs: Sequence[str | N
 
 
 def serves_version(kernel: Registration, version: int) -> bool:
-    """An open range serves its first version only, although the tables print it as `N+`."""
-    return kernel.since <= version <= (kernel.since if kernel.until is None else kernel.until)
+    return version in served_versions(kernel.since, kernel.until)
 
 
 def serving(kernels: Sequence[Registration], schema: Schema) -> list[Registration]:

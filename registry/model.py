@@ -15,6 +15,9 @@ ONNX_ML = "ai.onnx.ml"
 NHWC = "com.ms.internal.nhwc"
 """Channels-last twins of ai.onnx operators, with the same schema versions."""
 
+CPU = "cpu"
+"""The provider that takes the nodes which another one leaves."""
+
 INT_MAX = 2**31 - 1
 """The end of an open range inside ONNX Runtime."""
 MAX_KERNELS_PER_OPERATOR = 2500
@@ -56,6 +59,11 @@ class Registration:
         return range_name(self.since, self.until)
 
 
+def served_versions(since: int, until: int | None) -> range:
+    """An open range serves its first version only, although the tables print it as `N+`."""
+    return range(since, (since if until is None else until) + 1)
+
+
 def range_name(since: int, until: int | None) -> str:
     """`11-21`, `22` or `23+`."""
     if until is None:
@@ -65,12 +73,22 @@ def range_name(since: int, until: int | None) -> str:
 
 @dataclass(frozen=True)
 class Unresolved:
-    """Something that a reader saw and could not make out."""
+    """Something that a reader saw and could not make out. It may be a kernel of anything that it does not rule out."""
 
     provider: str
     message: str
     span: Span | None = None
-    op: str | None = None
+    ops: tuple[str, ...] = ()
+    """The operators that it may concern. It is empty if it may concern any."""
+    domain: str | None = None
+    versions: range | None = None
+    """The schema versions that it may concern, if they are known."""
+    only_types: bool = False
+    """The kernel is in the registry, and only its types could not be read."""
+
+    @property
+    def op(self) -> str | None:
+        return self.ops[0] if len(self.ops) == 1 else None
 
     def __str__(self) -> str:
         return f"{self.span}: {self.message}" if self.span else self.message
@@ -90,6 +108,30 @@ class Registry:
     """What a reader of any report on this source should know."""
     tree: Tree | None = field(default=None, compare=False)
     """The checkout that the kernels' spans point into."""
+    release: str | None = None
+    """A wheel's version, such as `1.32.0`. A checkout that is on its way to that release has `1.32.0.dev`."""
+
+    def may_hide(self, provider: str, domain: str, op: str, version: int) -> bool:
+        """Whether the provider may have a kernel for this schema version that was not read."""
+        return provider not in self.providers or any(
+            (item.versions is None or version in item.versions) and not item.only_types
+            for item in self.unresolved_for(provider, domain, op)
+        )
+
+    def unresolved_for(self, provider: str, domain: str, op: str) -> list[Unresolved]:
+        return [item for item in self.unresolved_about(domain, op) if item.provider == provider]
+
+    def unresolved_about(self, domain: str, op: str) -> list[Unresolved]:
+        items = (*self._unresolved_by_operator.get(op, ()), *self._unresolved_by_operator.get(None, ()))
+        return [item for item in items if item.domain in (None, domain)]
+
+    @cached_property
+    def _unresolved_by_operator(self) -> dict[str | None, list[Unresolved]]:
+        grouped: dict[str | None, list[Unresolved]] = defaultdict(list)
+        for item in self.unresolved:
+            for op in item.ops or [None]:
+                grouped[op].append(item)
+        return dict(grouped)
 
     def of(self, provider: str, domain: str, op: str) -> tuple[Registration, ...]:
         return self._by_operator.get((provider, domain, op), ())
@@ -122,6 +164,12 @@ def select_providers(known: Sequence[str], wanted: Sequence[str] | None, source:
         return tuple(dict.fromkeys(known if wanted is None else (choose("provider", name, known) for name in wanted)))
     except OpgapError as error:
         raise MissingProviderError(f"{source}: {error}") from error
+
+
+def wheel_release(runtime: str) -> str | None:
+    """`1.32.0` for `onnxruntime 1.32.0`."""
+    found = re.fullmatch(r"onnxruntime (\d{1,9}\.\d{1,9}\.\d{1,9}(?:\.dev)?)\S*", runtime)
+    return found[1] if found else None
 
 
 def element_name(spelling: str) -> str:

@@ -3,14 +3,13 @@
 Usage: python -m opgap.registry.release SNAPSHOT CHECKOUT FOLDER
 """
 
-import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opgap import outputs
+from opgap import outputs, stored
 from opgap.registry import runtime_schemas, schemas, snapshot, sources
 from opgap.registry.memory import cpu_memory_like
 from opgap.registry.model import ONNX, CpuMemory, Registration, Registry
@@ -48,23 +47,15 @@ def _wheel_schemas() -> Iterator[dict[str, Any]]:
             }
 
 
-def _write(file: Path, document: Mapping[str, Any], key: str) -> None:
-    """One item on each line, so that a change is readable."""
-    items: Sequence[object] = document[key]
-    head = json.dumps({name: value for name, value in document.items() if name != key})[:-1]
-    lines = ",\n".join(json.dumps(item, separators=(",", ":")) for item in items)
-    outputs.write(file, f'{head}, "{key}": [\n{lines}\n]}}\n'.encode())
-
-
 def record(wheel: str, checkout: str, folder: str) -> None:
     """Write into `folder` the snapshot `wheel` with the memory types of `checkout`, and the runtime's own schemas."""
     registry = sources.read(wheel)
     read = sources.read(checkout, [name for name in registry.providers if name != "cpu"])
     registry = replace(registry, kernels=tuple(_with_memory(kernel, read) for kernel in registry.kernels))
-    _write(Path(folder, "snapshots", f"{registry.source.split()[-1]}.json"), snapshot.document(registry), "kernels")
-    _write(
-        Path(folder, runtime_schemas.FILE), {"source": registry.source, "schemas": list(_wheel_schemas())}, "schemas"
-    )
+    kernels = stored.one_item_a_line(snapshot.document(registry), "kernels")
+    outputs.write(Path(folder, "snapshots", f"{registry.release}.json"), kernels.encode())
+    own_schemas = stored.one_item_a_line({"source": registry.source, "schemas": list(_wheel_schemas())}, "schemas")
+    outputs.write(Path(folder, runtime_schemas.FILE), own_schemas.encode())
 
 
 if __name__ == "__main__":

@@ -17,7 +17,9 @@ from opgap.registry.model import (
     Registry,
     Unresolved,
     provider_name,
+    served_versions,
     type_name,
+    wheel_release,
 )
 from opgap.spans import Span
 from opgap.stored import FORMAT_VERSION, parse_document
@@ -45,7 +47,15 @@ def _place(span: Span | None) -> dict[str, object]:
 
 
 def unresolved_document(item: Unresolved) -> dict[str, object]:
-    return {"provider": item.provider, "op": item.op, "message": item.message, **_place(item.span)}
+    return {
+        "provider": item.provider,
+        "op": item.op,
+        "ops": list(item.ops),
+        "domain": item.domain,
+        "versions": None if item.versions is None else [item.versions.start, item.versions.stop - 1],
+        "message": item.message,
+        **_place(item.span),
+    }
 
 
 def kernel_document(kernel: Registration) -> dict[str, object]:
@@ -67,6 +77,7 @@ def document(registry: Registry) -> dict[str, object]:
     return {
         "format_version": FORMAT_VERSION,
         "source": registry.source,
+        "release": registry.release,
         "providers": list(registry.providers),
         "opsets": dict(registry.opsets),
         "notes": list(registry.notes),
@@ -89,10 +100,16 @@ def read(name: str, data: bytes) -> Registry:
         stated = _field(stored, "opsets", dict, {})
         opsets |= {domain: _field(stated, domain, int) for domain in (ONNX, ONNX_ML) if domain in stated}
         providers = [*map(provider_name, _strings(stored, "providers", [])), *(kernel.provider for kernel in kernels)]
-        unresolved = tuple(map(_unresolved, _field(stored, "unresolved", list, [])))
+        untyped = {(kernel.provider, kernel.op, kernel.span) for kernel in kernels if kernel.unresolved}
+        unresolved = tuple(
+            replace(item, only_types=(item.provider, item.op, item.span) in untyped)
+            for item in map(_unresolved, _field(stored, "unresolved", list, []))
+        )
         notes += [] if ONNX in stated else [note]
         source = _field(stored, "source", str, name)
-        return Registry(source, tuple(dict.fromkeys(providers)), tuple(kernels), opsets, unresolved, tuple(notes))
+        release = _optional(stored, "release", str) or wheel_release(source)
+        names = tuple(dict.fromkeys(providers))
+        return Registry(source, names, tuple(kernels), opsets, unresolved, tuple(notes), release=release)
     except ValueError as error:
         raise OpgapError(f"{name} is a broken snapshot: in {where}, {error}") from error
 
@@ -102,6 +119,10 @@ def _field(item: Any, name: str, kind: type[T], default: T | None = None) -> T:
     if type(value) is not kind:
         raise ValueError(f"{json.dumps(name)} is missing or is not of type {kind.__name__}")
     return value
+
+
+def _optional(item: Any, name: str, kind: type[T]) -> T | None:
+    return None if item.get(name) is None else _field(item, name, kind)
 
 
 def _strings(item: Any, name: str, default: list[str] | None = None) -> list[str]:
@@ -142,4 +163,13 @@ def _kernel(item: Any) -> Registration:
 
 def _unresolved(item: Any) -> Unresolved:
     provider, message = _field(item, "provider", str), _field(item, "message", str)
-    return Unresolved(provider, message, _span(item), None if item.get("op") is None else _field(item, "op", str))
+    op = _optional(item, "op", str)
+    ops = _strings(item, "ops", [op] if op else [])
+    match _optional(item, "versions", list):
+        case None:
+            versions = None
+        case [int(first), int(last)]:
+            versions = served_versions(first, last)
+        case _:
+            raise ValueError('"versions" is not a pair of numbers')
+    return Unresolved(provider, message, _span(item), tuple(ops), _optional(item, "domain", str), versions)

@@ -15,16 +15,28 @@ from opgap.tree import ENCODING, read_file
 SourceName = str | os.PathLike[str] | None
 
 
-def read(source: SourceName, providers: Sequence[str] | None = None, flags: Flags | None = None) -> Registry:
+def open_checkout(source: SourceName, flags: Flags | None = None) -> Checkout | None:
+    """None for any other kind of source. A folder does not shadow a release or `installed`."""
+    name = "" if source is None else os.fspath(source)
+    return Checkout(Path(name), flags) if name and Path(name).is_dir() and not _is_reserved(name) else None
+
+
+def _is_reserved(name: str) -> bool:
+    return name in snapshot.shipped_releases() or name.lower() == "installed"
+
+
+def read(source: SourceName | Checkout, providers: Sequence[str] | None = None, flags: Flags | None = None) -> Registry:
     """The registry of `providers`, by their short names, or of all that the source has."""
+    if isinstance(source, Checkout):
+        return source.registry(providers)
+    if checkout := open_checkout(source, flags):
+        return checkout.registry(providers)
     releases = snapshot.shipped_releases()
     name = releases[-1] if source is None else os.fspath(source)
     path = Path(name)
-    by_name = name in releases or name.lower() == "installed"
+    by_name = _is_reserved(name)
     if not name:
         raise OpgapError("the name of the source is empty")
-    if path.is_dir() and not by_name:
-        return Checkout(path, flags).registry(providers)
     if not by_name and not path.is_file():
         if re.fullmatch(r"\d+(\.\d+)+", name):
             raise OpgapError(f"no snapshot of release {name} ships with opgap; it has {', '.join(releases)}")

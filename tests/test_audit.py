@@ -76,25 +76,53 @@ def test_a_version_gap_has_a_verdict_and_a_place():
     ],
 )
 def test_kind_effect_and_priority(op, own, cpu, expected):
-    kernels = [kernel(name, op, one, T="float") for name, ranges in (("cuda", own), ("cpu", cpu)) for one in ranges]
+    kernels = [kernel(name, op, one) for name, ranges in (("cuda", own), ("cpu", cpu)) for one in ranges]
     assert outline(gaps(op, *kernels)) == expected
+
+
+COMMON = "float float16 bfloat16 int32 int64"
 
 
 @pytest.mark.parametrize(("missing", "priority"), [("int64", "P2"), ("uint16", "P3")])
 def test_a_type_gap_is_pressing_for_common_types(missing, priority):
-    (gap,) = gaps("Abs", kernel("cuda", "Abs", "13+", T="float"), kernel("cpu", "Abs", "13+", T=f"float {missing}"))
+    own = kernel("cuda", "Abs", "13+", T=COMMON.replace(missing, ""))
+    (gap,) = gaps("Abs", own, kernel("cpu", "Abs", "13+", T=f"float {missing}"))
     assert (gap.kind, gap.types, gap.priority) == ("type", {"T": tensors(missing)}, priority)
 
 
+@pytest.mark.parametrize(
+    ("op", "versions", "own", "missing", "effect", "priority"),
+    [
+        ("Log", "13+", "float float16", "bfloat16", "fails", "P1"),
+        ("Log", "13+", "float bfloat16", "float16", "cpu", "P2"),
+        ("Gelu", "20+", "float float16", "bfloat16", "expanded", "P3"),
+    ],
+)
+def test_a_common_type_that_nobody_serves_is_ranked_by_its_effect(op, versions, own, missing, effect, priority):
+    (gap,) = gaps(op, kernel("cuda", op, versions, T=own), kernel("cpu", op, versions, T="float"))
+    assert (gap.kind, gap.effect, gap.priority) == ("type", effect, priority)
+    assert gap.types == gap.missing[-1].unserved == {"T": tensors(missing)}
+
+
+def test_the_shipped_release_has_no_bfloat16_log():
+    (gap,) = api.audit(ops=["Log"]).gaps
+    assert (gap.types, gap.effect, gap.priority) == ({"T": tensors("bfloat16")}, "fails", "P1")
+
+
 def test_a_type_that_the_schema_forbids_is_no_gap():
-    assert gaps("Abs", kernel("cuda", "Abs", "13+", T="float"), kernel("cpu", "Abs", "13+", T="float string")) == ()
+    assert gaps("Abs", kernel("cuda", "Abs", "13+", T=COMMON), kernel("cpu", "Abs", "13+", T="float string")) == ()
 
 
-@pytest.mark.parametrize("unsure", ["cpu", "cuda"])
-def test_unresolved_types_make_no_gap(unsure):
-    kernels = {"cpu": kernel("cpu", "Abs", "13+", T="int8"), "cuda": kernel("cuda", "Abs", "13+", T="float")}
-    kernels[unsure] = kernel(unsure, "Abs", "13+", T="", unresolved=["T"])
-    assert gaps("Abs", *kernels.values()) == ()
+def test_unresolved_types_make_an_unknown_gap():
+    own = kernel("cuda", "Abs", "13+", T="", unresolved=["T"])
+    (gap,) = gaps("Abs", own, kernel("cpu", "Abs", "13+", T="int8"))
+    assert (gap.effect, gap.is_certain) == ("unknown", False)
+
+
+def test_unresolved_types_on_the_cpu_leave_the_effect_unknown():
+    on_cpu = kernel("cpu", "Log", "13+", T="", unresolved=["T"])
+    (gap,) = gaps("Log", kernel("cuda", "Log", "13+", T="float float16"), on_cpu)
+    assert (gap.types, gap.effect, gap.is_certain) == ({"T": tensors("bfloat16")}, "unknown", True)
 
 
 def powers(provider, *pairs):
@@ -104,7 +132,7 @@ def powers(provider, *pairs):
 def test_types_that_are_served_apart_but_not_together():
     own = powers("cuda", ("float", "float"), ("double", "double"))
     (gap,) = gaps("Pow", *own, *powers("cpu", ("float", "float double")))
-    assert gap.types == {}
+    assert gap.types == gap.missing[0].unserved
     assert gap.missing[0].combinations == ({"T": tensors("float"), "T1": tensors("double")},)
 
 

@@ -103,7 +103,7 @@ def test_the_map_shows_exactly_the_gaps(options):
 
 def test_each_state(tmp_path):
     kernels = [
-        kernel("cuda", "Round", 11),
+        kernel("cuda", "Round", 11, types=["float", "float16"]),
         kernel("cpu", "Round", 11, 22),
         kernel("cuda", "Abs", 13),
         kernel("cpu", "Abs", 6, 13, types=["float", "int32"]),
@@ -115,7 +115,7 @@ def test_each_state(tmp_path):
     assert page.states("Upsample") == ["fails"] * 9 + ["deprecated"] * 13
     assert page.states("Swish") == ["undefined"] * 22
     assert "--opset latest" in page.details["Swish"]
-    assert "T int32" in page.details["Abs"]
+    assert "T bfloat16, float16, int32, int64" in page.details["Abs"]
 
 
 def test_without_a_cpu_provider_the_effect_is_unknown(tmp_path):

@@ -138,7 +138,12 @@ def test_sarif(opgap, checkout):
 
 @pytest.mark.parametrize(
     ("op", "failing", "passing"),
-    [("Round", "any version P1 p3", "type operator"), ("Erf", "operator P2 P3", "P1 version"), ("Cos", "", "any")],
+    [
+        ("Round", "any version P1 p3", "type operator"),
+        ("Erf", "operator P2 P3", "P1 version"),
+        ("Cos", "type P1", "version operator"),
+        ("BitCast", "", "any"),
+    ],
 )
 def test_audit_fail_on(opgap, op, failing, passing):
     for conditions, status in ((failing, 1), (passing, 0)):
@@ -160,7 +165,7 @@ def test_a_stored_audit_baseline_passes_until_something_is_lost(opgap, checkout)
     drop_lines(checkout, CUDA_TABLE, "13, float, Abs")
     assert new_gaps(opgap, checkout) == [("Abs", "type")]
     drop_lines(checkout, CUDA_TABLE, "Round")
-    assert new_gaps(opgap, checkout) == [("Round", "operator"), ("Abs", "type")]
+    assert new_gaps(opgap, checkout) == [("Abs", "type"), ("Round", "operator")]
 
 
 def test_closing_part_of_a_gap_is_nothing_new(opgap, checkout):

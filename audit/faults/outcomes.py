@@ -16,6 +16,20 @@ class Outcome(StrEnum):
     def is_worse_than(self, other: "Outcome") -> bool:
         return _HARM[self] > _HARM[other]
 
+    @property
+    def verb(self) -> str:
+        """What a kernel with this outcome does, as the predicate of a sentence."""
+        return _VERBS[self]
+
+
+_VERBS = {
+    Outcome.RIGHT: "gets it right",
+    Outcome.LAST_DIGIT: "is off in the last digit",
+    Outcome.REFUSED: "does not load",
+    Outcome.ERROR: "raises an error",
+    Outcome.CRASH: "crashes",
+    Outcome.WRONG: "gives a wrong result",
+}
 
 # No answer is worse than a right one, and a wrong answer is worse still, because nobody notices it.
 _HARM = {

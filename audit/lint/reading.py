@@ -36,12 +36,13 @@ def unread(subject: Subject) -> Iterator[Defect]:
     does not follow a link to a folder. For a part that your build leaves out, give the build's flag, such as
     -D DISABLE_CONTRIB_OPS.
     """
-    for span, name, message in subject.sight.missing:
-        yield Defect(None, None, span, message, name)
+    for part in subject.sight.missing:
+        yield Defect(None, None, part.span, part.message, part.name)
 
 
 @rule(Severity.WARNING)
 def unresolved(subject: Subject) -> Iterator[Defect]:
     """opgap could not make out a registration or its types, so the other rules may have missed something there."""
     for item in subject.provider.unresolved:
-        yield Defect(None, item.op, item.span, item.message, item.span.file if item.span else "")
+        op = item.op if item.only_types else None  # The operator is part of the fingerprint that baselines hold.
+        yield Defect(None, op, item.span, item.message, item.span.file if item.span else "")

@@ -52,11 +52,24 @@ def find(paths: Iterable[ModelPath]) -> list[Path]:
 
 
 def _models_under(root: Path) -> list[Path]:
+    """Links to folders are followed, and each folder is entered once, so that a cycle ends."""
+
     def refuse(error: OSError) -> None:
         raise OpgapError(f"cannot list {error.filename}: {error.strerror}")
 
-    inside = (Path(folder, file) for folder, _, files in os.walk(root, onerror=refuse) for file in files)
-    return sorted(file for file in inside if file.suffix.lower() == ".onnx")
+    models, entered = [], set()
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        subfolders.sort()
+        if (real := os.path.realpath(folder)) in entered:
+            subfolders.clear()
+            continue
+        entered.add(real)
+        for file in (Path(folder, name) for name in names):
+            if file.suffix.lower() == ".onnx":
+                models.append(file)
+            elif not file.suffix and not file.exists():
+                raise OpgapError(f"{file} is a broken link, and may have led to a folder of models")
+    return sorted(models)
 
 
 def read(path: Path) -> onnx.ModelProto:

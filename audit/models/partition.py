@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from opgap.audit.gaps import CPU
 from opgap.audit.models import functions, providers
 from opgap.audit.models.graph import Graph, Op
 from opgap.audit.models.loading import Loader
@@ -11,6 +10,7 @@ from opgap.audit.models.results import Cause, Placement, Why
 from opgap.audit.models.runtime import Offer, Runtime
 from opgap.audit.models.shape_arithmetic import kept_on_cpu
 from opgap.audit.report.common import operator_name
+from opgap.registry.model import CPU
 
 SHAPE = Cause(Why.SHAPE, "shape arithmetic, which the runtime keeps on the CPU by choice")
 _UNSURE = Cause(

@@ -10,7 +10,7 @@ from opgap.audit.models.copies import count_copies
 from opgap.audit.models.graph import Op, descend
 from opgap.audit.models.loading import Loader
 from opgap.audit.models.partition import partition
-from opgap.audit.models.results import GAPS, Cause, Group, PlacedNode, Placement, Prediction, Remedy, Why
+from opgap.audit.models.results import GAPS, Cause, Group, PlacedNode, Placement, Prediction, Why
 from opgap.audit.models.runtime import Runtime
 from opgap.registry import ceiling, runtime_schemas
 from opgap.registry.model import ONNX, Registry
@@ -105,8 +105,8 @@ def _groups(
             grouped[op.cause, op.placement].append(op)
     for (cause, placement), members in grouped.items():
         advice = []
-        if opset and placement in _LEAVES and (cause.kind in GAPS or cause.domain == ONNX):
-            advice.append(Remedy("opset", f"Export at opset {opset}, where the whole model stays on the GPU.", opset))
+        if runtime and opset and placement in _LEAVES and (cause.kind in GAPS or cause.domain == ONNX):
+            advice.append(remedies.at_opset(opset, members, runtime))
         if runtime and (placement is not Placement.EXPANDED or cause.kind is Why.VERSION):
             advice += remedies.for_cause(cause, members, runtime)
         # One cause can both send nodes to the CPU and, for other types, stop them from loading.

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import onnx
 
+from opgap.audit.faults.known import Harm
 from opgap.audit.models import functions, inference
 from opgap.audit.models.graph import UNTYPED, Op, Types, descend, text
 from opgap.audit.models.loading import Loader
@@ -43,11 +44,21 @@ def gpu_opset(ops: Iterable[Op], loader: Loader, troubled: Iterable[Op]) -> int 
     return None
 
 
+def harms_at(op: Op, opset: int, runtime: Runtime) -> list[Harm]:
+    """The known faults that a node would meet only because exporting at `opset` moves it onto a kernel."""
+    schema = runtime.schema(op.domain, op.op, opset) if op.domain == ONNX else None
+    if not op.schema or not schema or op.placement is Placement.GPU:
+        return []
+    return runtime.harms(schema, op.schema, *op.types)
+
+
 def _stays(op: Op, opset: int, runtime: Runtime) -> bool:
     schema = runtime.schema(ONNX, op.op, opset)
     if schema is None or schema.deprecated or not (types := arguments_at(op, schema)):
         return False
     offer = runtime.offer(schema, *types)
+    if offer.gpu and any(harm.fault.always for harm in harms_at(op, opset, runtime)):
+        return False
     if offer.gpu is not False or offer.cpu is not False or not schema.has_function:
         return bool(offer.gpu)
     node = inference.example(schema, {n: one for n, one in op.attributes.items() if n in schema.attributes}, *types)

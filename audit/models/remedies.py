@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
+from opgap.audit.faults.known import Harm
 from opgap.audit.gaps import SCHEMAS, Gap, Kind, find_gaps, kernels_before
 from opgap.audit.models.graph import Op, Types
 from opgap.audit.models.inference import violation
-from opgap.audit.models.reexport import arguments_at
-from opgap.audit.models.results import Cause, Remedy, Why
+from opgap.audit.models.reexport import arguments_at, harms_at
+from opgap.audit.models.results import Cause, Placement, Remedy, Why
 from opgap.audit.models.runtime import Runtime
 from opgap.audit.report.common import closing_command, short_types
 from opgap.page import code
-from opgap.registry.matching import bind, serves
+from opgap.registry.matching import bind, serves, serving
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import Schema, parameters
 
@@ -37,12 +38,26 @@ _NARROWER = {
 }
 
 
+def at_opset(opset: int, ops: Sequence[Op], runtime: Runtime) -> Remedy:
+    harms = [harm for op in _forms(ops) for harm in harms_at(op, opset, runtime)]
+    return Remedy("opset", f"Export at opset {opset}, where the whole model stays on the GPU.{_warning(harms)}", opset)
+
+
+def _forms(ops: Sequence[Op]) -> list[Op]:
+    """One node for each combination of types."""
+    return list({op.types: op for op in ops if op.schema}.values())
+
+
+def _warning(harms: Sequence[Harm]) -> str:
+    return f" Mind a known fault. {harms[0]}" if harms else ""
+
+
 def for_cause(cause: Cause, ops: Sequence[Op], runtime: Runtime) -> Iterator[Remedy]:
     """All but the model's opset, which does not belong to one cause."""
-    forms = list({op.types: op for op in ops if op.schema}.values())
+    forms = _forms(ops)
     if cause.kind is Why.VERSION and (gap := version_gap(cause, runtime)):
-        yield _register(gap, forms, runtime)
-    elif gap := backed_operator(cause, runtime):
+        yield from _register(gap, forms, runtime)
+    elif (gap := backed_operator(cause, runtime)) and not runtime.declines((gap.op,)):
         command = closing_command(runtime.registry, runtime.ceiling, gap)
         yield Remedy("register", f"Write the missing kernel with {code(command)}, and review it.", command)
     elif cause.kind is Why.TYPE and (cast := _cast(cause, forms, runtime)):
@@ -77,13 +92,30 @@ def backed_operator(cause: Cause, runtime: Runtime) -> Gap | None:
     return next((gap for gap in gaps if gap.kind is Kind.OPERATOR), None)
 
 
-def _register(gap: Gap, forms: Sequence[Op], runtime: Runtime) -> Remedy:
+def _register(gap: Gap, forms: Sequence[Op], runtime: Runtime) -> Iterator[Remedy]:
+    harms = [harm for op in forms for harm in _harms_of_registering(op, runtime)]
+    if harms and all(op.placement is Placement.EXPANDED for op in forms):
+        return  # The function body is right, and the kernel is not.
+    if hopeless := [harm for harm in harms if harm.fault.always]:
+        yield Remedy("kernel", f"It takes a repaired {runtime.provider} kernel, not a registration. {hopeless[0]}")
+        return
+    if reason := runtime.declines((gap.op,)).get(gap.op):
+        yield Remedy("kernel", f"Register the kernel by hand, as `opgap register` declines it: {reason}")
+        return
     command = closing_command(runtime.registry, runtime.ceiling, gap)
     text = f"Close the gap with {code(command)}"
     text += f", after the review that `opgap explain {gap.op}` describes." if gap.needs_review else "."
     if not all(_older_kernel_takes(op, runtime) for op in forms):
         text += " That is not enough here, as the kernel also lacks the node's types."
-    return Remedy("register", text, command)
+    yield Remedy("register", text + _warning(harms), command)
+
+
+def _harms_of_registering(op: Op, runtime: Runtime) -> list[Harm]:
+    assert op.schema
+    kernels = runtime.registry.of(runtime.provider, op.domain, op.op)
+    earlier = [schema for schema in runtime.ceiling.history(op.domain, op.op) if schema.version < op.schema.version]
+    base = next((schema for schema in reversed(earlier) if serving(kernels, schema)), None)
+    return runtime.harms(base, op.schema, *op.types) if base else []
 
 
 def _older_kernel_takes(op: Op, runtime: Runtime) -> bool:
@@ -116,4 +148,6 @@ def _served_as(op: Op, schema: Schema, old: str, new: str, runtime: Runtime) -> 
         return tuple(new if one == old and fits else one for one, fits in zip(types, allowed, strict=True))
 
     types = changed("inputs", op.types[0]), changed("outputs", op.types[1])
-    return not violation(schema, *types) and bool(runtime.offer(schema, *types).gpu)
+    if violation(schema, *types) or not runtime.offer(schema, *types).gpu:
+        return False
+    return not any(harm.fault.always for harm in runtime.harms(schema, schema, *types))

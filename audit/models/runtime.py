@@ -4,20 +4,21 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-from opgap.audit.gaps import CPU
+from opgap.audit.effects import FLOAT, FLOAT16
+from opgap.audit.faults.known import Harm, KnownFaults
 from opgap.audit.models import providers
 from opgap.audit.models.graph import UNTYPED, Types
 from opgap.audit.models.results import Cause, Why
 from opgap.audit.report.common import operator_name, short_types
+from opgap.audit.run import Declines
 from opgap.errors import OpgapError
 from opgap.registry import runtime_schemas, sources
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.matching import Node, bind, serves, serving
 from opgap.registry.memory import cpu_memory_like
-from opgap.registry.model import ANY_CONSTRAINT, NHWC, ONNX, CpuMemory, Registration, Registry
+from opgap.registry.model import ANY_CONSTRAINT, CPU, NHWC, ONNX, CpuMemory, Registration, Registry
 from opgap.registry.schemas import Schema
 
-_FLOAT, _FLOAT16 = "tensor(float)", "tensor(float16)"
 _LENDER = "cuda"
 """Whose memory types stand in for those that a source lacks."""
 
@@ -47,6 +48,7 @@ class Runtime:
     ceiling: Ceiling
     writable: Mapping[str, Collection[int]] = field(default_factory=dict, compare=False)
     """The operators for which `register` writes a whole kernel, with their versions."""
+    declines: Declines = field(default=lambda ops: {}, compare=False)
     _offers: dict[tuple[Schema, Types, Types], Offer] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
@@ -95,16 +97,24 @@ class Runtime:
         """Those of both providers."""
         return *self.registry.of(self.provider, domain, op), *self.registry.of(CPU, domain, op)
 
+    def harms(self, kernel: Schema, node: Schema, inputs: Types, outputs: Types) -> list[Harm]:
+        """The known faults that a node of these types could meet on the provider's kernel for another version."""
+        types = bind(node, inputs, outputs).types
+        harms = KnownFaults(self.registry, self.provider).harms(kernel, node)
+        return [
+            harm for harm in harms if all(types.get(name, one) in (one, UNTYPED) for name, one in harm.types.items())
+        ]
+
     def offer(self, schema: Schema, inputs: Types, outputs: Types) -> Offer:
         key = schema, inputs, outputs
         if key not in self._offers:
             node = bind(schema, inputs, outputs)
             gpu, kernel = self._search(self.provider, schema, node)
-            as_float = bind(schema, *([_FLOAT if one == _FLOAT16 else one for one in side] for side in key[1:]))
+            as_float = bind(schema, *([FLOAT if one == FLOAT16 else one for one in side] for side in key[1:]))
             self._offers[key] = Offer(
                 gpu=gpu,
                 cpu=self._search(CPU, schema, node)[0],
-                cpu_as_float=_FLOAT16 in inputs and self._search(CPU, schema, as_float)[0],
+                cpu_as_float=FLOAT16 in inputs and self._search(CPU, schema, as_float)[0],
                 memory=self._memory(kernel) if kernel else None,
                 cause=None if gpu else self._cause(schema, node, gpu),
             )
@@ -113,10 +123,7 @@ class Runtime:
     def _search(self, provider: str, schema: Schema, node: Node) -> tuple[bool | None, Registration | None]:
         typed = Node(node.domain, node.op, node.version, {n: one for n, one in node.types.items() if one != UNTYPED})
         kernels = self.registry.of(provider, schema.domain, schema.op)
-        # What the reader left unresolved about this operator is a kernel's types, or else a whole kernel.
-        missed = any((one.provider, one.op) == (provider, schema.op) for one in self.registry.unresolved)
-        missed = missed and not any(kernel.unresolved for kernel in kernels)
-        answer = None if missed or provider not in self.registry.providers else False
+        answer = None if self.registry.may_hide(provider, schema.domain, schema.op, schema.version) else False
         for kernel in kernels:
             if (verdict := serves(kernel, typed)) is not False:
                 # A name that the schema lacks shows that the source's schema is not the one that opgap has.

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable
 
 import onnx
 
-from opgap.audit.gaps import CPU
 from opgap.audit.models import stand_in
 from opgap.audit.models.predict import predict
 from opgap.audit.models.results import Disagreement, Placement, Verification
 from opgap.audit.models.runtime import Runtime
-from opgap.registry.model import provider_name
+from opgap.registry.model import CPU, provider_name
 
 Observer = Callable[[bytes], Iterable[tuple[str, str, str, str]] | str]
 """Gives the name, operator, domain and provider of each node of a session, or the error that it failed with."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from opgap.audit.gaps import SCHEMAS, Backed, Effect, Gap, Kind, Missing
+from opgap.audit import coverage
+from opgap.audit.effects import Effect
+from opgap.audit.gaps import COMMON_TYPES, SCHEMAS, Backed, Gap, Kind, Missing
 from opgap.audit.report.common import Links, box_document, box_text, caveats, closing_command, numbers, operator_name
 from opgap.audit.run import Audit
 from opgap.page import Cell, Heading, Items, Page, Table, Text, code, count
@@ -43,6 +45,8 @@ def gap_document(gap: Gap) -> dict[str, object]:
             {"version": one.version, "effect": one.effect}
             | ({"types": box_document(one.types)} if one.types else {})
             | ({"combinations": list(map(box_document, one.combinations))} if one.combinations else {})
+            | ({"unserved": box_document(one.unserved)} if one.unserved else {})
+            | ({"unresolved": True} if one.is_unresolved else {})
             for one in gap.missing
         ],
         **snapshot.location(gap.span),
@@ -57,6 +61,7 @@ def document(audit: Audit, new: Collection[Gap] | None = None) -> dict[str, obje
         "provider": audit.provider,
         "against": audit.against,
         "opsets": dict(audit.ceiling.opsets),
+        "common_types": sorted(COMMON_TYPES),
         "notes": list(audit.notes),
         "unresolved": list(map(snapshot.unresolved_document, audit.registry.unresolved)),
         "gaps": [gap_document(gap) | ({} if new is None else {"new": gap in new}) for gap in audit.gaps],
@@ -82,19 +87,29 @@ def missing_text(missing: Missing) -> str:
     """The types that a type gap lacks at one version."""
     together = [f"together, {box_text(box)}" for box in missing.combinations[:2]]
     more = [count(len(missing.combinations) - 2, "more combination")] * (len(missing.combinations) > 2)
-    return "; ".join([box_text(missing.types)] * bool(missing.types) + together + more)
+    parts = [box_text(coverage.beyond(missing.types, missing.unserved)), *together, *more]
+    if missing.unserved:
+        parts.append(f"on the CPU too, {box_text(missing.unserved)}")
+    return "; ".join(filter(None, parts))
+
+
+def current_gaps(audit: Audit) -> list[Gap]:
+    """Those that a report counts: they are certain, and their operators are not deprecated."""
+    return [gap for gap in audit.gaps if gap.is_certain and not gap.deprecated]
 
 
 def summary(audit: Audit) -> str:
-    current = [gap for gap in audit.gaps if not gap.deprecated]
+    current = current_gaps(audit)
     kinds = {kind: [gap for gap in current if gap.kind is kind] for kind in Kind}
     safe = sum(verdict_name(gap) == "safe" for gap in current)
     text = count(len(kinds[Kind.VERSION]), "version gap")
     text += f" ({safe} safe, {len(kinds[Kind.VERSION]) - safe} for review)" if kinds[Kind.VERSION] else ""
     text += f", {count(len(kinds[Kind.OPERATOR]), 'missing operator')} and {count(len(kinds[Kind.TYPE]), 'type gap')}."
-    return text + (
-        f" Deprecated operators add {len(audit.gaps) - len(current)}." if len(current) < len(audit.gaps) else ""
-    )
+    if deprecated := sum(gap.is_certain and gap.deprecated for gap in audit.gaps):
+        text += f" Deprecated operators add {deprecated}."
+    if unknown := {gap.op for gap in audit.gaps if not gap.is_certain}:
+        text += f" Unresolved code leaves {count(len(unknown), 'operator')} unknown."
+    return text
 
 
 def title(audit: Audit) -> str:
@@ -104,22 +119,31 @@ def title(audit: Audit) -> str:
 
 def overview(audit: Audit, links: Links) -> Page:
     """A screen or two: the version gaps, then only the names of the rest."""
-    current = [gap for gap in audit.gaps if not gap.deprecated]
+    current = current_gaps(audit)
     blocks: list[Heading | Items | Table | Cell] = [Heading(title(audit)), summary(audit)]
     if versions := [gap for gap in current if gap.kind is Kind.VERSION]:
         blocks += [Heading("Version gaps: the operator runs here at an older opset"), _table(versions)]
     for kind in (Kind.OPERATOR, Kind.TYPE):
         if lines := list(_name_lists([gap for gap in current if gap.kind is kind])):
             blocks += [Heading(_TITLES[kind]), Items(lines)]
-    blocks += _backed(current)
-    if safe := [gap for gap in versions if not gap.needs_review]:
-        command = closing_command(audit.registry, audit.ceiling, safe[0], every=True)
-        blocks.append(f"{code(command)} prints the patch for the {count(len(safe), 'safe gap')}.")
+    blocks += [*_unknown(audit.gaps), *_backed(current)]
+    safe = [gap for gap in versions if not gap.needs_review]
+    declined = audit.declined(safe)
+    if closable := [gap for gap in safe if gap.op not in declined]:
+        command = closing_command(audit.registry, audit.ceiling, closable[0], every=True)
+        blocks.append(f"{code(command)} prints the patch for {count(len(closable), 'safe gap')}.")
+    if declined:
+        blocks.append(f"opgap cannot write the patch for {', '.join(declined)}; `opgap explain OP` says why.")
     if audit.gaps:
         blocks.append(
             Text("`--full` shows every gap with its types and reasons; `opgap explain OP` shows one operator.", "dim")
         )
     return [*blocks, *caveats(audit.notes, audit.registry, links=links)]
+
+
+def _unknown(gaps: Sequence[Gap]) -> list[Heading | Cell]:
+    names = sorted({operator_name(gap.domain, gap.op) for gap in gaps if not gap.is_certain})
+    return [Heading("Unknown: code that opgap could not read may serve these"), ", ".join(names)] if names else []
 
 
 def _backed(gaps: Sequence[Gap]) -> list[Heading | Items]:
@@ -157,19 +181,21 @@ def _table(gaps: Sequence[Gap], links: Links | None = None) -> Table:
 
 def details(gaps: Sequence[Gap], links: Links) -> Page:
     """Every gap, and why each version gap is for review."""
-    blocks: list[Heading | Items | Table] = []
+    blocks: list[Heading | Items | Table | Cell] = []
     for kind, heading in _TITLES.items():
-        if found := [gap for gap in gaps if gap.kind is kind]:
+        if found := [gap for gap in gaps if gap.kind is kind and gap.is_certain]:
             blocks += [Heading(heading), _table(found, links)]
         for gap in found:
             if gap.needs_review:
                 blocks += [Heading(f"Why {gap.op} is for review"), Items([[reason] for reason in gap.review_reasons])]
-    return blocks
+    return [*blocks, *_unknown(gaps)]
 
 
 def full(audit: Audit, links: Links, new: Sequence[Gap] | None = None) -> Page:
     """With a baseline, only the gaps in `new` are shown."""
-    against_baseline = [] if new is None else [f"{count(len(new), 'gap')} not in the baseline."]
+    against_baseline = (
+        [] if new is None else [f"{count(sum(gap.is_certain for gap in new), 'gap')} not in the baseline."]
+    )
     shown = details(audit.gaps if new is None else new, links)
     return [
         Heading(title(audit)),
@@ -185,12 +211,14 @@ def tracking_issue(audit: Audit, links: Links) -> Page:
     blocks: list[Heading | Items | Cell] = [Heading(f"Kernel coverage: {title(audit)}"), summary(audit)]
     for priority in ("P1", "P2", "P3"):
         for kind, heading in _TITLES.items():
-            gaps = [gap for gap in audit.gaps if (gap.priority, gap.kind) == (priority, kind)]
+            gaps = [gap for gap in audit.gaps if (gap.priority, gap.kind) == (priority, kind) and gap.is_certain]
             if gaps and priority == "P3" and kind is not Kind.VERSION:
                 blocks += [Heading(f"{priority}: {heading}"), ", ".join(f"`{gap.op}`" for gap in gaps)]
             elif gaps:
-                blocks += [Heading(f"{priority}: {heading}"), Items([_task(gap, links) for gap in gaps], tasks=True)]
-    return [*blocks, *_backed(audit.gaps), *caveats(audit.notes, audit.registry, links=links)]
+                tasks = [_task(gap, links) for gap in gaps]
+                blocks += [Heading(f"{priority}: {heading}"), Items(tasks, tasks=True)]
+    blocks += [*_unknown(audit.gaps), *_backed(audit.gaps)]
+    return [*blocks, *caveats(audit.notes, audit.registry, links=links)]
 
 
 def _task(gap: Gap, links: Links) -> list[Cell]:

@@ -9,7 +9,7 @@ from opgap.audit.report import audit as audit_report
 from opgap.audit.report.common import Links, box_text, caveats, numbers, operator_name
 from opgap.page import Cell, Heading, Items, Page, Text, code
 from opgap.registry import snapshot
-from opgap.registry.model import ONNX
+from opgap.registry.model import ONNX, Registry
 from opgap.stored import FORMAT_VERSION
 
 
@@ -48,13 +48,16 @@ def page(explanation: Explanation, links: Links) -> Page:
     elif not audit.gaps:
         blocks.append(f"{audit.provider} has no gap.")
     for gap in audit.gaps:
-        head = f"{gap.priority} {gap.kind} gap ({audit_report.effect_text(gap)}): {gap.provider} lacks"
+        head = f"{gap.priority} {gap.kind} gap ({audit_report.effect_text(gap)}): {gap.provider} "
+        head += "lacks" if gap.is_certain else "may lack"
         if gap.kind is Kind.TYPE:
             runs = groupby(gap.missing, audit_report.missing_text)
             blocks += [head, Items([[f"at {numbers(one.version for one in run)}: {text}"] for text, run in runs])]
         else:
             blocks.append(f"{head} version {numbers(gap.versions)}.")
-        if gap.backing is Backed.PATCH:
+        if reason := audit.declined([gap]).get(gap.op):
+            blocks.append(f"`opgap register` declines it: {reason}")
+        elif gap.backing is Backed.PATCH:
             blocks.append(f"It has a backing kernel, which {code(audit_report.register_command(audit, gap))} writes.")
         elif gap.backing:
             blocks.append(f"It is backed: {audit_report.BACKINGS[gap.backing]}.")
@@ -65,15 +68,16 @@ def page(explanation: Explanation, links: Links) -> Page:
         marks = ", deprecated" * schema.deprecated + ", with a function body" * schema.has_function
         texts = [*(change.text for change in step.changes), *step_notes(explanation.steps, index)]
         lines: list[list[Cell]] = [[text] for text in texts]
-        lines += [_served_by(provider, step, links) for provider in step.kernels]
+        lines += [_served_by(audit.registry, provider, step, links) for provider in step.kernels]
         blocks += [Heading(f"Version {schema.version}{marks}"), Items(lines)]
     return [*blocks, *caveats(audit.notes, audit.registry, links=links)]
 
 
-def _served_by(provider: str, step: Step, links: Links) -> list[Cell]:
+def _served_by(registry: Registry, provider: str, step: Step, links: Links) -> list[Cell]:
     kernels = step.kernels[provider]
     if not kernels:
-        return [Text(f"{provider}: no kernel", "red")]
+        is_hidden = registry.may_hide(provider, step.schema.domain, step.schema.op, step.schema.version)
+        return [Text(f"{provider}: unknown", "yellow") if is_hidden else Text(f"{provider}: no kernel", "red")]
     ranges = ", ".join(dict.fromkeys(kernel.versions for kernel in kernels))
     admitted = coverage.union(coverage.served(kernels, step.schema))
     unresolved = any(kernel.unresolved for kernel in kernels)

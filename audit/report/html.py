@@ -7,22 +7,22 @@ from itertools import groupby
 from urllib.parse import quote
 
 import jinja2
+from markupsafe import Markup
 
 from opgap.audit import coverage, explain
 from opgap.audit.explain import Step
-from opgap.audit.gaps import SCHEMAS, Effect, Gap, Kind, Missing
+from opgap.audit.gaps import SCHEMAS, Gap, Kind, Missing
 from opgap.audit.report import audit as wording
 from opgap.audit.report.common import Links, box_text, numbers, short_types
 from opgap.audit.report.explain import step_notes
 from opgap.audit.run import Audit
-from opgap.page import count
-from opgap.registry.model import Registration
+from opgap.page import count, printable
+from opgap.registry.model import CPU, Registration
 
 STATES = {
     "served": "served",
     "types": "served, but lacks types",
     **{effect.value: text for effect, text in wording.EFFECTS.items()},
-    Effect.UNKNOWN.value: "no kernel, effect unknown",
     "none": "no kernel, not a gap",
     "deprecated": "deprecated",
     "undefined": "not yet defined",
@@ -54,6 +54,7 @@ def render(audit: Audit, links: Links) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("opgap.templates", "html"),
         autoescape=True,
+        finalize=_printable,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -73,19 +74,29 @@ def render(audit: Audit, links: Links) -> str:
     }
     environment.globals |= {
         "audit": audit,
+        "declined": audit.declined(audit.gaps),
         "links": links,
         "wording": wording,
         "coverage": coverage,
         "states": STATES,
-        "compared": "the schema allows" if audit.against == SCHEMAS else f"{audit.against} has",
+        "compared": "the schema allows"
+        if audit.against == SCHEMAS
+        else f"{audit.against} has, or common ones"
+        if audit.against == CPU
+        else f"{audit.against} has",
     }
     rows = _rows(audit)
     shown = {"undefined", *(bar.state for row in rows for bar in row.bars)}
     return environment.get_template("page.html.j2").render(
         rows=rows,
         legend=[state for state in STATES if state in shown],
-        current=[gap for gap in audit.gaps if not gap.deprecated],
+        current=wording.current_gaps(audit),
     )
+
+
+def _printable(value: object) -> object:
+    """Escaping leaves control characters alone. Markup comes from the templates, and keeps its lines."""
+    return value if isinstance(value, Markup) else printable(str(value))
 
 
 def _rows(audit: Audit) -> list[_Row]:
@@ -113,9 +124,8 @@ def _state(step: Step, provider: str, gap: Gap | None) -> str:
     if gap is None:
         return "served" if has_kernel else "none"
     # A type gap also covers the versions before the provider's first kernel, where no type is served.
-    if gap.kind is Kind.TYPE and has_kernel:
-        return "types"
-    return gap.missing[gap.versions.index(step.schema.version)].effect.value
+    missing = gap.missing[gap.versions.index(step.schema.version)]
+    return "types" if gap.kind is Kind.TYPE and has_kernel and not missing.is_unresolved else missing.effect.value
 
 
 def _alike(gap: Gap) -> list[tuple[list[int], Missing]]:

@@ -38,22 +38,22 @@ def comparison_document(comparison: Comparison) -> dict[str, object]:
         "notes": comparison.notes,
         "unresolved": list(map(snapshot.unresolved_document, (*comparison.old.unresolved, *comparison.new.unresolved))),
         "changes": [vars(one) | {"types": box_document(one.types)} for one in comparison.differences],
+        "unknown": [vars(one) for one in comparison.unknown],
     }
 
 
 def comparison_page(comparison: Comparison) -> Page:
     blocks: list[Heading | Table | Cell] = [Heading(f"From {comparison.old.source} to {comparison.new.source}")]
-    blocks.append(
-        f"Compared: {', '.join(comparison.providers)}." + " No coverage changed." * (not comparison.differences)
-    )
-    for change in ("lost", "won"):
-        found = [one for one in comparison.differences if one.change == change]
+    changes = (*comparison.differences, *comparison.unknown)
+    blocks.append(f"Compared: {', '.join(comparison.providers)}." + ("" if changes else " No coverage changed."))
+    for change in ("lost", "unknown", "won"):
+        found = [one for one in changes if one.change == change]
         rows = [
             [
                 d.provider,
                 operator_name(d.domain, d.op),
                 numbers(d.versions),
-                "together, " * d.together + (box_text(d.types) or "all"),
+                "together, " * d.together + (box_text(d.types) or ("unresolved" if change == "unknown" else "all")),
             ]
             for d in found
         ]

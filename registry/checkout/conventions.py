@@ -18,6 +18,9 @@ CONSTANTS_FILE = "include/onnxruntime/core/graph/constants.h"
 DATA_TYPES_FILE = "onnxruntime/core/framework/data_types.cc"
 KERNEL_TABLE_FILE = "docs/OperatorKernels.md"
 DEPENDENCIES_FILE = "cmake/deps.txt"
+VERSION_FILE = "VERSION_NUMBER"
+DOCUMENTED_PROVIDERS = ("dml",)
+"""These have a table of another kind, so they are read from OperatorKernels.md."""
 
 DEFAULT_FLAGS = {
     "ENABLE_CUDA_NHWC_OPS": "1",

@@ -3,19 +3,27 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from opgap.cpp.macros import LimitError, flatten
 from opgap.cpp.preprocessor import Preprocessor, Site, Unit
 from opgap.cpp.source import SourceError
 from opgap.cpp.syntax import nest
-from opgap.registry.checkout import conventions
+from opgap.registry.checkout import conventions, unread
 from opgap.registry.checkout.evaluator import Builder, Scope
 from opgap.registry.checkout.functions import registered_by_functions, switched_off
 from opgap.registry.checkout.mentions import Mention, Role, mentions_in
 from opgap.registry.checkout.symbols import Symbols, UnresolvedError
-from opgap.registry.model import ANY_CONSTRAINT, INT_MAX, MAX_KERNELS_PER_OPERATOR, ONNX, Registration, Unresolved
+from opgap.registry.model import (
+    ANY_CONSTRAINT,
+    INT_MAX,
+    MAX_KERNELS_PER_OPERATOR,
+    ONNX,
+    Registration,
+    Unresolved,
+    served_versions,
+)
 from opgap.spans import Span
 from opgap.tree import Tree
 
@@ -23,6 +31,8 @@ _MANY = 50
 _LIKELY_TABLE = re.compile(rf"(?:^{conventions.PROVIDERS_FOLDER}/[^/]+/|provider|kernel|regist)[^/]*\.(?:cc|cpp)$")
 _COMPARED_NAME = re.compile(r"\b[A-Za-z_]\w*(?=\s*[<>]|\s*[=!]=)")
 
+Identity = tuple[str, str, int, int | None]
+"""A kernel's domain, operator and range."""
 Contents = tuple[list[Registration], list[Unresolved]]
 
 
@@ -36,6 +46,7 @@ class Provider:
     kernels: list[Registration] = field(default_factory=list)
     """Those that this build defines and lists."""
     unresolved: list[Unresolved] = field(default_factory=list)
+    absent: list[unread.Absent] = field(default_factory=list)
     _builders: dict[tuple[object, ...], object] = field(default_factory=dict)
 
     @cached_property
@@ -75,14 +86,25 @@ class Provider:
         """Most definitions are absent, as when a build translates them from another provider's sources."""
         return len(self.undefined) > max(len(self.kernels), _MANY)
 
+    @cached_property
+    def tables(self) -> list[Unit]:
+        """The files that list or declare kernels."""
+        items = (one for one in self.mentions if one.role is not Role.DEFINITION and one.site.enabled)
+        return list(dict.fromkeys(one.unit for one in items))
+
     @property
     def contents(self) -> Contents:
-        """The provider's share of a registry. An entry without a definition may be a definition that was missed."""
-        undefined = [
-            Unresolved(self.name, f"{one.label} is in the table, and no definition of it was found", one.span, one.op)
-            for one in ([] if self.is_generated else self.undefined)
-        ]
-        return self.kernels, self.unresolved + undefined
+        """The provider's share of a registry. Half of a kernel may be a whole one whose other half was not read."""
+        found = [*self.unresolved]
+        found += [Unresolved(self.name, part.message, part.span) for part in self.absent if part.may_hold_onnx]
+        for entry in [] if self.is_generated else self.undefined:
+            message = f"{entry.label} is in the table, and no definition of it was found"
+            found.append(_unresolved_kernel(self.name, message, entry))
+        unlisted = [one for one in self.active(Role.DEFINITION) if not self.named(one.class_name, Role.ENTRY)]
+        for op in dict.fromkeys(one.op for one in unlisted):
+            for span in filter(None, (unread.unread_use(table, op) for table in self.tables)):
+                found.append(Unresolved(self.name, f"{op} is named here by a macro that was not found", span, (op,)))
+        return self.kernels, found
 
     def builder(self, definition: Mention) -> object:
         words = flatten(definition.argument("builder"))
@@ -132,12 +154,18 @@ def read_provider(preprocessor: Preprocessor, folder: str) -> Provider:
             errors = [error for error in found if isinstance(error, SourceError)]
             provider.unresolved += [Unresolved(provider.name, error.message, error.span) for error in errors]
         if found and site.guard:
-            _check_guard(provider, site)
+            _check_guard(provider, site, found)
     _check_size(provider)
-    _join(provider, switched_off(units))
-    for unit in units:
-        for span, builder in registered_by_functions(unit, provider.symbols):
-            _add_from_function(provider, span, builder)
+    by_function = [(unit, *found) for unit in units for found in registered_by_functions(unit, provider.symbols)]
+    doubted: set[Mention] = set()
+    for unit, span, builder in by_function:
+        if _identity(builder) is None:
+            doubted.update(_note_unread_function(provider, unit, span, builder, units))
+    _join(provider, switched_off(units), doubted)
+    for _, span, builder in by_function:
+        if identity := _identity(builder):
+            _add(provider, _registration(provider.name, identity, builder, span), builder)
+    provider.absent = list(unread.absent_parts(provider.tables, units, folder))
     provider.unresolved = list(dict.fromkeys(provider.unresolved))
     return provider
 
@@ -159,11 +187,23 @@ def _sites(units: Sequence[Unit]) -> Iterator[tuple[Unit, Site]]:
                 yield from ((file, site) for site in file.sites)
 
 
-def _check_guard(provider: Provider, site: Site) -> None:
+def _unresolved_kernel(provider: str, message: str, kernel: Mention | Registration) -> Unresolved:
+    versions = served_versions(kernel.since, kernel.until)
+    return Unresolved(provider, message, kernel.span, (kernel.op,), kernel.domain, versions)
+
+
+def _unknown_in_guard(site: Site) -> list[str]:
     """An undefined name is 0 to the preprocessor, but one that is compared comes from a header that is not here."""
-    for name in set(_COMPARED_NAME.findall(" ".join(site.guard))) - site.macros.keys():
+    return sorted(set(_COMPARED_NAME.findall(" ".join(site.guard))) - site.macros.keys()) if site.guard else []
+
+
+def _check_guard(provider: Provider, site: Site, found: Sequence[Mention | SourceError]) -> None:
+    for name in _unknown_in_guard(site):
         message = f"a registration depends on the value of {name}, taken as 0; set it with -D {name}=VALUE"
-        provider.unresolved.append(Unresolved(provider.name, message, site.source.span(site.start, site.end)))
+        span = site.source.span(site.start, site.end)
+        ops = [mention.op for mention in found if isinstance(mention, Mention)]
+        named = tuple(dict.fromkeys(ops)) if len(ops) == len(found) else ()
+        provider.unresolved.append(Unresolved(provider.name, message, span, named))
 
 
 def _check_size(provider: Provider) -> None:
@@ -176,7 +216,7 @@ def _check_size(provider: Provider) -> None:
             )
 
 
-def _join(provider: Provider, uncalled: set[str]) -> None:
+def _join(provider: Provider, uncalled: set[str], doubted: set[Mention]) -> None:
     def runs(entry: Mention) -> bool:
         """USE_CUDA_MINIMAL, for one, compiles the contrib table and never calls it."""
         function = uncalled and entry.site.source is entry.unit.source and entry.unit.function_at(entry.site.start)
@@ -185,24 +225,42 @@ def _join(provider: Provider, uncalled: set[str]) -> None:
     definitions = provider.active(Role.DEFINITION)
     replaced = {one.class_name: one for one in definitions if conventions.PLUGIN_FOLDER in one.site.source.path}
     for definition in definitions:
-        if replaced.get(definition.class_name, definition) is definition and any(
-            map(runs, provider.entries(definition))
-        ):
-            _add(provider, provider.registration(definition), provider.builder(definition))
+        entries = list(filter(runs, provider.entries(definition)))
+        if entries and replaced.get(definition.class_name, definition) is definition:
+            kernel = provider.registration(definition)
+            if _unknown_in_guard(definition.site) or all(
+                one in doubted or _unknown_in_guard(one.site) for one in entries
+            ):
+                # This build may lack the kernel, so no node may count on it. The cause is reported already.
+                provider.kernels.append(replace(kernel, unresolved=kernel.unresolved | {ANY_CONSTRAINT}))
+            else:
+                _add(provider, kernel, provider.builder(definition))
     if provider.is_generated:
         message = f"{len(provider.undefined)} table entries have no definition; the build may generate their sources"
-        provider.unresolved.append(Unresolved(provider.name, message, provider.undefined[0].span))
+        ops = tuple(dict.fromkeys(entry.op for entry in provider.undefined))
+        provider.unresolved.append(Unresolved(provider.name, message, provider.undefined[0].span, ops))
 
 
-def _add_from_function(provider: Provider, span: Span, builder: Builder | UnresolvedError) -> None:
+def _identity(builder: Builder | UnresolvedError) -> Identity | None:
+    """None if a function's builder could not be run, or does not name its kernel by constants."""
     settings = builder.settings if isinstance(builder, Builder) else {}
     match settings.get("SetDomain", [ONNX]), settings.get("SetName"), settings.get("SinceVersion", [1]):
         case [str(domain)], [str(op)], [int(since), *until] if all(isinstance(version, int) for version in until):
-            identity = domain or ONNX, op, since, int(str(until[0])) if until else None
-            _add(provider, _registration(provider.name, identity, builder, span), builder)
-        case _:
-            reason = builder if isinstance(builder, UnresolvedError) else "its name or version is not a constant"
-            provider.unresolved.append(Unresolved(provider.name, f"a kernel is registered here, but {reason}", span))
+            return domain or ONNX, op, since, int(str(until[0])) if until else None
+    return None
+
+
+def _note_unread_function(
+    provider: Provider, unit: Unit, span: Span, builder: Builder | UnresolvedError, units: Sequence[Unit]
+) -> list[Mention]:
+    """Returns the function's table entries, since it is not known whether it reaches them."""
+    function = unit.function_at(span.start)
+    entries = [entry for entry in provider.active(Role.ENTRY) if entry.site.source is unit.source]
+    entries = [entry for entry in entries if function and unit.function_at(entry.site.start) == function]
+    reason = builder if isinstance(builder, UnresolvedError) else "its name or version is not a constant"
+    ops = unread.operators_of(function, unit, units, [entry.op for entry in entries])
+    provider.unresolved.append(Unresolved(provider.name, f"a kernel is registered here, but {reason}", span, ops))
+    return entries
 
 
 def _add(provider: Provider, kernel: Registration, builder: object) -> None:
@@ -210,12 +268,10 @@ def _add(provider: Provider, kernel: Registration, builder: object) -> None:
     for name in sorted(kernel.unresolved):
         reason = builder.types[name] if isinstance(builder, Builder) else builder
         message = f"the types of {kernel.op} {kernel.versions} are unresolved: {reason}"
-        provider.unresolved.append(Unresolved(provider.name, message, kernel.span, kernel.op))
+        provider.unresolved.append(replace(_unresolved_kernel(provider.name, message, kernel), only_types=True))
 
 
-def _registration(
-    provider: str, identity: tuple[str, str, int, int | None], builder: object, span: Span
-) -> Registration:
+def _registration(provider: str, identity: Identity, builder: object, span: Span) -> Registration:
     found = builder.types if isinstance(builder, Builder) else {ANY_CONSTRAINT: UnresolvedError()}
     types = {name: value if isinstance(value, frozenset) else frozenset() for name, value in found.items()}
     unresolved = frozenset(name for name, value in found.items() if not isinstance(value, frozenset))

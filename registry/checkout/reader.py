@@ -1,6 +1,6 @@
 """A checkout as a source of registries."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from opgap.journal import require_whole
 from opgap.registry import ceiling, table
 from opgap.registry.checkout import conventions, worker
 from opgap.registry.checkout.provider import Contents, Provider, preprocessor_for, provider_folders, read_provider
-from opgap.registry.model import Registration, Registry, select_providers
+from opgap.registry.model import Registration, Registry, Unresolved, select_providers, served_versions, wheel_release
 from opgap.tree import Tree
 
 _FILES_WORTH_A_PROCESS = 100
@@ -65,11 +65,17 @@ class Checkout:
         opsets, note = ceiling.from_kernels(kernel for name in names for kernel in self.provider(name).kernels)
         return opsets, (f"{conventions.DEPENDENCIES_FILE} pins no onnx release that the installed onnx knows. {note}",)
 
+    @property
+    def release(self) -> str | None:
+        version = (self.tree.read(conventions.VERSION_FILE) or "").strip("\ufeff \t\r\n")
+        return wheel_release(f"onnxruntime {version}.dev")
+
     def registry(self, wanted: Sequence[str] | None = None) -> Registry:
-        """Providers with a table of another kind, such as DirectML, come from OperatorKernels.md."""
+        """A provider whose folder is absent is not taken from OperatorKernels.md, which may be out of date."""
         known = list(self.folders)
         if wanted is None or not set(wanted) <= set(known):
-            known += sorted({row.provider for row in self.documented} - set(known))
+            documented = {row.provider for row in self.documented}
+            known += sorted(documented.intersection(conventions.DOCUMENTED_PROVIDERS) - set(known))
         names = select_providers(known, wanted, str(self.root))
         contents = self._contents([name for name in names if name in self.folders])
         opsets, notes = self.ceiling
@@ -78,8 +84,23 @@ class Checkout:
                 contents[name] = [row for row in self.documented if row.provider == name], []
                 notes += (f"{name} is read from {conventions.KERNEL_TABLE_FILE}. {table.MERGED_NOTE}",)
         kernels = tuple(kernel for name in names for kernel in contents[name][0])
-        unresolved = tuple(item for name in names for item in contents[name][1])
-        return Registry(str(self.root), names, kernels, opsets, unresolved, notes, self.tree)
+        unresolved = [item for name in names for item in contents[name][1]]
+        unresolved += [item for name in names for item in self._contrib_rows(name, contents[name][0])]
+        return Registry(str(self.root), names, kernels, opsets, tuple(unresolved), notes, self.tree, self.release)
+
+    def _contrib_rows(self, name: str, kernels: Sequence[Registration]) -> Iterator[Unresolved]:
+        """A contrib folder holds a few ONNX kernels too. Without it, any unread row of the doc may be one."""
+        folder = f"{conventions.CONTRIB_FOLDER}/{self.folders.get(name)}"
+        if name not in self.folders or self.flags.get("DISABLE_CONTRIB_OPS") is not None or self.tree.walk(folder):
+            return
+        seen = {(kernel.domain, kernel.op, kernel.since) for kernel in kernels}
+        unseen = [
+            row for row in self.documented if row.provider == name and (row.domain, row.op, row.since) not in seen
+        ]
+        if any(row.domain == conventions.DOMAINS["kMSDomain"] for row in unseen):
+            for row in unseen:
+                message = f"{row.op} {row.versions} is documented, and may be registered in {folder}, which is absent"
+                yield Unresolved(name, message, row.span, (row.op,), row.domain, served_versions(row.since, row.until))
 
     def _contents(self, names: Sequence[str]) -> dict[str, Contents]:
         others = [name for name in names if name != "cpu"]

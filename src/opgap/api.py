@@ -6,20 +6,21 @@ defines a macro, and None undefines one.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opgap.audit import backing, compare, run
 from opgap.audit import explain as explaining
 from opgap.audit import lint as linting
-from opgap.audit.gaps import CPU, SCHEMAS
+from opgap.audit.faults.record import Run
+from opgap.audit.gaps import SCHEMAS
 from opgap.errors import OpgapError
 from opgap.registry import ceiling, sources
 from opgap.registry.checkout.reader import Checkout, Flags
-from opgap.registry.model import MissingProviderError, Registry, provider_name, select_providers
+from opgap.registry.model import CPU, MissingProviderError, Registry, provider_name, select_providers
 from opgap.registry.sources import SourceName
 
 # The layers that write, and the kernels, are imported on use, so that a command pays only for what it needs.
@@ -35,11 +36,15 @@ __all__ = ["OpgapError", "audit", "diff", "explain", "fix", "lint", "model", "pl
 _CUPY = "cupy"
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-"""Model files, and folders that hold them."""
+"""One file or several. A folder of models counts as the models under it."""
 
 
 def registry(source: SourceName = None, *, providers: Sequence[str] = (), flags: Flags | None = None) -> Registry:
     """The kernels of `providers`, or of every provider that the source has. "cupy" names opgap's own."""
+    return _registry(source, providers, flags)
+
+
+def _registry(source: SourceName | Checkout, providers: Sequence[str], flags: Flags | None) -> Registry:
     names = list(dict.fromkeys(map(provider_name, providers)))
     found = sources.read(source, [name for name in names if name != _CUPY] if names else None, flags)
     if _CUPY in names:
@@ -58,26 +63,52 @@ def audit(
     opset: int | str | None = None,
     flags: Flags | None = None,
     models: Paths = (),
+    evidence: Paths = (),
 ) -> run.Audit:
     """The gaps of `provider`. Its types are compared with those of `against`: a provider, or "onnx" for the schemas.
 
-    With `models`, the gaps are ranked by the models that they hurt.
+    With `models`, the gaps are ranked by the models that they hurt. `evidence` names JSON reports of `opgap conform`
+    on a build of the source: what passes there clears a known fault, and what fails there adds one.
     """
     provider, against = provider_name(provider), provider_name(against)
     against = SCHEMAS if against == provider else against
-    named = [provider, *[against] * (against not in (CPU, SCHEMAS))]
-    found = _with_cpu(source, named, flags)
+    runs = _runs(evidence)
+    checkout = sources.open_checkout(source, flags)
+    found = _with_cpu(checkout or source, [provider] if against in (CPU, SCHEMAS) else [provider, against], flags)
     if CPU not in found.providers:
         note = (
             "The source has no cpu provider, so what happens to a node, and which types only the CPU has, is unknown."
         )
         found = replace(found, notes=(*found.notes, note))
-    result = run.audit(found, ceiling.choose(found.opsets, opset), provider, against, ops)
+    limit = ceiling.choose(found.opsets, opset, found.notes)
+    result = run.audit(found, limit, provider, against, ops, runs)
+    result = replace(result, declines=_declines(checkout, found, limit, provider))
     if provider == backing.PROVIDER:
         from opgap.kernels.registrations import registrations
 
         result = backing.marked(result, registrations(), _writable(provider))
     return run.ranked(result, paths) if (paths := _listed(models)) else result
+
+
+def _runs(evidence: Paths) -> list[Run]:
+    if not (files := _listed(evidence)):
+        return []
+    from opgap.conformance import load
+    from opgap.conformance.recording import run_of
+
+    return [run_of(load(file)) for file in files]
+
+
+def _declines(checkout: Checkout | None, found: Registry, limit: ceiling.Ceiling, provider: str) -> run.Declines:
+    """Trying the edits takes a moment, so it is done only for a report that offers `register`."""
+
+    @cache
+    def declines(ops: tuple[str, ...]) -> Mapping[str, str]:
+        from opgap.rewrite.register import would_decline
+
+        return would_decline(checkout, run.audit(found, limit, provider, SCHEMAS, ops))
+
+    return declines
 
 
 def _writable(provider: str) -> dict[str, tuple[int, ...]]:
@@ -88,12 +119,12 @@ def _writable(provider: str) -> dict[str, tuple[int, ...]]:
     return writable_versions()
 
 
-def _with_cpu(source: SourceName, providers: Sequence[str], flags: Flags | None) -> Registry:
+def _with_cpu(source: SourceName | Checkout, providers: Sequence[str], flags: Flags | None) -> Registry:
     """These providers, and the CPU's if the source has it."""
     try:
-        return registry(source, providers=[*providers, CPU], flags=flags)
+        return _registry(source, [*providers, CPU], flags)
     except MissingProviderError:
-        return registry(source, providers=providers, flags=flags)
+        return _registry(source, providers, flags)
 
 
 def _listed(paths: Paths) -> Sequence[str | os.PathLike[str]]:
@@ -121,8 +152,10 @@ def model(
     provider = provider_name(provider)
     if verify and provider != "cuda":
         raise OpgapError(f"only cuda's placement can be verified, not {provider}'s")
-    found = _with_cpu(source, [provider], flags)
-    runtime = Runtime(found, provider, ceiling.choose(found.opsets, opset), _writable(provider))
+    checkout = sources.open_checkout(source, flags)
+    found = _with_cpu(checkout or source, [provider], flags)
+    limit = ceiling.choose(found.opsets, opset)
+    runtime = Runtime(found, provider, limit, _writable(provider), _declines(checkout, found, limit, provider))
     return survey.survey(_listed(models), runtime, partial(verifying.verify, _observe) if verify else None)
 
 
@@ -155,9 +188,11 @@ def explain(
     against: str = CPU,
     opset: int | str | None = None,
     flags: Flags | None = None,
+    evidence: Paths = (),
 ) -> explaining.Explanation:
     """What each schema version of `op` changed, who serves it, and the gaps of `provider`."""
-    return explaining.explain(audit(source, provider=provider, against=against, ops=[op], opset=opset, flags=flags))
+    found = audit(source, provider=provider, against=against, ops=[op], opset=opset, flags=flags, evidence=evidence)
+    return explaining.explain(found)
 
 
 def lint(
@@ -221,12 +256,14 @@ def register(
     flags: Flags | None = None,
     for_models: Paths = (),
     scaffold: bool = False,
+    evidence: Paths = (),
     repair: bool = True,
 ) -> "Patch":
     """The change that closes the version gaps of `ops`, or those that `for_models` fall into, or else every one.
 
     With `accept_review`, a missing operator among `ops` or in those models gets a whole CUDA kernel if opgap has its
-    device code. With `scaffold`, any other gets a skeleton. `Patch.write` puts the change on disk.
+    device code. With `scaffold`, any other gets a skeleton. `evidence` is as for `audit`. `Patch.write` puts the
+    change on disk.
 
     What a killed run left in the checkout is repaired first. Without `repair`, a half-patched checkout is an error.
     """
@@ -246,5 +283,6 @@ def register(
         flags,
         _listed(for_models),
         scaffold,
+        _runs(evidence),
     )
     return registering.register(Path(checkout), request)

@@ -1,6 +1,7 @@
 """What all of opgap's JSON documents share."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from opgap.errors import OpgapError
@@ -20,3 +21,10 @@ def parse_document(name: str, data: bytes, kind: str, key: str) -> dict[str, Any
     if version != FORMAT_VERSION:
         raise OpgapError(f"{name} has format version {version!r}, and this opgap reads {FORMAT_VERSION}; upgrade it")
     return dict(document)
+
+
+def one_item_a_line(document: Mapping[str, Any], key: str) -> str:
+    """JSON for a file that ships with opgap. Each item of the list `key` has a line, so that a change is readable."""
+    head = json.dumps({name: value for name, value in document.items() if name != key})[:-1]
+    lines = ",\n".join(json.dumps(item, separators=(",", ":")) for item in document[key])
+    return f'{head}, "{key}": [\n{lines}\n]}}\n'

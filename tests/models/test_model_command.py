@@ -117,7 +117,7 @@ def test_missing_weights_do_not_matter(report):
         (unary("Acos"), "fallback", 1),
         (unary("Acos"), "unknown", 0),
         (unary("Relu", opset=99), "fallback", 1),
-        (parse("(x) => () { y = Relu(x) }"), "fallback", 0),
+        (parse("(x) => () { y = Relu(x) }"), "fallback", 1),
         (parse("(x) => () { y = Relu(x) }"), "unknown", 1),
     ],
 )

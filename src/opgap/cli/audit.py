@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import Format, FormatOption, OutputOption, say, show, write
+from opgap.cli.output import Format, FormatOption, OutputOption, fail_with, say, show, write
 from opgap.errors import OpgapError
 from opgap.page import count
 
@@ -41,6 +41,7 @@ def audit(
         list[str] | None,
         typer.Option(metavar="any|version|type|operator|P1|P2|P3", help="Exit 1 on such a gap. May be repeated."),
     ] = None,
+    evidence: options.Evidence = None,
     kernels: options.Kernels = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
@@ -55,13 +56,23 @@ def audit(
     flags = options.build_flags(define, undefine)
     if models and form is AuditFormat.HTML:
         raise OpgapError("the HTML report is not ranked by models; use another format with --models")
+    known = gate.read_baseline(baseline) if baseline else None
     result = api.audit(
-        source, provider=provider, against=against, ops=op or (), opset=opset, flags=flags, models=models or ()
+        source,
+        provider=provider,
+        against=against,
+        ops=op or (),
+        opset=opset,
+        flags=flags,
+        models=models or (),
+        evidence=evidence or (),
     )
-    new = gate.new_gaps(result.gaps, baseline) if baseline else None
+    new = known.new(result.gaps) if known else None
     ranking = result.ranking
     counted = [gap for gap in (result.gaps if new is None else new) if not ranking or ranking.impact(gap).models]
-    failing = gate.failing_gaps(counted, fail_on or ())
+    failures = [f"--fail-on cannot pass: {text}" for text in gate.blind_spots(result, fail_on or ())]
+    if failing := gate.failing_gaps(counted, fail_on or (), known):
+        failures.append(f"--fail-on matched {count(len(failing), 'gap')}: {gate.some_names(gap.op for gap in failing)}")
     links = links_for(result.registry.tree, link_base)
     if ranking:
         from opgap.audit.report.models import ranked_document, ranked_page
@@ -72,16 +83,16 @@ def audit(
         from opgap.audit.report import html
 
         write(html.render(result, links), output)
+    elif form is AuditFormat.JSON:
+        show(form, output, report.document(result, new), ())
     elif full or op or baseline:
-        show(form, output, report.document(result, new), report.full(result, links, new))
+        show(form, output, {}, report.full(result, links, new))
     else:
         page = report.tracking_issue if form is AuditFormat.MARKDOWN else report.overview
-        show(form, output, report.document(result), page(result, links))
-    if failing:
-        names = list(dict.fromkeys(gap.op for gap in failing))
-        listed = ", ".join(names[:10]) + ", ..." * (len(names) > 10)
-        say(f"opgap: --fail-on matched {count(len(failing), 'gap')}: {listed}")
-        raise typer.Exit(1)
+        show(form, output, {}, page(result, links))
+    if known and not known.has_common_types and any(one.unserved for gap in result.gaps for one in gap.missing):
+        say(f"{baseline} does not cover the common types that no provider serves; record it again to check those too.")
+    fail_with(failures)
 
 
 def explain(
@@ -94,6 +105,7 @@ def explain(
     opset: options.Opset = None,
     form: FormatOption = Format.TABLE,
     output: OutputOption = None,
+    evidence: options.Evidence = None,
     kernels: options.Kernels = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
@@ -105,5 +117,7 @@ def explain(
     from opgap.audit.report.common import links_for
 
     flags = options.build_flags(define, undefine)
-    result = api.explain(op, source, provider=provider, against=against, opset=opset, flags=flags)
+    result = api.explain(
+        op, source, provider=provider, against=against, opset=opset, flags=flags, evidence=evidence or ()
+    )
     show(form, output, report.document(result), report.page(result, links_for(result.audit.registry.tree, link_base)))

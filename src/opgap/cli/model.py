@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import Format, FormatOption, OutputOption, say, show
+from opgap.cli.output import Format, FormatOption, OutputOption, fail_with, show
 from opgap.page import count
 
 
@@ -29,7 +29,7 @@ def model(
         list[FailOn] | None,
         typer.Option(
             case_sensitive=False,
-            help="Exit 1 if a node falls back or will not load, or if one is unknown. May be repeated.",
+            help="Exit 1 if a node is unknown; with fallback, also if one leaves the GPU or will not load.",
         ),
     ] = None,
     verify: Annotated[
@@ -51,7 +51,4 @@ def model(
     for one in result.models:
         if one.verification and (wrong := one.verification.disagreements):
             failures.append(f"a real session disagrees on {count(len(wrong), 'placement')} in {one.path}")
-    for failure in failures:
-        say(f"opgap: {failure}")
-    if failures:
-        raise typer.Exit(1)
+    fail_with(failures)

@@ -52,6 +52,10 @@ Baseline = Annotated[
     Path | None,
     typer.Option(callback=_as_input, help="This command's JSON from an earlier run. Only what is new counts."),
 ]
+Evidence = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="A JSON report of `opgap conform` on your build, for the verdicts. Repeatable."),
+]
 LinkBase = Annotated[
     str | None,
     typer.Option(metavar="URL", help="What source links start with. The default is the checkout's commit on GitHub."),

@@ -3,7 +3,7 @@
 import io
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -43,6 +43,14 @@ _WIDTH_WITHOUT_TERMINAL = 120
 def say(message: str) -> None:
     """A message for the user, on standard error."""
     print("\n".join(map(page.printable, message.splitlines())), file=sys.stderr)
+
+
+def fail_with(failures: Sequence[str]) -> None:
+    """Names the checks that failed and exits 1, if any did."""
+    for failure in failures:
+        say(f"opgap: {failure}")
+    if failures:
+        raise typer.Exit(1)
 
 
 def show(form: str, output: Path | None, document: Mapping[str, object], content: Page) -> None:

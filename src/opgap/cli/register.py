@@ -47,10 +47,7 @@ def register(
     compile_commands: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Syntax-check the patch with this compile_commands.json.")
     ] = None,
-    evidence: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="Put this JSON report of `opgap conform` into the description. Repeatable."),
-    ] = None,
+    evidence: options.Evidence = None,
     no_tests: Annotated[bool, typer.Option("--no-tests", help="Add no C++ tests.")] = False,
     templates: Annotated[
         Path | None, typer.Option(help="A folder of templates that override the shipped ones.")
@@ -80,6 +77,8 @@ def register(
         flags=flags,
         for_models=for_model or (),
         scaffold=scaffold,
+        evidence=evidence or (),
+        repair=action != "preview",
     )
     try:
         proposals = hand_over(

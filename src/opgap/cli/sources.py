@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import Format, FormatOption, OutputOption, show
+from opgap.cli.output import Format, FormatOption, OutputOption, fail_with, show
 
 
 class FailOn(StrEnum):
@@ -39,15 +39,18 @@ def diff(
     opset: options.Opset = None,
     form: FormatOption = Format.TABLE,
     output: OutputOption = None,
-    fail_on: Annotated[FailOn | None, typer.Option(case_sensitive=False, help="Exit 1 if coverage is lost.")] = None,
+    fail_on: Annotated[
+        FailOn | None, typer.Option(case_sensitive=False, help="Exit 1 if coverage is or may be lost.")
+    ] = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
 ) -> None:
     """Show the coverage won and lost between two sources."""
     from opgap import api
+    from opgap.audit import gate
     from opgap.audit.report.sources import comparison_document, comparison_page
 
     result = api.diff(old, new, providers=provider or (), opset=opset, flags=options.build_flags(define, undefine))
     show(form, output, comparison_document(result), comparison_page(result))
-    if any(difference.change == fail_on for difference in result.differences):
-        raise typer.Exit(1)
+    if fail_on:
+        fail_with([f"--fail-on {text}" for text in gate.failing_losses(result)])

@@ -139,7 +139,14 @@ def select(audit: Audit, named: bool, accept_review: bool) -> tuple[list[Plan], 
     gaps = {(gap.op, gap.kind): gap for gap in audit.gaps}
     for op, domain in sorted((op, domain) for domain, op in audit.operators):
         gap = gaps.get((op, Kind.VERSION))
-        if gap is None:
+        if doubt := next((one for one in (gap, gaps.get((op, Kind.OPERATOR))) if one and one.is_unresolved), None):
+            place = audit.registry.unresolved_for(audit.provider, domain, op)[0]
+            reason = f"It may be registered already, by code that opgap could not read: {place.message}."
+            if named:
+                declined.append(Declined(op, (reason,), place.span))
+            elif doubt is gap:
+                remarks.append(f"{op} is left out. {reason}")
+        elif gap is None:
             if named and (op, Kind.OPERATOR) in gaps:
                 declined.append(
                     Declined(op, (f"{audit.provider} has no kernel for it, so there is nothing to extend.",))
@@ -158,7 +165,10 @@ def select(audit: Audit, named: bool, accept_review: bool) -> tuple[list[Plan], 
                 declined.append(Declined(op, (*gap.review_reasons, "--accept-review registers it anyway."), gap.span))
             else:
                 remarks.append(f"{op} is left for review: {gap.review_reasons[0]}")
-        elif barren := _barren(plan := _plan(audit, gap)):
+        elif not (plan := _plan(audit, gap)).kernels or not plan.ranges:
+            reason = "Its registrations do not end just before the gap, so opgap cannot tell which one to extend."
+            declined.append(Declined(op, (reason,), gap.span))
+        elif barren := _barren(plan):
             declined.append(
                 Declined(op, (f"{barren.since} allows none of the types that it is registered for.",), gap.span)
             )

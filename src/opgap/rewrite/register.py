@@ -7,14 +7,17 @@ from functools import partial
 from pathlib import Path
 
 from opgap.audit import backing, run
-from opgap.audit.gaps import CPU, SCHEMAS, Kind
+from opgap.audit.faults.record import Run
+from opgap.audit.gaps import SCHEMAS, Kind
 from opgap.errors import OpgapError
 from opgap.kernels.catalog import writable_versions
 from opgap.registry import ceiling
+from opgap.registry.checkout.conventions import DOCUMENTED_PROVIDERS
 from opgap.registry.checkout.reader import Checkout, Flags
+from opgap.registry.model import CPU
 from opgap.rewrite import cupy_table
 from opgap.rewrite.new_kernels import plan as new_kernels
-from opgap.rewrite.patch import Patch, make_patch
+from opgap.rewrite.patch import Patch, make_patch, unwritable
 from opgap.rewrite.plan import Declined, Plan, select
 from opgap.templates import Templates
 from opgap.tree import Tree
@@ -34,6 +37,7 @@ class Request:
     """With some, the version gaps that they fall into, as well as those of `ops`."""
     scaffold: bool = False
     """Write a skeleton for a missing operator that gets no whole kernel."""
+    evidence: Sequence[Run] = ()
 
 
 def register(root: Path, request: Request) -> Patch:
@@ -53,23 +57,46 @@ def register(root: Path, request: Request) -> Patch:
             checkout.provider(provider)  # Read here, not in a second process: the edits need its every token.
         registry = checkout.registry([provider, *[CPU] * (CPU in checkout.folders)])
         if provider not in checkout.folders:
-            raise OpgapError(f"the registrations of {provider} are not in a form that opgap reads from source")
+            raise OpgapError(_not_from_source(provider))
         limit = ceiling.choose(registry.opsets, request.opset)
         make = partial(make_patch, checkout, provider, ceiling=limit, templates=templates, tests=request.tests)
-    audit = run.audit(registry, limit, provider, SCHEMAS, request.ops)
+    audit = run.audit(registry, limit, provider, SCHEMAS, request.ops, request.evidence)
     left: list[str] = []
     if request.models:
         audit, left = _for_models(audit, request)
-    plans, declined, remarks = _select(audit, request)
+    named = bool(request.ops or request.models)
+    plans, declined, remarks = _select(audit, named, request.accept_review, request.scaffold)
     patch = make(plans)
     return replace(
         patch, declined=(*declined, *patch.declined), notes=(*audit.notes, *remarks, *left, *patch.notes), _make=make
     )
 
 
-def _select(audit: run.Audit, request: Request) -> tuple[list[Plan], list[Declined], list[str]]:
-    """Only an operator that is named, or that a model needs, gets a new kernel."""
-    named = bool(request.ops or request.models)
+def would_decline(checkout: Checkout | None, audit: run.Audit) -> dict[str, str]:
+    """The first reason for each of the audit's operators that `register --accept-review` would decline.
+
+    Without the checkout, the way in which a registration is written cannot be among them.
+    """
+    if audit.provider in DOCUMENTED_PROVIDERS and not (checkout and audit.provider in checkout.folders):
+        return {op: f"{_not_from_source(audit.provider)}." for _, op in audit.operators}
+    if checkout is None:
+        audit = replace(audit, operators=tuple((gap.domain, gap.op) for gap in audit.gaps if gap.verdict))
+        _, declined, _ = select(audit, True, True)
+    else:
+        plans, declined, _ = _select(audit, True, True, False)
+        if audit.provider in checkout.folders:
+            declined += unwritable(checkout, audit.provider, plans, Templates(None))
+    return {one.op: one.reasons[0] for one in declined}
+
+
+def _not_from_source(provider: str) -> str:
+    return f"the registrations of {provider} are not in a form that opgap reads from source"
+
+
+def _select(
+    audit: run.Audit, named: bool, accept_review: bool, scaffold: bool
+) -> tuple[list[Plan], list[Declined], list[str]]:
+    """Only an operator that is `named`, or that a model needs, gets a new kernel."""
     plans: list[Plan] = []
     declined: list[Declined] = []
     remarks: list[str] = []
@@ -77,14 +104,15 @@ def _select(audit: run.Audit, request: Request) -> tuple[list[Plan], list[Declin
     if audit.provider == cupy_table.PROVIDER:
         settled, declined, remarks = cupy_table.own_functions(audit, named)
     elif audit.provider == backing.PROVIDER and named:
-        missing = sorted((gap for gap in audit.gaps if gap.kind is Kind.OPERATOR), key=lambda gap: gap.op)
-        plans, declined, remarks = new_kernels.select(audit, missing, request.accept_review, request.scaffold)
+        absent = (gap for gap in audit.gaps if gap.kind is Kind.OPERATOR and not gap.is_unresolved)
+        missing = sorted(absent, key=lambda gap: gap.op)
+        plans, declined, remarks = new_kernels.select(audit, missing, accept_review, scaffold)
         settled = {gap.op for gap in missing}
     rest = tuple(key for key in audit.operators if key[1] not in settled)
-    if request.scaffold:
+    if scaffold:
         served = (op for domain, op in rest if audit.registry.of(audit.provider, domain, op))
         remarks += [f"{op} has a kernel, so it gets no skeleton." for op in served]
-    extended, refused, more = select(replace(audit, operators=rest), named, request.accept_review)
+    extended, refused, more = select(replace(audit, operators=rest), named, accept_review)
     return sorted([*plans, *extended], key=lambda plan: plan.op), [*declined, *refused], [*remarks, *more]
 
 
@@ -106,4 +134,4 @@ def _for_models(audit: run.Audit, request: Request) -> tuple[run.Audit, list[str
                 remarks.append(f"No registration helps {model.path} here: {group.cause.text}.")
     if not ops:
         return replace(audit, operators=(), gaps=()), remarks
-    return run.audit(audit.registry, audit.ceiling, audit.provider, SCHEMAS, ops), remarks
+    return run.audit(audit.registry, audit.ceiling, audit.provider, SCHEMAS, ops, request.evidence), remarks

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from opgap.audit import coverage
 from opgap.audit.changes import type_names
-from opgap.audit.gaps import CPU, Gap
+from opgap.audit.gaps import Gap
 from opgap.audit.run import Audit
 from opgap.kernels import catalog, functions
 from opgap.kernels.operators import Backing
 from opgap.registry import dtypes
 from opgap.registry.checkout.conventions import PROVIDERS_FOLDER
-from opgap.registry.model import Registration
+from opgap.registry.model import CPU, Registration
 from opgap.registry.schemas import Schema
 from opgap.rewrite.plan import Declined, Plan, Range, new_ranges
 

@@ -1,0 +1,153 @@
+"""Which known faults apply to a source, and which of them would make a node worse than it is today."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from opgap.audit.changes import counterparts, listing
+from opgap.audit.effects import Effect, Fallback
+from opgap.audit.faults import record
+from opgap.audit.faults.outcomes import Outcome
+from opgap.audit.faults.record import CaseId, Fault, Run, release_key
+from opgap.registry import schemas
+from opgap.registry.matching import Node, serves, serving
+from opgap.registry.model import CPU, Registration, Registry
+from opgap.registry.schemas import Schema
+
+_REASONS_SHOWN = 3
+_TODAY = {
+    Effect.EXPANDED: "today its function body runs",
+    Effect.FAILS: "today its model does not load",
+    Effect.UNKNOWN: "today it may run on the CPU",
+}
+
+
+@dataclass(frozen=True)
+class Harm:
+    """A fault that would make a node worse if the kernel took it."""
+
+    fault: Fault
+    schema: Schema
+    """The version of the node."""
+    types: Mapping[str, str]
+    """The node's types, by the constraints of that version."""
+    today: str
+
+    def __str__(self) -> str:
+        fault = self.fault
+        node = f" ({fault.node})" if fault.node else ""
+        return (
+            f"In {fault.origin}, the kernel {fault.outcome.verb} on `{fault.case.name}`{node}: "
+            f"{fault.detail.rstrip('.')}; {self.today}."
+        )
+
+
+class KnownFaults:
+    """The faults of one provider's kernels in one source. `evidence` has runs of the user's own build."""
+
+    def __init__(self, registry: Registry, provider: str, evidence: Sequence[Run] = ()) -> None:
+        self._registry, self._provider = registry, provider
+        releases = nearest(record.recorded().get(provider, ()), registry.release)
+        self._shipped = [record.shipped_run(provider, release) for release in reversed(releases)]
+        self._evidence = [run for run in evidence if run.provider == provider]
+
+    def notes(self, safe: Sequence[str]) -> list[str]:
+        """What the record cannot say about the operators that are called `safe`."""
+        runs = [*self._shipped, *self._evidence]
+        if not runs:
+            return [
+                f"No conformance run of {self._provider} is recorded, so a `safe` verdict cannot rule out a fault "
+                "in its kernel. Check one with `opgap conform`."
+            ]
+        untried = [op for op in safe if not any(op in run.tried for run in runs)]
+        return [f"No recorded run tried the {self._provider} kernel of {listing(untried)}."] if untried else []
+
+    def reasons(self, kernels: Sequence[Registration], targets: Sequence[Schema]) -> list[str]:
+        """Why registering `kernels` for these versions needs a review. Each reason starts with a version."""
+        history = schemas.history(targets[-1].domain, targets[-1].op)
+        base = next((schema for schema in reversed(history) if serving(kernels, schema)), None)
+        if base is None:
+            return []
+        by_family: dict[str, Harm] = {}
+        for target in targets:
+            for harm in self.harms(base, target):
+                node = Node(base.domain, base.op, base.version, _renamed(harm.types, target, base))
+                if any(serves(kernel, node) is not False for kernel in kernels):
+                    by_family.setdefault(harm.fault.case.family, harm)
+        harms = list(by_family.values())[:_REASONS_SHOWN]
+        return [f"{harm.schema.version} would move a valid node onto a known fault. {harm}" for harm in harms]
+
+    def harms(self, kernel: Schema, node: Schema) -> Iterator[Harm]:
+        """What gets worse if the kernel for one version of an operator takes the nodes of another, or of the same."""
+        versions = {schema.version: schema for schema in schemas.history(kernel.domain, kernel.op)}
+        fallback = Fallback(self._registry, node)
+        for fault in self._faults(kernel, max(kernel.version, node.version)):
+            # An older onnx than the recorded one may lack the version of the fault.
+            types = _renamed(dict(fault.case.types), versions.get(fault.case.version, node), node)
+            if all(one in node.constraints.get(name, {one}) for name, one in types.items()):
+                outcome, today = self._today(fault, fallback, node, types)
+                if fault.outcome.is_worse_than(outcome):
+                    yield Harm(fault, node, types, today)
+
+    def _today(self, fault: Fault, fallback: Fallback, node: Schema, types: Mapping[str, str]) -> tuple[Outcome, str]:
+        """A path that was not seen to fail is taken to be right."""
+        box = {
+            name: frozenset([types[name]]) if name in types else allowed for name, allowed in node.constraints.items()
+        }
+        effect = fallback.of_any_node(box)
+        if effect is Effect.CPU and self._provider != CPU:
+            outcome = fault.on_cpu if fault.on_cpu and fault.on_cpu is not Outcome.REFUSED else Outcome.RIGHT
+            return outcome, f"today the CPU {outcome.verb}"
+        return Outcome.REFUSED if effect is Effect.FAILS else Outcome.RIGHT, _TODAY.get(effect, "today it may run")
+
+    def _faults(self, kernel: Schema, last: int) -> Iterator[Fault]:
+        """A run shows this kernel at the newest version up to its own, and its successors show what it would become."""
+        for run in (*self._evidence, *self._shipped):
+            first = max((version for version in run.tried.get(kernel.op, ()) if version <= kernel.version), default=0)
+            faults = [one for one in run.faults if one.case.op == kernel.op and first <= one.case.version <= last]
+            is_own = any(run is own for own in self._evidence)
+            yield from (fault for fault in faults if is_own or not self._is_cleared(fault, kernel))
+        for fault in record.labelled().get(self._provider, ()):
+            if fault.case.op == kernel.op and fault.case.version <= last and not self._is_cleared(fault, kernel):
+                yield fault
+
+    def _is_cleared(self, fault: Fault, kernel: Schema) -> bool:
+        return any(
+            any(_repeats(case, fault.case, kernel) for case in run.passed if case.op == kernel.op)
+            for run in self._evidence
+            if not self._is_other_release(run, fault)
+        )
+
+    def _is_other_release(self, run: Run, fault: Fault) -> bool:
+        """A release that never had the fault passes without telling anything about this source."""
+        own = self._registry.release
+        if not run.release or not own or release_key(run.release)[:2] == release_key(own)[:2]:
+            return False
+        releases = nearest(record.recorded().get(self._provider, ()), run.release)
+        faults = (one for release in releases for one in record.shipped_run(self._provider, release).faults)
+        return bool(releases) and not any(one.case.family == fault.case.family for one in faults)
+
+
+def nearest(recorded: Sequence[str], release: str | None) -> list[str]:
+    """The recorded releases that speak for this one: itself, or else its neighbours. All speak for an unknown one."""
+    if release is None:
+        return list(recorded)
+    key = release_key(release)
+    if same := [one for one in recorded if release_key(one) == key]:
+        return same
+    before = [one for one in recorded if release_key(one) < key]
+    return [*before[-1:], *recorded[len(before) : len(before) + 1]]
+
+
+def _repeats(passed: CaseId, failed: CaseId, kernel: Schema) -> bool:
+    """Whether a case that passed is the one that failed, or its counterpart at a version that the build serves."""
+    if passed.family != failed.family or not {one for _, one in failed.types} <= {one for _, one in passed.types}:
+        return False
+    if failed.is_sweep and failed.version == kernel.version:
+        return passed.name == failed.name
+    return passed.version >= kernel.version
+
+
+def _renamed(types: Mapping[str, str], old: Schema, new: Schema) -> dict[str, str]:
+    """The same node's types, by the constraints of another version."""
+    pairs = counterparts(old, new)
+    return {after.type: types[before.type] for before, after in reversed(pairs) if before.type in types}

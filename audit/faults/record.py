@@ -1,0 +1,136 @@
+"""The one record of known faults: the shipped conformance runs, and the faults that were read from source."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from opgap.audit.faults.outcomes import Outcome
+
+RUNS_FOLDER = "runs"
+_PACKAGE = files("opgap.audit.faults")
+
+
+class CaseId(NamedTuple):
+    """A conformance case, as far as its name tells it from others."""
+
+    op: str
+    version: int
+    name: str
+    types: tuple[tuple[str, str], ...]
+    """Each type constraint of the schema, with the node's type."""
+
+    @property
+    def family(self) -> str:
+        """The name without its version and types."""
+        return re.split(r"-v\d", self.name)[0]
+
+    @property
+    def is_sweep(self) -> bool:
+        """A sweep draws other data for each version and seed."""
+        return self.name.startswith("sweep_")
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A valid node that a kernel claims and does not get right."""
+
+    case: CaseId
+    node: str
+    """The node's inputs and attributes, in words."""
+    outcome: Outcome
+    detail: str
+    """The first wrong value, or the error message."""
+    on_cpu: Outcome | None
+    """What the CPU provider of the same build does with the node, if that is known."""
+    always: bool
+    """The kernel got no case of this version and these types right."""
+    origin: str
+    """Where the fault was seen, such as `onnxruntime 1.32.0`."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one conformance run shows of one provider's kernels."""
+
+    provider: str
+    release: str | None
+    tried: Mapping[str, tuple[int, ...]]
+    """The schema versions at which a kernel ran, by operator."""
+    faults: tuple[Fault, ...]
+    passed: tuple[CaseId, ...] = ()
+    """A shipped run leaves these out, because only the user's own run can clear a fault."""
+    hardware: str = ""
+    totals: Mapping[str, int] = field(default_factory=dict)
+    """The number of cases of each status."""
+
+
+def release_key(release: str) -> tuple[int, int, bool]:
+    """A checkout sorts just before its release. Patch releases count as one."""
+    major, minor, *_ = release.split(".")
+    return int(major), int(minor), not release.endswith(".dev")
+
+
+@cache
+def recorded() -> Mapping[str, tuple[str, ...]]:
+    """The releases that have a shipped run, oldest first, by provider."""
+    names = [file.name.removesuffix(".json").rpartition("-") for file in (_PACKAGE / RUNS_FOLDER).iterdir()]
+    return {
+        provider: tuple(sorted((release for one, _, release in names if one == provider), key=release_key))
+        for provider in sorted({provider for provider, _, _ in names})
+    }
+
+
+@cache
+def shipped_run(provider: str, release: str) -> Run:
+    name = f"{provider}-{release}.json"
+    return read_run(name, (_PACKAGE / RUNS_FOLDER / name).read_bytes())
+
+
+def read_run(file_name: str, data: bytes) -> Run:
+    provider, _, release = file_name.removesuffix(".json").rpartition("-")
+    stored = json.loads(data)
+    tried = {op: tuple(versions) for op, versions in stored["tried"].items()}
+    faults = tuple(fault for item in stored["faults"] for fault in _faults(item, f"onnxruntime {release}"))
+    return Run(provider, release, tried, faults, (), stored["hardware"], stored["totals"])
+
+
+@cache
+def labelled() -> Mapping[str, tuple[Fault, ...]]:
+    """The model-labelled faults by provider. They apply to every release, until a run of the user's clears them."""
+    tables = tomllib.loads((_PACKAGE / "labelled.toml").read_text("utf-8"))
+    return {
+        provider: tuple(fault for item in items for fault in _faults(item, f"{item['file']} (model-labelled)"))
+        for provider, items in tables.items()
+    }
+
+
+def _faults(item: Mapping[str, Any], origin: str) -> Iterator[Fault]:
+    """An item holds the cases that differ only in their version."""
+    types = tuple(item.get("types", {}).items())
+    outcome, on_cpu = Outcome(item["outcome"]), Outcome(item["on_cpu"]) if item.get("on_cpu") else None
+    for version, name in item["cases"].items():
+        case = CaseId(item["op"], int(version), name, types)
+        yield Fault(case, item["node"], outcome, item["detail"], on_cpu, item.get("always", False), origin)
+
+
+def document(run: Run) -> dict[str, object]:
+    """The form that `read_run` reads."""
+    cases: dict[str, dict[int, str]] = {}
+    for fault in run.faults:
+        shared = {
+            "op": fault.case.op,
+            "types": dict(fault.case.types),
+            "node": fault.node,
+            "outcome": fault.outcome,
+            "detail": fault.detail,
+            "on_cpu": fault.on_cpu,
+            "always": fault.always,
+        }
+        cases.setdefault(json.dumps(shared), {})[fault.case.version] = fault.case.name
+    faults = [json.loads(shared) | {"cases": names} for shared, names in cases.items()]
+    return {"hardware": run.hardware, "totals": run.totals, "tried": run.tried, "faults": faults}
