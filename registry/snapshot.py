@@ -1,12 +1,13 @@
 """A registry as JSON. docs/formats.md describes the format."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import replace
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import NotRequired, Required
 
-from opgap.errors import OpgapError
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
+
+from opgap import stored
 from opgap.registry import ceiling
 from opgap.registry.model import (
     INT_MAX,
@@ -22,10 +23,47 @@ from opgap.registry.model import (
     wheel_release,
 )
 from opgap.spans import Span
-from opgap.stored import FORMAT_VERSION, parse_document
 
 _SHIPPED = files("opgap.registry") / "snapshots"
-T = TypeVar("T")
+
+_Pair = tuple[int, int]
+
+
+class _Place(TypedDict, total=False):
+    file: str | None
+    line: int | None
+    bytes: _Pair
+
+
+class _Kernel(_Place):
+    provider: str
+    domain: str
+    op: str
+    since: int
+    until: int | None
+    types: dict[str, list[str]]
+    unresolved: NotRequired[list[str]]
+    cpu_inputs: NotRequired[list[int]]
+    cpu_outputs: NotRequired[list[int]]
+
+
+class _Unresolved(_Place, total=False):
+    provider: Required[str]
+    message: Required[str]
+    op: str | None
+    ops: list[str]
+    domain: str | None
+    versions: _Pair | None
+
+
+class _Snapshot(TypedDict, total=False):
+    kernels: Required[list[_Kernel]]
+    source: str
+    release: str | None
+    providers: list[str]
+    opsets: dict[str, int]
+    notes: list[str]
+    unresolved: list[_Unresolved]
 
 
 def shipped_releases() -> list[str]:
@@ -35,7 +73,8 @@ def shipped_releases() -> list[str]:
 
 
 def read_shipped(release: str) -> Registry:
-    return read(release, (_SHIPPED / f"{release}.json").read_bytes())
+    """A shipped snapshot is not validated here, since a test does that."""
+    return _registry(release, json.loads((_SHIPPED / f"{release}.json").read_bytes()))
 
 
 def location(span: Span | None) -> dict[str, object]:
@@ -74,102 +113,66 @@ def kernel_document(kernel: Registration) -> dict[str, object]:
 
 
 def document(registry: Registry) -> dict[str, object]:
-    return {
-        "format_version": FORMAT_VERSION,
-        "source": registry.source,
-        "release": registry.release,
-        "providers": list(registry.providers),
-        "opsets": dict(registry.opsets),
-        "notes": list(registry.notes),
-        "unresolved": [unresolved_document(item) for item in registry.unresolved],
-        "kernels": [kernel_document(kernel) for kernel in registry.kernels],
-    }
+    return stored.SNAPSHOT.document(
+        {
+            "source": registry.source,
+            "release": registry.release,
+            "providers": list(registry.providers),
+            "opsets": dict(registry.opsets),
+            "notes": list(registry.notes),
+            "unresolved": [unresolved_document(item) for item in registry.unresolved],
+            "kernels": [kernel_document(kernel) for kernel in registry.kernels],
+        }
+    )
 
 
 def read(name: str, data: bytes) -> Registry:
-    stored = parse_document(name, data, "a snapshot", "kernels")
-    where = "its header"
-    try:
-        kernels = []
-        for index, item in enumerate(_field(stored, "kernels", list)):
-            where = f"kernel {index + 1}"
-            kernels.append(_kernel(item))
-        where = "its header"
-        notes = _strings(stored, "notes", [])
-        opsets, note = ceiling.from_kernels(kernels)
-        stated = _field(stored, "opsets", dict, {})
-        opsets |= {domain: _field(stated, domain, int) for domain in (ONNX, ONNX_ML) if domain in stated}
-        providers = [*map(provider_name, _strings(stored, "providers", [])), *(kernel.provider for kernel in kernels)]
-        untyped = {(kernel.provider, kernel.op, kernel.span) for kernel in kernels if kernel.unresolved}
-        unresolved = tuple(
-            replace(item, only_types=(item.provider, item.op, item.span) in untyped)
-            for item in map(_unresolved, _field(stored, "unresolved", list, []))
-        )
-        notes += [] if ONNX in stated else [note]
-        source = _field(stored, "source", str, name)
-        release = _optional(stored, "release", str) or wheel_release(source)
-        names = tuple(dict.fromkeys(providers))
-        return Registry(source, names, tuple(kernels), opsets, unresolved, tuple(notes), release=release)
-    except ValueError as error:
-        raise OpgapError(f"{name} is a broken snapshot: in {where}, {error}") from error
+    return _registry(name, stored.SNAPSHOT.read(name, data, _Snapshot))
 
 
-def _field(item: Any, name: str, kind: type[T], default: T | None = None) -> T:
-    value = item.get(name, default) if isinstance(item, Mapping) else None
-    if type(value) is not kind:
-        raise ValueError(f"{json.dumps(name)} is missing or is not of type {kind.__name__}")
-    return value
-
-
-def _optional(item: Any, name: str, kind: type[T]) -> T | None:
-    return None if item.get(name) is None else _field(item, name, kind)
-
-
-def _strings(item: Any, name: str, default: list[str] | None = None) -> list[str]:
-    return [_field({name: value}, name, str) for value in _field(item, name, list, default)]
-
-
-def _span(item: Any) -> Span | None:
-    if item.get("file") is None:
-        return None
-    match _field(item, "bytes", list, [0, 0]):
-        case [int(start), int(end)]:
-            return Span(_field(item, "file", str), _field(item, "line", int), start, end)
-    raise ValueError('"bytes" is not a pair of offsets')
-
-
-def _cpu_memory(item: Any) -> CpuMemory | None:
-    names = "cpu_inputs", "cpu_outputs"
-    if not any(name in item for name in names):
-        return None
-    return CpuMemory(*(frozenset(_field({name: one}, name, int) for one in _field(item, name, list)) for name in names))
-
-
-def _kernel(item: Any) -> Registration:
-    types = _field(item, "types", dict)
-    kernel = Registration(
-        provider=provider_name(_field(item, "provider", str)),
-        domain=_field(item, "domain", str) or ONNX,
-        op=_field(item, "op", str),
-        since=_field(item, "since", int),
-        until=None if item.get("until", 0) is None else _field(item, "until", int, None),
-        types={name: frozenset(map(type_name, _strings(types, name))) for name in types},
-        unresolved=frozenset(_strings(item, "unresolved", [])),
-        span=_span(item),
-        cpu_memory=_cpu_memory(item),
+def _registry(name: str, snapshot: _Snapshot) -> Registry:
+    """A snapshot needs only its kernels. The rest can be inferred from them."""
+    kernels = tuple(map(_kernel, snapshot["kernels"]))
+    opsets, inferred_note = ceiling.from_kernels(kernels)
+    stated, notes = snapshot.get("opsets", {}), snapshot.get("notes", [])
+    opsets |= {domain: stated[domain] for domain in (ONNX, ONNX_ML) if domain in stated}
+    providers = [*map(provider_name, snapshot.get("providers", [])), *(kernel.provider for kernel in kernels)]
+    untyped = {(kernel.provider, kernel.op, kernel.span) for kernel in kernels if kernel.unresolved}
+    unresolved = map(_unresolved, snapshot.get("unresolved", []))
+    source = snapshot.get("source", name)
+    return Registry(
+        source,
+        tuple(dict.fromkeys(providers)),
+        kernels,
+        opsets,
+        tuple(replace(item, only_types=(item.provider, item.op, item.span) in untyped) for item in unresolved),
+        tuple(notes if ONNX in stated else [*notes, inferred_note]),
+        release=wheel_release(f"onnxruntime {snapshot.get('release')}") or wheel_release(source),
     )
-    return replace(kernel, until=None) if kernel.until == INT_MAX else kernel
 
 
-def _unresolved(item: Any) -> Unresolved:
-    provider, message = _field(item, "provider", str), _field(item, "message", str)
-    op = _optional(item, "op", str)
-    ops = _strings(item, "ops", [op] if op else [])
-    match _optional(item, "versions", list):
-        case None:
-            versions = None
-        case [int(first), int(last)]:
-            versions = served_versions(first, last)
-        case _:
-            raise ValueError('"versions" is not a pair of numbers')
-    return Unresolved(provider, message, _span(item), tuple(ops), _optional(item, "domain", str), versions)
+def _span(item: _Place) -> Span | None:
+    file = item.get("file")
+    return None if file is None else Span(file, item.get("line") or 0, *item.get("bytes", (0, 0)))
+
+
+def _kernel(item: _Kernel) -> Registration:
+    memory = CpuMemory(frozenset(item.get("cpu_inputs", ())), frozenset(item.get("cpu_outputs", ())))
+    return Registration(
+        provider=provider_name(item["provider"]),
+        domain=item["domain"] or ONNX,
+        op=item["op"],
+        since=item["since"],
+        until=None if item["until"] == INT_MAX else item["until"],
+        types={name: frozenset(map(type_name, types)) for name, types in item["types"].items()},
+        unresolved=frozenset(item.get("unresolved", ())),
+        span=_span(item),
+        cpu_memory=memory if "cpu_inputs" in item and "cpu_outputs" in item else None,
+    )
+
+
+def _unresolved(item: _Unresolved) -> Unresolved:
+    op, versions = item.get("op"), item.get("versions")
+    ops = tuple(item.get("ops", [op] if op else []))
+    served = served_versions(*versions) if versions else None
+    return Unresolved(item["provider"], item["message"], _span(item), ops, item.get("domain"), served)

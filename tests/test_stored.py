@@ -1,14 +1,16 @@
 """Each format that a user can store opens whole, as its first release wrote it and as people resave it."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
 from compiled import CHECKOUT
 
-from opgap import api, bench, conformance
+from opgap import api, bench, conformance, stored
 from opgap.bench import saved
+from opgap.errors import OpgapError
+from opgap.registry import snapshot
 
 STORED = Path(__file__).with_name("fixtures") / "stored"
 READERS = {
@@ -43,3 +45,21 @@ def test_resaving_changes_nothing(tmp_path, file, resave):
     copy = tmp_path / f"A COPY{file.suffix.upper()}"
     copy.write_bytes(RESAVES[resave](file.read_bytes()))
     assert READERS[file](copy) == READERS[file](file)
+
+
+@pytest.mark.parametrize("release", snapshot.shipped_releases())
+def test_a_shipped_snapshot_is_valid(release):
+    assert api.registry(Path(snapshot.__file__).with_name("snapshots") / f"{release}.json") == api.registry(release)
+
+
+def test_one_format_can_change_without_the_others(monkeypatch):
+    monkeypatch.setattr(stored, "CONFORMANCE", replace(stored.CONFORMANCE, version=2))
+    with pytest.raises(OpgapError, match="has format version 1"):
+        conformance.load(STORED / "conform-1.json")
+    assert api.registry(STORED / "snapshot-1.json").kernels
+
+
+def test_a_name_that_is_not_unicode_survives(tmp_path):
+    written = json.loads((STORED / "snapshot-1.json").read_bytes()) | {"source": "caf\udce9", "a later field": 1}
+    (tmp_path / "snapshot.json").write_text(json.dumps(written))
+    assert api.registry(tmp_path / "snapshot.json").source == "caf\udce9"

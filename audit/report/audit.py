@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from opgap import stored
 from opgap.audit import coverage
 from opgap.audit.effects import Effect
 from opgap.audit.gaps import COMMON_TYPES, SCHEMAS, Backed, Gap, Kind, Missing
@@ -10,7 +11,6 @@ from opgap.audit.run import Audit
 from opgap.page import Cell, Heading, Items, Page, Table, Text, code, count
 from opgap.registry import snapshot
 from opgap.registry.model import ONNX
-from opgap.stored import FORMAT_VERSION
 
 EFFECTS = {
     Effect.CPU: "falls back to the CPU",
@@ -55,17 +55,18 @@ def gap_document(gap: Gap) -> dict[str, object]:
 
 def document(audit: Audit, new: Collection[Gap] | None = None) -> dict[str, object]:
     """With a baseline, `new` holds the gaps that it lacks, and each gap says whether it is one."""
-    return {
-        "format_version": FORMAT_VERSION,
-        "source": audit.registry.source,
-        "provider": audit.provider,
-        "against": audit.against,
-        "opsets": dict(audit.ceiling.opsets),
-        "common_types": sorted(COMMON_TYPES),
-        "notes": list(audit.notes),
-        "unresolved": list(map(snapshot.unresolved_document, audit.registry.unresolved)),
-        "gaps": [gap_document(gap) | ({} if new is None else {"new": gap in new}) for gap in audit.gaps],
-    }
+    return stored.AUDIT.document(
+        {
+            "source": audit.registry.source,
+            "provider": audit.provider,
+            "against": audit.against,
+            "opsets": dict(audit.ceiling.opsets),
+            "common_types": sorted(COMMON_TYPES),
+            "notes": list(audit.notes),
+            "unresolved": list(map(snapshot.unresolved_document, audit.registry.unresolved)),
+            "gaps": [gap_document(gap) | ({} if new is None else {"new": gap in new}) for gap in audit.gaps],
+        }
+    )
 
 
 def verdict_name(gap: Gap) -> str:

@@ -2,6 +2,7 @@
 
 from itertools import groupby
 
+from opgap import stored
 from opgap.audit import coverage, labels
 from opgap.audit.explain import Explanation, Step
 from opgap.audit.gaps import Backed, Kind
@@ -10,7 +11,6 @@ from opgap.audit.report.common import Links, box_text, caveats, numbers, operato
 from opgap.page import Cell, Heading, Items, Page, Text, code
 from opgap.registry import snapshot
 from opgap.registry.model import ONNX, Registry
-from opgap.stored import FORMAT_VERSION
 
 
 def step_notes(steps: tuple[Step, ...], index: int) -> list[str]:
@@ -33,7 +33,7 @@ def document(explanation: Explanation) -> dict[str, object]:
         }
         for index, step in enumerate(explanation.steps)
     ]
-    head = {"format_version": FORMAT_VERSION, "domain": explanation.domain, "op": explanation.op, "versions": versions}
+    head = stored.AUDIT.document({"domain": explanation.domain, "op": explanation.op, "versions": versions})
     return head | audit_report.document(explanation.audit)
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from importlib.metadata import version
 
+from opgap import stored
 from opgap.audit.lint import RULES, Finding, Lint
 from opgap.audit.lint.rule import Severity
 from opgap.audit.report.common import Links, file_uri
 from opgap.page import Cell, Heading, Items, Page, Text, count
 from opgap.registry import snapshot
-from opgap.stored import FORMAT_VERSION
 
 _STYLES = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "dim"}
 
@@ -28,7 +28,7 @@ def document(lint: Lint, new: Collection[Finding] | None = None) -> dict[str, ob
         }
         for finding in lint.findings
     ]
-    return {"format_version": FORMAT_VERSION, "providers": lint.providers, "notes": lint.notes, "findings": findings}
+    return stored.LINT.document({"providers": lint.providers, "notes": lint.notes, "findings": findings})
 
 
 def sarif(lint: Lint, new: Collection[Finding] | None = None) -> dict[str, object]:

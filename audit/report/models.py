@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
 
+from opgap import stored
 from opgap.audit.gaps import Gap
 from opgap.audit.models.results import Cause, Group, PlacedNode, Placement, Prediction, Verification
 from opgap.audit.models.survey import Impact, Ranking, Survey
@@ -12,7 +13,6 @@ from opgap.audit.report.common import Links, caveats, numbers, operator_name
 from opgap.audit.run import Audit
 from opgap.page import Cell, Heading, Items, Page, Table, Text, code, count
 from opgap.registry.model import ONNX
-from opgap.stored import FORMAT_VERSION
 
 BEFORE_OPTIMIZATION = (
     "This is a prediction for the graph before optimization. By default a session first folds constants and fuses "
@@ -31,15 +31,16 @@ _ROWS_SHOWN = 20
 
 def document(survey: Survey) -> dict[str, object]:
     runtime = survey.runtime
-    return {
-        "format_version": FORMAT_VERSION,
-        "source": runtime.registry.source,
-        "provider": runtime.provider,
-        "opsets": dict(runtime.ceiling.wanted),
-        "notes": [BEFORE_OPTIMIZATION, *survey.notes],
-        "unreadable": _unreadable(survey),
-        "models": list(map(_model_document, survey.models)),
-    }
+    return stored.MODELS.document(
+        {
+            "source": runtime.registry.source,
+            "provider": runtime.provider,
+            "opsets": dict(runtime.ceiling.wanted),
+            "notes": [BEFORE_OPTIMIZATION, *survey.notes],
+            "unreadable": _unreadable(survey),
+            "models": list(map(_model_document, survey.models)),
+        }
+    )
 
 
 def _unreadable(survey: Survey) -> list[dict[str, str]]:
@@ -181,10 +182,10 @@ def _impact_document(impact: Impact) -> dict[str, object]:
 
 def ranked_document(audit: Audit, ranking: Ranking, new: Collection[Gap] | None) -> dict[str, object]:
     """The audit's document, in which each gap also says what it does to the models."""
-    stored = audit_report.document(audit, new)
-    gaps = stored["gaps"]
+    unranked = audit_report.document(audit, new)
+    gaps = unranked["gaps"]
     assert isinstance(gaps, list)
-    return stored | {
+    return unranked | {
         "notes": _ranked_notes(audit, ranking),
         "gaps": [item | _impact_document(ranking.impact(gap)) for item, gap in zip(gaps, audit.gaps, strict=True)],
         "models": [model.path for model in ranking.survey.models],

@@ -1,11 +1,11 @@
 """The reports on sources themselves: one registry, and the difference between two."""
 
+from opgap import stored
 from opgap.audit.compare import Comparison
 from opgap.audit.report.common import Links, box_document, box_text, caveats, numbers, operator_name
 from opgap.page import Cell, Heading, Page, Table, count
 from opgap.registry import snapshot, table
 from opgap.registry.model import Registration, Registry
-from opgap.stored import FORMAT_VERSION
 
 
 def registry_page(registry: Registry, links: Links) -> Page:
@@ -30,16 +30,19 @@ def _types(kernel: Registration) -> str:
 
 
 def comparison_document(comparison: Comparison) -> dict[str, object]:
-    return {
-        "format_version": FORMAT_VERSION,
-        "old": comparison.old.source,
-        "new": comparison.new.source,
-        "providers": comparison.providers,
-        "notes": comparison.notes,
-        "unresolved": list(map(snapshot.unresolved_document, (*comparison.old.unresolved, *comparison.new.unresolved))),
-        "changes": [vars(one) | {"types": box_document(one.types)} for one in comparison.differences],
-        "unknown": [vars(one) for one in comparison.unknown],
-    }
+    return stored.DIFF.document(
+        {
+            "old": comparison.old.source,
+            "new": comparison.new.source,
+            "providers": comparison.providers,
+            "notes": comparison.notes,
+            "unresolved": list(
+                map(snapshot.unresolved_document, (*comparison.old.unresolved, *comparison.new.unresolved))
+            ),
+            "changes": [vars(one) | {"types": box_document(one.types)} for one in comparison.differences],
+            "unknown": [vars(one) for one in comparison.unknown],
+        }
+    )
 
 
 def comparison_page(comparison: Comparison) -> Page:

@@ -204,7 +204,7 @@ def test_a_saved_report_renders_again_with_no_gpu(saved, opgap, monkeypatch, tmp
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda document: document.pop("card"), "it lacks 'card'"),
+        (lambda document: document.pop("card"), "card: Field required"),
         (lambda document: document["workloads"][0].update(floor_microseconds=0), "0 is not a positive number"),
         (lambda document: document.update(versions=[]), "is not a report of opgap bench"),
         (lambda document: document.update(workloads=[]), "no workload in"),

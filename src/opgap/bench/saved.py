@@ -1,17 +1,17 @@
 """A report as JSON, and back."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
-from opgap.bench.results import OPGAP, Report, Row, Status, Timing
+from opgap import stored
+from opgap.bench.results import OPGAP, Report, Status
 from opgap.bench.runners import named
 from opgap.bench.workloads import matcher
 from opgap.errors import OpgapError
 from opgap.outputs import note_input
-from opgap.stored import FORMAT_VERSION, parse_document
 
 
 def document(report: Report) -> dict[str, object]:
@@ -22,7 +22,7 @@ def document(report: Report) -> dict[str, object]:
         }
         for name in report.sets
     }
-    return {"format_version": FORMAT_VERSION, **asdict(report), "geometric_means": means}
+    return stored.BENCHMARK.document({**asdict(report), "geometric_means": means})
 
 
 def load(
@@ -49,40 +49,15 @@ def load(
 
 
 def _read(path: Path) -> Report:
-    kind = "a report of opgap bench"
     note_input(path)
-    stored = parse_document(str(path), path.read_bytes(), kind, "workloads")
-    try:
-        runners = tuple(dict.fromkeys([OPGAP, *map(str, stored["runners"])]))
-        return Report(
-            str(stored["card"]),
-            {library: str(version) for library, version in stored["versions"].items()},
-            _positive(stored["bytes_per_second"]),
-            _positive(stored["empty_kernel_microseconds"]),
-            runners,
-            {peer: str(why) for peer, why in stored["absent"].items()},
-            tuple(_row(row, runners) for row in stored["workloads"]),
-            {op: _positive(taken) for op, taken in stored["host_microseconds"].items()},
-        )
-    except KeyError as error:
-        raise OpgapError(f"{path} is not {kind}: it lacks {error}") from error
-    except (AttributeError, OverflowError, TypeError, ValueError) as error:
-        raise OpgapError(f"{path} is not {kind}: {error}") from error
-
-
-def _row(row: dict[str, Any], runners: tuple[str, ...]) -> Row:
-    timings = {runner: _timing(row["timings"][runner]) for runner in runners}
-    floor = _positive(row["floor_microseconds"])
-    return Row(str(row["name"]), str(row["op"]), str(row["set"]), int(row["bytes"]), floor, timings)
-
-
-def _timing(timing: dict[str, Any]) -> Timing:
-    status, reason = Status(timing["status"]), timing["reason"]
-    taken = _positive(timing["microseconds"]) if status is Status.TIMED else None
-    return Timing(status, taken, None if reason is None else str(reason))
-
-
-def _positive(value: Any) -> float:
-    if not 0 < float(value) < float("inf"):
-        raise ValueError(f"{value} is not a positive number")
-    return float(value)
+    report = stored.BENCHMARK.read(str(path), path.read_bytes(), Report)
+    figures = [report.bytes_per_second, report.empty_kernel_microseconds, *report.host_microseconds.values()]
+    for row in report.workloads:
+        if untimed := {OPGAP, *report.runners} - row.timings.keys():
+            raise stored.BENCHMARK.error(str(path), f"{row.name} has no timing of {min(untimed)}")
+        figures.append(row.floor_microseconds)
+        figures += [timing.microseconds or 0 for timing in row.timings.values() if timing.status is Status.TIMED]
+    # A report divides by these figures, and takes their logarithms.
+    if wrong := [figure for figure in figures if not 0 < figure < math.inf]:
+        raise stored.BENCHMARK.error(str(path), f"{wrong[0]:g} is not a positive number")
+    return replace(report, runners=tuple(dict.fromkeys([OPGAP, *report.runners])))

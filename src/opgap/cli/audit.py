@@ -49,14 +49,14 @@ def audit(
 ) -> None:
     """List a provider's gaps against the CPU provider and the ONNX schemas."""
     from opgap import api
-    from opgap.audit import gate
+    from opgap.audit import baselines, gate
     from opgap.audit.report import audit as report
     from opgap.audit.report.common import links_for
 
     flags = options.build_flags(define, undefine)
     if models and form is AuditFormat.HTML:
         raise OpgapError("the HTML report is not ranked by models; use another format with --models")
-    known = gate.read_baseline(baseline) if baseline else None
+    known = baselines.read_baseline(baseline) if baseline else None
     result = api.audit(
         source,
         provider=provider,

@@ -61,19 +61,19 @@ def lint(
 ) -> None:
     """Find defects in a checkout's registrations."""
     from opgap import api
-    from opgap.audit import gate
+    from opgap.audit import baselines
     from opgap.audit.report import lint as report
     from opgap.audit.report.common import links_for
 
     flags = options.build_flags(define, undefine)
     if fix:
         if baseline:
-            gate.new_findings((), baseline)  # A bad baseline must be refused before any file changes.
+            baselines.new_findings((), baseline)  # A bad baseline must be refused before any file changes.
         fixed, result = api.fix(checkout, providers=provider or (), opset=opset, flags=flags)
         say("\n".join([*(f"Fixed: {one.message}" for one in fixed), f"Repaired {count(len(fixed), 'finding')}."]))
     else:
         result = api.lint(checkout, providers=provider or (), opset=opset, flags=flags)
-    new = gate.new_findings(result.findings, baseline) if baseline else None
+    new = baselines.new_findings(result.findings, baseline) if baseline else None
     if form is LintFormat.SARIF:
         show(Format.JSON, output, report.sarif(result, new), ())
     else:

@@ -2,14 +2,12 @@
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
+from opgap import stored
 from opgap.audit.faults.outcomes import Outcome
-from opgap.errors import OpgapError
-from opgap.stored import FORMAT_VERSION, parse_document
 from opgap.tree import read_file
 
 
@@ -105,29 +103,9 @@ class Report:
 
 
 def document(report: Report) -> dict[str, object]:
-    return {"format_version": FORMAT_VERSION, **asdict(report)}
+    return stored.CONFORMANCE.document(asdict(report))
 
 
 def load(file: str | os.PathLike[str]) -> Report:
-    """A report from the JSON of `opgap conform`."""
-    kind = "a report of `opgap conform`"
-    stored = parse_document(str(file), read_file(Path(file)), kind, "cases")
-    try:
-        cases = tuple(map(_result, stored["cases"]))
-        texts = [text for case in cases for text in (case.name, case.op, case.reason or "", case.node or "")]
-        texts += [name for case in cases for name in case.types.values()]
-        untested = tuple(Untested(**{**item, "types": tuple(item["types"])}) for item in stored.get("untested", ()))
-        notes, seed = tuple(stored.get("notes", ())), stored.get("seed", 0)
-        report = Report(stored["target"], cases, stored.get("runtime", ""), notes, untested, seed)
-        # Raises unless each field that a page prints has its type.
-        "".join([report.target, report.runtime, *texts, *(f"{case.opset:d}" for case in cases)])
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise OpgapError(f"{file} is not {kind}: a field is missing or of the wrong kind ({error})") from error
-    return report
-
-
-def _result(item: dict[str, Any]) -> Result:
-    """A later release may have added fields."""
-    known = {one.name: item[one.name] for one in fields(Result) if one.name in item}
-    outcomes: dict[str, Any] = {name: Outcome(item[name]) for name in ("outcome", "on_cpu") if item.get(name)}
-    return replace(Result(**known), status=Status(item["status"]), **outcomes)
+    """Reads the JSON of `opgap conform`."""
+    return stored.CONFORMANCE.read(str(file), read_file(Path(file)), Report)
