@@ -13,7 +13,7 @@ PROVIDER = "cuda"
 
 
 def marked(audit: Audit, kernels: Sequence[Registration], writable: Mapping[str, Collection[int]]) -> Audit:
-    """`kernels` are the CuPy provider's. `writable` has the versions at which `register` writes an operator."""
+    """Returns the audit with each gap's backing, given the CuPy `kernels` and the versions that `register` writes."""
 
     def backing(gap: Gap) -> Backed | None:
         if gap.is_unresolved:

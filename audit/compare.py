@@ -18,7 +18,7 @@ class Difference:
     domain: str
     op: str
     change: str
-    """`won`, `lost` or `unknown`."""
+    """This is `won`, `lost` or `unknown`."""
     versions: tuple[int, ...]
     types: Box
     """The types concerned; empty when the versions were won or lost whole."""
@@ -33,7 +33,7 @@ class Comparison:
     providers: tuple[str, ...]
     ceiling: Ceiling
     differences: tuple[Difference, ...]
-    """Those that hold whatever the unresolved code does."""
+    """These differences hold whatever the unresolved code does."""
     unknown: tuple[Difference, ...]
     """The versions at which unresolved code may hide a loss."""
     notes: tuple[str, ...]
@@ -108,7 +108,7 @@ def _only_together_in(key: _Key, change: str, one: Registry, other: Registry, ce
 
 
 def _doubtful_versions(key: _Key, old: Registry, new: Registry, ceiling: Ceiling) -> tuple[int, ...]:
-    """Those at which either source is not known in full, and the old one may have served something."""
+    """The versions at which either source is not known in full, and the old one may have served something."""
     starts = {kernel.since for kernel in (*old.of(*key), *new.of(*key))}
     versions = [schema.version for schema in ceiling.history(*key[1:])] or sorted(starts)
     return tuple(

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from opgap.audit.changes import Change, diff
 from opgap.audit.run import Audit
+from opgap.audit.schema_changes import SchemaChange, diff
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.matching import serving
 from opgap.registry.model import Registration, Registry
@@ -14,10 +14,10 @@ from opgap.registry.schemas import Schema
 @dataclass(frozen=True)
 class Step:
     schema: Schema
-    changes: tuple[Change, ...]
-    """Since the version before. Empty for the first."""
+    changes: tuple[SchemaChange, ...]
+    """What changed since the version before. The first version has no changes."""
     kernels: Mapping[str, tuple[Registration, ...]]
-    """Those that serve this version, by provider."""
+    """The kernels that serve this version, by provider."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Explanation:
     op: str
     steps: tuple[Step, ...]
     audit: Audit
-    """Of this operator alone."""
+    """The audit of this operator alone."""
 
 
 def steps(registry: Registry, ceiling: Ceiling, domain: str, op: str) -> tuple[Step, ...]:

@@ -17,7 +17,7 @@ from opgap.registry.schemas import Schema
 from opgap.spans import Span
 
 SCHEMAS = "onnx"
-"""In place of a provider to compare against: every type that the schemas allow."""
+"""This stands in for a provider to compare against, and has every type that the schemas allow."""
 COMMON_TYPES = frozenset({FLOAT, FLOAT16, "tensor(bfloat16)", "tensor(int32)", "tensor(int64)", "tensor(bool)"})
 """The types that exported models use most."""
 
@@ -70,7 +70,7 @@ class Gap:
     """The provider's newest range before the gap, such as `11+`."""
     span: Span | None = None
     verdict: Verdict | None = None
-    """For a version gap."""
+    """Only a version gap has a verdict."""
     backing: Backed | None = field(default=None, compare=False)
 
     @property
@@ -79,7 +79,7 @@ class Gap:
 
     @property
     def effect(self) -> Effect:
-        """At the newest version affected."""
+        """The effect at the newest version affected."""
         return self.missing[-1].effect
 
     @property
@@ -173,7 +173,7 @@ def _missing_types(registry: Registry, provider: str, against: str, schema: Sche
 def _types_beyond(
     own: Sequence[Box], registry: Registry, provider: str, against: str, schema: Schema
 ) -> Missing | None:
-    """The types that `against` has and the nodes in `own` lack. The CPU's count together with the common types."""
+    """The types that `against` has and the nodes in `own` lack. Against the CPU, the common types count too."""
     others = coverage.surely_served(registry.of(against, schema.domain, schema.op), schema)
     lacking = coverage.subtract([schema.constraints] if against == SCHEMAS else others, own)
     admitted = coverage.union(own)

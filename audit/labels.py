@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from opgap.audit.changes import texts
 from opgap.audit.prose import flat
+from opgap.audit.schema_changes import texts
 from opgap.registry.schemas import Schema
 
 

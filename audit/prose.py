@@ -93,7 +93,8 @@ def _quote(sentence: str, others: Sequence[str] = ()) -> str:
     shared = max((_shared_start(tokens, other.split()) for other in others), default=0)
     start = max(0, min(shared - 8, len(tokens) - _QUOTE_WORDS))
     end = start + _QUOTE_WORDS
-    return '"' + "... " * (start > 0) + " ".join(tokens[start:end]) + " ..." * (end < len(tokens)) + '"'
+    before, after = "... " if start else "", " ..." if end < len(tokens) else ""
+    return f'"{before}{" ".join(tokens[start:end])}{after}"'
 
 
 def _shared_start(left: Sequence[str], right: Sequence[str]) -> int:

@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from opgap.audit import labels
-from opgap.audit.changes import PROSE, Change, clauses, counterparts, diff, listing, names, type_names
-from opgap.audit.evidence import Evidence
+from opgap.audit.schema_changes import PROSE, SchemaChange, clauses, counterparts, diff, listing, names, type_names
+from opgap.audit.source_search import SourceSearch
 from opgap.registry.matching import serves_version
 from opgap.registry.model import ANY_CONSTRAINT, Registration
 from opgap.registry.schemas import Schema, history
@@ -40,7 +40,7 @@ class Verdict:
 class _Step(NamedTuple):
     old: Schema
     new: Schema
-    changes: tuple[Change, ...]
+    changes: tuple[SchemaChange, ...]
 
 
 def judge(kernels: Sequence[Registration], target: Schema, tree: Tree | None = None) -> Verdict:
@@ -50,20 +50,20 @@ def judge(kernels: Sequence[Registration], target: Schema, tree: Tree | None = N
     """
     earlier = [schema for schema in history(target.domain, target.op) if schema.version < target.version]
     served = [schema for schema in earlier if any(serves_version(kernel, schema.version) for kernel in kernels)]
-    idle = [kernel for kernel in kernels if not any(serves_version(kernel, schema.version) for schema in earlier)]
-    if idle or not served:
-        return Verdict(False, (_never_ran(idle, target),))
+    unmatched = [kernel for kernel in kernels if not any(serves_version(kernel, schema.version) for schema in earlier)]
+    if unmatched or not served:
+        return Verdict(False, (_never_ran(unmatched, target),))
     base = served[-1]
     steps = [_Step(old, new, diff(old, new)) for old, new in pairwise([*earlier[earlier.index(base) :], target])]
     if target.deprecated:
         return Verdict(False, (f"{target.version} deprecates the operator; register it only if models still need it.",))
-    evidence = Evidence(tree, kernels) if tree else None
+    search = SourceSearch(tree, kernels) if tree else None
 
     causes = list(_unknown_names(kernels, base))
     rewordings: list[str] = []
     for step in steps:
         changes = _unexcused(kernels, base, step)
-        causes += [_reason(change, step.new, evidence) for change in changes if change.kind not in PROSE]
+        causes += [_reason(change, step.new, search) for change in changes if change.kind not in PROSE]
         known = labels.behaviour(step.new)
         if known and (not known.types or _may_receive(kernels, base, known.types)):
             causes.append(f"{step.new.version} {known.why}.")
@@ -75,11 +75,11 @@ def judge(kernels: Sequence[Registration], target: Schema, tree: Tree | None = N
     return Verdict(True, tuple(map(_why_safe, steps)))
 
 
-def _never_ran(idle: Sequence[Registration], target: Schema) -> str:
-    if not idle:
+def _never_ran(unmatched: Sequence[Registration], target: Schema) -> str:
+    if not unmatched:
         return f"{target.version} has no earlier kernel to register again."
     return (
-        f"{idle[0].versions} matches no schema version of {target.op} before {target.version}, so there is no"
+        f"{unmatched[0].versions} matches no schema version of {target.op} before {target.version}, so there is no"
         " sign that this kernel ever ran; check it against the whole specification."
     )
 
@@ -90,7 +90,7 @@ def _unknown_names(kernels: Sequence[Registration], base: Schema) -> Iterator[st
         yield f"{base.version} has no constraint or argument called {names(unknown)}; correct the registration first."
 
 
-def _unexcused(kernels: Sequence[Registration], base: Schema, step: _Step) -> list[Change]:
+def _unexcused(kernels: Sequence[Registration], base: Schema, step: _Step) -> list[SchemaChange]:
     """The changes that no label excuses. Types are judged apart; a function body runs only in want of a kernel."""
     changes = [change for change in step.changes if change.kind not in ("types", "function")]
     label = labels.wording(step.old, step.new)
@@ -100,12 +100,12 @@ def _unexcused(kernels: Sequence[Registration], base: Schema, step: _Step) -> li
     return [change for change in changes if change.kind not in PROSE and (change.kind, change.subject) not in excused]
 
 
-def _rewordings(changes: Sequence[Change], schema: Schema) -> list[str]:
+def _rewordings(changes: Sequence[SchemaChange], schema: Schema) -> list[str]:
     """Reasons for the texts among a step's changes: a few quoted, the rest by name."""
     # The new values already tell of their attribute's text, and markup is noise beside a real change.
-    told = {("attribute-text", change.subject) for change in changes if change.kind == "values"}
-    telling = [change for change in changes if not change.cosmetic and (change.kind, change.subject) not in told]
-    texts = [change for change in telling or changes if change.kind in PROSE]
+    covered = {("attribute-text", change.subject) for change in changes if change.kind == "values"}
+    substantive = [change for change in changes if not change.cosmetic and (change.kind, change.subject) not in covered]
+    texts = [change for change in substantive or changes if change.kind in PROSE]
     shown = len(texts) if len(texts) <= _TEXTS_QUOTED + 1 else _TEXTS_QUOTED
     reasons = [_reason(change, schema, None) for change in texts[:shown]]
     if rest := [change.subject_text for change in texts[shown:]]:
@@ -115,14 +115,14 @@ def _rewordings(changes: Sequence[Change], schema: Schema) -> list[str]:
     return reasons
 
 
-def _reason(change: Change, schema: Schema, evidence: Evidence | None) -> str:
-    more = evidence.about(change, schema) if evidence else ""
+def _reason(change: SchemaChange, schema: Schema, search: SourceSearch | None) -> str:
+    more = search.about(change, schema) if search else ""
     if change.kind == "constraint":
         more = "A copy of the old registration would check the wrong arguments."
     return f"{schema.version} {_lowered(change)} {more}".rstrip()
 
 
-def _lowered(change: Change) -> str:
+def _lowered(change: SchemaChange) -> str:
     return change.text[0].lower() + change.text[1:]
 
 
@@ -132,16 +132,19 @@ def _type_concerns(kernels: Sequence[Registration], base: Schema, steps: Sequenc
     for _, new, changes in steps:
         for change in changes:
             for kernel in kernels if change.kind == "types" else ():
-                for verb, types, way in _exposure(kernel, base, new, change):
+                for verb, types, way in _type_exposure(kernel, base, new, change):
                     if types:
                         found.setdefault((change.subject, verb, way), {}).setdefault(new.version, set()).update(types)
     for (name, verb, way), by_version in found.items():
         (version, first), *later = by_version.items()
-        more = f" ({listing(str(version) for version, _ in later)} add{'s' * (len(later) == 1)} more)" if later else ""
+        add = "adds" if len(later) == 1 else "add"
+        more = f" ({listing(str(version) for version, _ in later)} {add} more)" if later else ""
         yield f"{version} {verb} {type_names(first)}{more} for `{name}`, {way}."
 
 
-def _exposure(kernel: Registration, base: Schema, new: Schema, change: Change) -> Iterator[tuple[str, set[str], str]]:
+def _type_exposure(
+    kernel: Registration, base: Schema, new: Schema, change: SchemaChange
+) -> Iterator[tuple[str, set[str], str]]:
     """Which of the types that `change` allows or forbids concern `kernel`, and in what way."""
     added, removed = set(change.added), set(change.removed)
     bound = [before for before, after in counterparts(base, new) if after.type == change.subject]

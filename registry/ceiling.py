@@ -17,7 +17,7 @@ _INFERRED = "is inferred from the newest kernels"
 _ADDED_LATE = {(ONNX, "Attention", 25): 28}
 """Schemas that ONNX added to an opset after releasing it, and the newest opset of the release that did so."""
 _IR_VERSIONS = {27: 13, 28: 14}
-"""By newest opset, for the releases between the oldest supported onnx and that of the shipped snapshot."""
+"""The IR version of each onnx release that the oldest supported onnx does not know, by its newest opset."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def from_pin(dependencies: str) -> dict[str, int] | None:
 
 
 def from_kernels(kernels: Iterable[Registration]) -> tuple[dict[str, int], str]:
-    """For a source that does not state its ceiling: the newest version that a kernel names, and a note saying so."""
+    """Infers a ceiling from the newest version that a kernel names, and gives a note that says so."""
     opsets = {ONNX: 1, ONNX_ML: 1}
     newest = schemas.newest_opsets()
     for kernel in kernels:

@@ -35,7 +35,7 @@ def serves_version(kernel: Registration, version: int) -> bool:
 
 
 def serving(kernels: Sequence[Registration], schema: Schema) -> list[Registration]:
-    """Those whose range serves this schema version, whatever their types."""
+    """The kernels whose range serves this schema version, whatever their types."""
     return [kernel for kernel in kernels if serves_version(kernel, schema.version)]
 
 

@@ -6,7 +6,7 @@ from opgap.registry.model import CpuMemory, Registration
 
 
 def cpu_memory_like(kernel: Registration, others: Iterable[Registration]) -> CpuMemory | None:
-    """That of the operator's kernels in another source, at the last range that starts no later; None if they differ."""
+    """The CPU memory of another source's kernels at the last range that starts no later, or None if they differ."""
     earlier = [other for other in others if other.since <= kernel.since]
     last = max((other.since for other in earlier), default=0)
     found = {other.cpu_memory for other in earlier if other.since == last}

@@ -13,7 +13,7 @@ from opgap.tree import Tree
 ONNX = "ai.onnx"
 ONNX_ML = "ai.onnx.ml"
 NHWC = "com.ms.internal.nhwc"
-"""Channels-last twins of ai.onnx operators, with the same schema versions."""
+"""This domain has the channels-last counterparts of ai.onnx operators, with the same schema versions."""
 
 CPU = "cpu"
 """The provider that takes the nodes which another one leaves."""
@@ -23,9 +23,9 @@ INT_MAX = 2**31 - 1
 MAX_KERNELS_PER_OPERATOR = 2500
 """An operator's kernels are compared in pairs. Cast, which has the most, has under 200."""
 ANY_CONSTRAINT = "*"
-"""Among a kernel's unresolved constraints when not even their names could be read."""
+"""This is among a kernel's unresolved constraints when not even their names could be read."""
 _USUAL_PROVIDERS = ("cpu", "cuda", "webgpu", "js", "cann", "dml")
-"""Names that are no misspelling, even where a source lacks them."""
+"""These names are not taken for misspellings, even where a source lacks them."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ class Registration:
     until: int | None
     """The last version of a capped range. None for an open one, which serves `since` alone."""
     types: Mapping[str, frozenset[str]] = field(hash=False)
-    """Constraint name to the types that it admits, spelled as ONNX does: `tensor(float16)`."""
+    """The types that each constraint admits, spelled as ONNX does: `tensor(float16)`."""
     unresolved: frozenset[str] = frozenset()
     """Constraints whose types could not be read. Their entry in `types` is empty."""
     span: Span | None = field(default=None, compare=False)
     cpu_memory: CpuMemory | None = field(default=None, compare=False)
-    """None where the source does not say."""
+    """This is None where the source does not say."""
 
     @property
     def versions(self) -> str:
@@ -65,7 +65,7 @@ def served_versions(since: int, until: int | None) -> range:
 
 
 def range_name(since: int, until: int | None) -> str:
-    """`11-21`, `22` or `23+`."""
+    """Spells a range as `11-21`, `22` or `23+`."""
     if until is None:
         return f"{since}+"
     return str(since) if since == until else f"{since}-{until}"
@@ -148,7 +148,7 @@ class Registry:
 
 
 def provider_name(spelling: str) -> str:
-    """`cuda` for CUDA, CUDAExecutionProvider and any other letter case."""
+    """Gives `cuda` for CUDA, CUDAExecutionProvider and any other letter case."""
     return spelling.lower().removesuffix("executionprovider")
 
 
@@ -167,13 +167,13 @@ def select_providers(known: Sequence[str], wanted: Sequence[str] | None, source:
 
 
 def wheel_release(runtime: str) -> str | None:
-    """`1.32.0` for `onnxruntime 1.32.0`."""
+    """Gives `1.32.0` for `onnxruntime 1.32.0`."""
     found = re.fullmatch(r"onnxruntime (\d{1,9}\.\d{1,9}\.\d{1,9}(?:\.dev)?)\S*", runtime)
     return found[1] if found else None
 
 
 def element_name(spelling: str) -> str:
-    """`float16` for `tensor(float16)`."""
+    """Gives `float16` for `tensor(float16)`."""
     return spelling.removeprefix("tensor(").removesuffix(")")
 
 

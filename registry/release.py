@@ -26,7 +26,7 @@ def _with_memory(kernel: Registration, checkout: Registry) -> Registration:
 
 
 def _wheel_schemas() -> Iterator[dict[str, Any]]:
-    """Those of the importable onnxruntime that the installed onnx lacks or disagrees with."""
+    """The schemas of the importable onnxruntime that the installed onnx lacks or disagrees with."""
     from onnxruntime.capi import onnxruntime_pybind11_state as state
 
     def parameters(listed: Any) -> list[object]:

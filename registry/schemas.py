@@ -19,10 +19,10 @@ class Parameter:
     type: str
     """A constraint name such as `T`, or a fixed type such as `tensor(int64)`."""
     option: str
-    """`single`, `optional` or `variadic`."""
+    """This is `single`, `optional` or `variadic`."""
     doc: str
     homogeneous: bool = True
-    """False for a variadic one whose arguments may differ in type."""
+    """This is False for a variadic parameter whose arguments may differ in type."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _onnx_schemas() -> dict[tuple[str, str], list[onnx.defs.OpSchema]]:
 
 
 def parameter(formal: Sequence[Parameter], position: int) -> Parameter:
-    """That of an argument. The last may be variadic."""
+    """The parameter of the argument at a position. The last parameter may be variadic."""
     return formal[min(position, len(formal) - 1)]
 
 

@@ -67,7 +67,7 @@ class _Snapshot(TypedDict, total=False):
 
 
 def shipped_releases() -> list[str]:
-    """Oldest first."""
+    """The releases whose snapshots ship with opgap, oldest first."""
     names = (file.name.removesuffix(".json") for file in _SHIPPED.iterdir() if file.name.endswith(".json"))
     return sorted(names, key=lambda name: [int(part) for part in name.split(".")])
 

@@ -16,7 +16,7 @@ SourceName = str | os.PathLike[str] | None
 
 
 def open_checkout(source: SourceName, flags: Flags | None = None) -> Checkout | None:
-    """None for any other kind of source. A folder does not shadow a release or `installed`."""
+    """The checkout that `source` names, if it names one. A folder does not shadow a release or `installed`."""
     name = "" if source is None else os.fspath(source)
     return Checkout(Path(name), flags) if name and Path(name).is_dir() and not _is_reserved(name) else None
 

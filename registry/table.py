@@ -37,7 +37,7 @@ def rows(path: str, text: str) -> Iterator[Registration]:
 
 
 def _types(cell: str) -> dict[str, frozenset[str]] | None:
-    """None for a cell that is not understood: read as no constraints, it would admit every type."""
+    """A cell that is not understood gives None, because an empty result would admit every type."""
     types = {}
     for part in filter(str.strip, re.split(r"<br ?/?>", cell)):
         if not (constraint := _CONSTRAINT.fullmatch(part.strip())):

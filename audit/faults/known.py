@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from opgap.audit.changes import counterparts, listing
 from opgap.audit.effects import Effect, Fallback
 from opgap.audit.faults import record
 from opgap.audit.faults.outcomes import Outcome
 from opgap.audit.faults.record import CaseId, Fault, Run, release_key
+from opgap.audit.schema_changes import counterparts, listing
 from opgap.registry import schemas
 from opgap.registry.matching import Node, serves, serving
 from opgap.registry.model import CPU, Registration, Registry

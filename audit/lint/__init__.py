@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from opgap.audit.lint import linkage, ranges, reading
 from opgap.audit.lint.rule import Rule, Severity, Subject
-from opgap.audit.lint.sight import Sight, linked_providers
+from opgap.audit.lint.visibility import Visibility, linked_providers
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout.reader import Checkout
 from opgap.spans import Span
@@ -55,7 +55,7 @@ class Lint:
 def lint(checkout: Checkout, ceiling: Ceiling, providers: Sequence[str]) -> Lint:
     findings = []
     for name in providers:
-        subject = Subject(checkout, checkout.provider(name), ceiling, Sight(checkout, name))
+        subject = Subject(checkout, checkout.provider(name), ceiling, Visibility(checkout, name))
         for rule in RULES.values():
             for defect in dict.fromkeys(rule.check(subject)):
                 fingerprint = "/".join([rule.name, name, defect.domain or "", defect.op or "", defect.key])

@@ -75,7 +75,7 @@ def stale_declaration(subject: Subject) -> Iterator[Defect]:
         return
     for one in provider.active(Role.DECLARATION):
         used = provider.named(one.class_name, Role.ENTRY) or provider.named(one.class_name, Role.DEFINITION)
-        if not used and not subject.sight.may_hide(one.op):
+        if not used and not subject.visibility.may_hide(one.op):
             yield _defect(one, "is declared, but nothing defines or lists it")
 
 

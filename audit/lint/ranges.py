@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from opgap.audit import coverage
-from opgap.audit.changes import listing, names, type_names
 from opgap.audit.lint.rule import Defect, Severity, Subject, rule
+from opgap.audit.schema_changes import listing, names, type_names
 from opgap.cpp.macros import flatten
 from opgap.registry import schemas
 from opgap.registry.checkout.conventions import CONTRIB_FOLDER
@@ -153,8 +153,8 @@ def serves_no_node(subject: Subject) -> Iterator[Defect]:
     for history, ranges in _operators(subject):
         every = [kernel for kernels in ranges for kernel in kernels]
         for kernels in ranges:
-            if barren := [schema for schema in _served(history, kernels[0]) if not coverage.served(every, schema)]:
+            if empty := [schema for schema in _served(history, kernels[0]) if not coverage.served(every, schema)]:
                 problem = (
-                    f"matches no node of version {_versions(barren)}: the schema allows none of its type combinations"
+                    f"matches no node of version {_versions(empty)}: the schema allows none of its type combinations"
                 )
                 yield _defect(kernels[0], problem)

@@ -24,7 +24,7 @@ def stale_doc(subject: Subject) -> Iterator[Defect]:
             rows[kernel.domain, kernel.op][side].extend([kernel] if kernel.types and kernel.domain in domains else [])
     for (domain, op), (written, actual) in rows.items():
         differing = [row for row in (*written, *actual) if (row in written) != (row in actual)]
-        if differing and not any(row.unresolved for row in actual) and not subject.sight.unseen_rows(domain, op):
+        if differing and not any(row.unresolved for row in actual) and not subject.visibility.unseen_rows(domain, op):
             ranges = ", ".join(dict.fromkeys(row.versions for row in differing))
             message = f"OperatorKernels.md and the source disagree on {op} {ranges}"
             yield Defect(domain, op, differing[0].span, message, "rows")
@@ -36,7 +36,7 @@ def unread(subject: Subject) -> Iterator[Defect]:
     does not follow a link to a folder. For a part that your build leaves out, give the build's flag, such as
     -D DISABLE_CONTRIB_OPS.
     """
-    for part in subject.sight.missing:
+    for part in subject.visibility.absent:
         yield Defect(None, None, part.span, part.message, part.name)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from opgap.audit.lint.sight import Sight
+from opgap.audit.lint.visibility import Visibility
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout.provider import Provider
 from opgap.registry.checkout.reader import Checkout
@@ -25,7 +25,7 @@ class Subject:
     checkout: Checkout
     provider: Provider
     ceiling: Ceiling
-    sight: Sight
+    visibility: Visibility
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Defect:
     span: Span | None
     message: str
     key: str
-    """Tells this defect from the operator's others under the rule. It outlives moved lines and capped ranges."""
+    """The key tells this defect from the operator's others. It survives moved lines and capped ranges."""
     severity: Severity | None = None
-    """Set where the defect is milder than its rule."""
+    """This is set where the defect is milder than its rule."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from opgap.audit.models.graph import Graph, Op, Value
+from opgap.audit.models.graph import Graph, GraphNode, Value
 from opgap.audit.models.results import Cause, Placement
 from opgap.registry.model import CpuMemory
 
@@ -13,22 +13,22 @@ def count_copies(main: Graph) -> tuple[int, Counter[Cause]]:
     """How many values are copied, and how many of those each cause has a part in. A subgraph counts once."""
     total, by_cause = 0, Counter[Cause]()
     for graph in main.graphs():
-        ends: dict[Value, list[tuple[Op, bool]]] = defaultdict(list)
+        ends: dict[Value, list[tuple[GraphNode, bool]]] = defaultdict(list)
         on_device: set[Value] = set()
-        for op in graph.ops:
-            if op.placement is Placement.GPU or op.placement in _ON_CPU:
-                memory = op.memory or CpuMemory()
-                for values, in_cpu_memory in ((op.inputs, memory.inputs), (op.outputs, memory.outputs)):
+        for node in graph.running:
+            if node.placement is Placement.GPU or node.placement in _ON_CPU:
+                memory = node.memory or CpuMemory()
+                for values, in_cpu_memory in ((node.inputs, memory.inputs), (node.outputs, memory.outputs)):
                     for index, value in enumerate(values):
                         # An initializer is stored on both sides.
                         if value and value.size is None:
-                            if op.placement is Placement.GPU and index not in in_cpu_memory:
+                            if node.placement is Placement.GPU and index not in in_cpu_memory:
                                 on_device.add(value)
                             else:
-                                ends[value].append((op, op is value.producer))
+                                ends[value].append((node, node is value.producer))
         for value in on_device & ends.keys():
             total += 1
             # A result on the host is copied for its producer's sake, whoever else reads it there.
-            blamed = [op for op, produces in ends[value] if produces] or [op for op, _ in ends[value]]
-            by_cause.update({cause for op in blamed if (cause := op.after or op.cause)})
+            blamed = [node for node, produces in ends[value] if produces] or [node for node, _ in ends[value]]
+            by_cause.update({cause for node in blamed if (cause := node.drawn_by or node.cause)})
     return total, by_cause

@@ -15,7 +15,7 @@ from opgap.registry.model import ONNX
 from opgap.registry.schemas import Schema
 
 MAX_DEPTH = 100
-"""Of function calls and subgraphs together."""
+"""Function calls and subgraphs together may nest this deep."""
 MAX_ADDED_NODES = 100_000
 ADDED_PER_NODE = 10
 """Expansion may add MAX_ADDED_NODES, and this many for each node of the file."""

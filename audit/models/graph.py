@@ -19,7 +19,7 @@ UNTYPED = "?"
 @dataclass(eq=False, slots=True)
 class Value:
     type: str = UNTYPED
-    producer: "Op | None" = None
+    producer: "GraphNode | None" = None
     input_of: "Graph | None" = None
     """The graph that is fed this value."""
     size: int | None = None
@@ -27,8 +27,8 @@ class Value:
 
 
 @dataclass(eq=False, slots=True)
-class Op:
-    """A node."""
+class GraphNode:
+    """A node of the model, or of a function body that took a node's place."""
 
     name: str
     domain: str
@@ -39,19 +39,19 @@ class Op:
     output_name: str
     scope: tuple[str, ...]
     """The subgraphs and function calls that it is in, outermost first."""
-    written: bool
+    in_file: bool
     """Whether the model's file has it, and not an operator's function body."""
     schema: Schema | None = None
     subgraphs: Sequence["Graph"] = ()
     captured: Sequence[Value] = ()
     """The values of outer graphs that its subgraphs read."""
-    body: Sequence["Op"] = ()
-    callee: Sequence["Op"] | None = None
+    body: Sequence["GraphNode"] = ()
+    callee: Sequence["GraphNode"] | None = None
     """For a call of the model's own function, the nodes that will run in its place."""
     placement: Placement | None = None
     reason: str = ""
     cause: Cause | None = None
-    after: Cause | None = None
+    drawn_by: Cause | None = None
     """The gap that drew a node to the CPU although it has a kernel."""
     memory: CpuMemory | None = None
 
@@ -73,16 +73,16 @@ class Op:
 
 @dataclass(eq=False, slots=True)
 class Graph:
-    listed: list[Op] = field(default_factory=list)
+    listed: list[GraphNode] = field(default_factory=list)
     """The nodes in the order of the file."""
-    ops: list[Op] = field(default_factory=list)
+    running: list[GraphNode] = field(default_factory=list)
     """The nodes that run, each after its producers. An expanded one has given way to its body."""
     outputs: list[Value | None] = field(default_factory=list)
 
     def graphs(self) -> Iterator["Graph"]:
         yield self
-        for op in self.ops:
-            for subgraph in op.subgraphs:
+        for node in self.running:
+            for subgraph in node.subgraphs:
                 yield from subgraph.graphs()
 
 
@@ -90,14 +90,14 @@ def types_of(values: Iterable[Value | None]) -> Types:
     return tuple([value.type if value else None for value in values])
 
 
-def descend(ops: Iterable[Op]) -> list[Op]:
+def descend(nodes: Iterable[GraphNode]) -> list[GraphNode]:
     """Each node, followed by what is inside it."""
     found = []
-    stack = list(ops)[::-1]
+    stack = list(nodes)[::-1]
     while stack:
-        found.append(op := stack.pop())
-        if op.body or op.subgraphs:
-            stack += reversed(op.body or [inner for graph in op.subgraphs for inner in graph.listed])
+        found.append(node := stack.pop())
+        if node.body or node.subgraphs:
+            stack += reversed(node.body or [inner for graph in node.subgraphs for inner in graph.listed])
     return found
 
 

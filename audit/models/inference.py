@@ -21,27 +21,27 @@ def tensor_type(element: int) -> str:
     return _TENSORS.get(element, UNTYPED)
 
 
-def spelled(proto: onnx.TypeProto) -> str:
-    """As the schemas spell it."""
+def type_string(proto: onnx.TypeProto) -> str:
+    """The type as the schemas spell it, such as `tensor(float)`."""
     match proto.WhichOneof("value"):
         case "tensor_type":
             return tensor_type(proto.tensor_type.elem_type)
         case "sparse_tensor_type":
             name = f"sparse_{tensor_type(proto.sparse_tensor_type.elem_type)}"
         case "sequence_type":
-            name = f"seq({spelled(proto.sequence_type.elem_type)})"
+            name = f"seq({type_string(proto.sequence_type.elem_type)})"
         case "optional_type":
-            name = f"optional({spelled(proto.optional_type.elem_type)})"
+            name = f"optional({type_string(proto.optional_type.elem_type)})"
         case "map_type":
             key = _ELEMENTS.get(proto.map_type.key_type, UNTYPED)
-            name = type_name(f"map({key},{spelled(proto.map_type.value_type)})")
+            name = type_name(f"map({key},{type_string(proto.map_type.value_type)})")
         case _:
             name = UNTYPED
     return UNTYPED if UNTYPED in name else name
 
 
 def type_proto(name: str | None, shape: Sequence[int] | None = None) -> onnx.TypeProto:
-    """The reverse of `spelled`."""
+    """The reverse of `type_string`."""
     kind, _, inner = (name or "").removesuffix(")").partition("(")
     match kind:
         case "tensor":
@@ -132,7 +132,7 @@ def ask_onnx(schema: Schema, attributes: Attributes, inputs: Types, outputs: Typ
         known = {name: type_proto(one) for name, one in zip(node.input, guess, strict=True) if name}
         with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError):
             found = onnx.shape_inference.infer_node_outputs(definition, node, known)
-            answers.append([spelled(found[name]) if name in found else UNTYPED for name in node.output])
+            answers.append([type_string(found[name]) if name in found else UNTYPED for name in node.output])
     if len(answers) < len(guesses):
         return outputs
     agreed = [one[0] if len(set(one)) == 1 else UNTYPED for one in zip(*answers, strict=True)]
@@ -170,11 +170,11 @@ _FLOWS = {
     ("Scan", 9): Flow(lambda types: types),
     ("SequenceMap", 17): Flow(lambda types: list(map(_element, types)), lambda types: list(map(_sequence, types))),
 }
-"""By operator and first version."""
+"""The keys are an operator and the first version that has this flow."""
 
 
 def flow(schema: Schema | None) -> Flow:
-    """For any other operator, only what the subgraphs declare is known."""
+    """For an operator that is not listed, only the types that its subgraphs declare are known."""
     found = Flow(lambda types: (), lambda types: ())
     for (op, since), one in _FLOWS.items():
         if schema and (schema.domain, schema.op) == (ONNX, op) and since <= schema.version:

@@ -11,7 +11,7 @@ from opgap.audit.models.graph import (
     UNTYPED,
     Attributes,
     Graph,
-    Op,
+    GraphNode,
     Types,
     Value,
     domain_name,
@@ -20,7 +20,7 @@ from opgap.audit.models.graph import (
     text,
     types_of,
 )
-from opgap.audit.models.results import Cause, Placement, Why
+from opgap.audit.models.results import Cause, CauseKind, Placement
 from opgap.audit.models.runtime import Runtime
 from opgap.audit.report.common import operator_name
 from opgap.page import code
@@ -41,19 +41,19 @@ class _Frame:
 
     graph: Graph
     scope: tuple[str, ...] = ()
-    written: bool = True
+    in_file: bool = True
     outer: "_Frame | None" = None
     given: Attributes | None = None
     """In a function, the attributes of the call."""
     values: dict[str, Value | None] = field(default_factory=dict)
-    """None is a function's omitted input."""
+    """The value of each name. An input that the call of a function omits has None."""
     declared: Mapping[str, str] = field(default_factory=dict)
     results: Mapping[str, Value] = field(default_factory=dict)
     """In a function, the values that the call's consumers already hold."""
     captured: dict[Value, None] = field(default_factory=dict)
 
     def find(self, name: str) -> Value | None:
-        """Raises KeyError for a name that is not defined."""
+        """Looks a name up here and in the outer graphs, and raises KeyError if it is not defined."""
         if name in self.values or self.outer is None:
             return self.values[name]
         if value := self.outer.find(name):
@@ -73,7 +73,7 @@ class Loader:
         self._signatures: dict[object, tuple[Types, Types, str | None]] = {}
         self._inferred: dict[object, Types] = {}
         self._bodies: dict[object, onnx.FunctionProto | None] = {}
-        self._frames: dict[Op, _Frame] = {}
+        self._frames: dict[GraphNode, _Frame] = {}
 
     @property
     def has_functions(self) -> bool:
@@ -82,26 +82,28 @@ class Loader:
     def load(self) -> Graph:
         return self._graph(self._model.graph, _Frame(Graph()), ())
 
-    def body(self, op: Op) -> onnx.FunctionProto | None:
+    def body(self, node: GraphNode) -> onnx.FunctionProto | None:
         """ONNX's function body for a node whose schema the installed onnx defines."""
-        assert op.schema
-        if (key := (op.schema, op.types, _fingerprint(op.attributes))) not in self._bodies:
-            self._bodies[key] = functions.operator_body(op.schema, op.attributes, *op.types, self.opsets)
+        assert node.schema
+        if (key := (node.schema, node.types, _fingerprint(node.attributes))) not in self._bodies:
+            self._bodies[key] = functions.operator_body(node.schema, node.attributes, *node.types, self.opsets)
         return self._bodies[key]
 
-    def expand(self, op: Op, body: onnx.FunctionProto, graph: Graph) -> list[Op]:
+    def expand(self, node: GraphNode, body: onnx.FunctionProto, graph: Graph) -> list[GraphNode]:
         """Put ONNX's `body` in place of a node, and give the nodes that now run."""
-        assert op.schema
-        given = {**functions.defaults(op.schema), **op.attributes}
-        return self._inline(op, body, given, self._frames.get(op) or _Frame(graph), written=False)
+        assert node.schema
+        given = {**functions.defaults(node.schema), **node.attributes}
+        return self._inline(node, body, given, self._frames.get(node) or _Frame(graph), in_file=False)
 
     def _graph(self, proto: onnx.GraphProto, frame: _Frame, fed: Sequence[str | None]) -> Graph:
         graph = frame.graph
-        frame.declared = {one.name: inference.spelled(one.type) for one in (*proto.value_info, *proto.output)}
-        self._spend(frame, len(proto.input) + len(proto.initializer) + len(frame.declared), frame.declared)
+        frame.declared = {one.name: inference.type_string(one.type) for one in (*proto.value_info, *proto.output)}
+        self._count_against_limit(
+            frame, len(proto.input) + len(proto.initializer) + len(frame.declared), frame.declared
+        )
         for index, one in enumerate(proto.input):
             passed = fed[index] if index < len(fed) else None
-            declared = inference.spelled(one.type)
+            declared = inference.type_string(one.type)
             frame.values[one.name] = Value(passed or UNTYPED if declared == UNTYPED else declared, input_of=graph)
         stored = [(one, one.dims) for one in proto.initializer]
         for tensor, dims in (*stored, *((one.values, one.dims) for one in proto.sparse_initializer)):
@@ -110,7 +112,7 @@ class Loader:
             frame.values[tensor.name] = Value(
                 inference.tensor_type(tensor.data_type), input_of=graph if replaceable else None, size=elements(dims)
             )
-        graph.listed = self._nodes(proto.node, frame, graph.ops)
+        graph.listed = self._nodes(proto.node, frame, graph.running)
         for one in proto.output:
             try:
                 graph.outputs.append(frame.find(one.name))
@@ -118,7 +120,7 @@ class Loader:
                 graph.outputs.append(None)
         return graph
 
-    def _nodes(self, protos: Sequence[onnx.NodeProto], frame: _Frame, running: list[Op]) -> list[Op]:
+    def _nodes(self, protos: Sequence[onnx.NodeProto], frame: _Frame, running: list[GraphNode]) -> list[GraphNode]:
         """The nodes in the order given. Those that run are added to `running`, each after its producers."""
         if len(frame.scope) > functions.MAX_DEPTH:
             raise functions.too_deep()
@@ -126,7 +128,9 @@ class Loader:
         built = {index: self._node(*nodes[index], frame, running) for index in _order(nodes)}
         return [built[index] for index in range(len(nodes))]
 
-    def _node(self, proto: onnx.NodeProto, reads: list[str], writes: list[str], frame: _Frame, running: list[Op]) -> Op:
+    def _node(
+        self, proto: onnx.NodeProto, reads: list[str], writes: list[str], frame: _Frame, running: list[GraphNode]
+    ) -> GraphNode:
         inputs, undefined = [], None
         for name in reads:
             try:
@@ -138,94 +142,94 @@ class Loader:
         domain, kind = domain_name(proto.domain), text(proto.op_type)
         attributes = _attributes(proto.attribute, frame.given)
         first = text(next(filter(None, writes), ""))
-        op = Op(text(proto.name), domain, kind, attributes, inputs, outputs, first, frame.scope, frame.written)
+        node = GraphNode(text(proto.name), domain, kind, attributes, inputs, outputs, first, frame.scope, frame.in_file)
         if frame.given is not None:
-            names = op.name, domain, kind, *reads, *writes, *attributes, *frame.scope
+            names = node.name, domain, kind, *reads, *writes, *attributes, *frame.scope
             # A constant's data is never read, and a subgraph's nodes are charged for themselves.
             data = sum(one.ByteSize() for one in attributes.values() if kind != "Constant" and not one.HasField("g"))
-            self._spend(
+            self._count_against_limit(
                 frame, len(reads) + len(writes) + len(proto.attribute) + len(frame.scope) // 2 + data // 512, names
             )
         if (domain, kind) not in self._schemas:
             self._schemas[domain, kind] = self.runtime.schema(domain, kind, self.opsets.get(domain, 0))
-        op.schema = self._schemas[domain, kind]
+        node.schema = self._schemas[domain, kind]
         if (domain, kind) == (ONNX, "Constant"):
-            _constant(op)
-        elif op.schema is None and (function := self._functions.get(functions.call_key(proto))):
-            op.place(Placement.EXPANDED, "a call of the model's own function")
+            _constant(node)
+        elif node.schema is None and (function := self._functions.get(functions.call_key(proto))):
+            node.place(Placement.EXPANDED, "a call of the model's own function")
             given = {**{text(one.name): one for one in function.attribute_proto}, **attributes}
-            op.callee = self._inline(op, function, given, frame, frame.written)
-            running.append(op)
+            node.callee = self._inline(node, function, given, frame, frame.in_file)
+            running.append(node)
         else:
-            self._resolve(op, frame, [frame.declared.get(name, UNTYPED) for name in writes])
-            running.append(op)
+            self._resolve(node, frame, [frame.declared.get(name, UNTYPED) for name in writes])
+            running.append(node)
         if undefined is not None:
-            _invalid(op, f"its input {code(text(undefined))} is never defined, or depends on its output")
+            _invalid(node, f"its input {code(text(undefined))} is never defined, or depends on its output")
         for name, value in zip(writes, outputs, strict=True):
             if value:
                 if name in frame.values:
-                    _invalid(op, f"its output {code(text(name))} is defined twice")
+                    _invalid(node, f"its output {code(text(name))} is defined twice")
                 if value.type == UNTYPED:
                     value.type = frame.declared.get(name, UNTYPED)
                 frame.values[name] = value
-        return op
+        return node
 
-    def _spend(self, frame: _Frame, arguments: int, names: Iterable[str]) -> None:
+    def _count_against_limit(self, frame: _Frame, arguments: int, names: Iterable[str]) -> None:
         if frame.given is not None:
             self._allowance -= functions.weight(arguments, names)
             if self._allowance < 0:
                 raise functions.too_many(self._model)
 
     def _inline(
-        self, op: Op, function: onnx.FunctionProto, given: Attributes, caller: _Frame, written: bool
-    ) -> list[Op]:
+        self, node: GraphNode, function: onnx.FunctionProto, given: Attributes, caller: _Frame, in_file: bool
+    ) -> list[GraphNode]:
         formal = function.input[:]
-        frame = _Frame(caller.graph, (*op.scope, op.label), written, caller, given)
-        frame.values = dict.fromkeys(formal) | dict(zip(formal, op.inputs, strict=False))
-        frame.results = {name: one for name, one in zip(function.output, op.outputs, strict=False) if one}
-        frame.declared = {one.name: inference.spelled(one.type) for one in function.value_info}
+        frame = _Frame(caller.graph, (*node.scope, node.label), in_file, caller, given)
+        frame.values = dict.fromkeys(formal) | dict(zip(formal, node.inputs, strict=False))
+        frame.results = {name: one for name, one in zip(function.output, node.outputs, strict=False) if one}
+        frame.declared = {one.name: inference.type_string(one.type) for one in function.value_info}
         if (size := len(formal) + len(function.output) + len(frame.declared) + len(given)) > _FREE_ARGUMENTS:
-            self._spend(frame, size, formal)
-        running: list[Op] = []
-        op.body = self._nodes(function.node, frame, running)
-        if len(op.inputs) > len(formal) or len(op.outputs) > len(function.output):
-            _invalid(op, "it has more arguments than its function")
+            self._count_against_limit(frame, size, formal)
+        running: list[GraphNode] = []
+        node.body = self._nodes(function.node, frame, running)
+        if len(node.inputs) > len(formal) or len(node.outputs) > len(function.output):
+            _invalid(node, "it has more arguments than its function")
         return running
 
-    def _resolve(self, op: Op, frame: _Frame, declared: Sequence[str]) -> None:
+    def _resolve(self, node: GraphNode, frame: _Frame, declared: Sequence[str]) -> None:
         """Give the node's outputs their types, and place it at once if it is invalid or not understood."""
-        inputs = types_of(op.inputs)
-        outputs: Types = tuple([UNTYPED if one else None for one in op.outputs])
-        if op.attributes and subgraphs_of(op.attributes.values()):
-            outputs = self._subgraphs(op, frame, inputs, outputs)
-        schema, problem = op.schema, None
+        inputs = types_of(node.inputs)
+        outputs: Types = tuple([UNTYPED if one else None for one in node.outputs])
+        if node.attributes and subgraphs_of(node.attributes.values()):
+            outputs = self._subgraphs(node, frame, inputs, outputs)
+        schema, problem = node.schema, None
         if schema:
             inputs, outputs, problem = self._signature(schema, inputs, outputs)
             if UNTYPED in outputs and not problem:
-                outputs = self._infer(op, schema, inputs, outputs, declared)
+                outputs = self._infer(node, schema, inputs, outputs, declared)
                 inputs, outputs, problem = self._signature(schema, inputs, outputs)
-        for value, name in zip(op.inputs, inputs, strict=True):
+        for value, name in zip(node.inputs, inputs, strict=True):
             if value and name and value.type == UNTYPED:
                 value.type = name
-        for value, name, stated in zip(op.outputs, outputs, declared, strict=True):
+        for value, name, stated in zip(node.outputs, outputs, declared, strict=True):
             if value and name:
-                value.type, value.producer = name if name != UNTYPED else value.type, op
+                value.type, value.producer = name if name != UNTYPED else value.type, node
                 if stated not in (name, UNTYPED) and name != UNTYPED and frame.given is None:
                     problem = problem or f"its output is {name}, and the model declares {stated}"
         if schema is None:
-            self._without_schema(op)
-        elif self.opsets[op.domain] > runtime_schemas.newest_opsets()[op.domain]:
-            _unknown(op, f"the installed onnx does not know opset {self.opsets[op.domain]} of {op.domain}")
+            self._without_schema(node)
+        elif self.opsets[node.domain] > runtime_schemas.newest_opsets()[node.domain]:
+            _unknown(node, f"the installed onnx does not know opset {self.opsets[node.domain]} of {node.domain}")
         elif schema.deprecated:
-            _invalid(op, f"opset {schema.version} removed the operator")
+            _invalid(node, f"opset {schema.version} removed the operator")
         elif problem and not functions.is_defined(schema) and self.runtime.registry.source != runtime_schemas.release():
             _unknown(
-                op, f"{op.op} does not fit its schema in {runtime_schemas.release()}, the only one known: {problem}"
+                node, f"{node.op} does not fit its schema in {runtime_schemas.release()}, the only one known: {problem}"
             )
         elif problem:
-            _invalid(op, problem)
+            _invalid(node, problem)
         elif UNTYPED in inputs:
-            _unknown(op, "the type of an input could not be inferred")
+            _unknown(node, "the type of an input could not be inferred")
 
     def _signature(self, schema: Schema, inputs: Types, outputs: Types) -> tuple[Types, Types, str | None]:
         if (key := (schema, inputs, outputs)) not in self._signatures:
@@ -233,65 +237,65 @@ class Loader:
             self._signatures[key] = *unified, inference.violation(schema, *unified)
         return self._signatures[key]
 
-    def _infer(self, op: Op, schema: Schema, inputs: Types, outputs: Types, declared: Sequence[str]) -> Types:
+    def _infer(self, node: GraphNode, schema: Schema, inputs: Types, outputs: Types, declared: Sequence[str]) -> Types:
         """The output types that the inputs' do not settle: by onnx, by declaration, or as all kernels agree."""
-        if not op.subgraphs:
-            if (key := (schema, inputs, outputs, _fingerprint(op.attributes))) not in self._inferred:
-                self._inferred[key] = inference.ask_onnx(schema, op.attributes, inputs, outputs)
+        if not node.subgraphs:
+            if (key := (schema, inputs, outputs, _fingerprint(node.attributes))) not in self._inferred:
+                self._inferred[key] = inference.ask_onnx(schema, node.attributes, inputs, outputs)
             outputs = self._inferred[key]
         outputs = tuple(stated if name == UNTYPED else name for name, stated in zip(outputs, declared, strict=True))
         if UNTYPED not in outputs or UNTYPED in inputs or schema.has_function:
             return outputs
         # With any type but the one that its kernels agree on, the model would not load.
-        node = bind(schema, inputs, [None if name == UNTYPED else name for name in outputs])
-        kernels = [one for one in self.runtime.kernels(op.domain, op.op) if serves(one, node) is not False]
+        bound = bind(schema, inputs, [None if name == UNTYPED else name for name in outputs])
+        kernels = [one for one in self.runtime.kernels(node.domain, node.op) if serves(one, bound) is not False]
         agreed = []
         for parameter, name in zip(parameters(schema.outputs, len(outputs)), outputs, strict=True):
             types = {one for kernel in kernels for one in kernel.types.get(parameter.type) or [UNTYPED]}
             agreed.append(types.pop() if name == UNTYPED and len(types) == 1 else name)
         return tuple(agreed)
 
-    def _subgraphs(self, op: Op, frame: _Frame, inputs: Types, outputs: Types) -> Types:
-        flow = inference.flow(op.schema)
+    def _subgraphs(self, node: GraphNode, frame: _Frame, inputs: Types, outputs: Types) -> Types:
+        flow = inference.flow(node.schema)
         graphs = []
         captured: dict[Value, None] = {}
-        for name, attribute in op.attributes.items():
+        for name, attribute in node.attributes.items():
             for proto in subgraphs_of([attribute]):
-                inner = _Frame(Graph(), (*op.scope, f"{op.label}.{name}"), frame.written, frame, frame.given)
+                inner = _Frame(Graph(), (*node.scope, f"{node.label}.{name}"), frame.in_file, frame, frame.given)
                 graphs.append(graph := self._graph(proto, inner, flow.into(inputs)))
                 captured |= inner.captured
                 found = [*flow.out_of(types_of(graph.outputs)), *[None] * len(outputs)]
                 outputs = tuple(new or old if old == UNTYPED else old for old, new in zip(outputs, found, strict=False))
-        op.subgraphs, op.captured = graphs, list(captured)
-        self._frames[op] = frame
+        node.subgraphs, node.captured = graphs, list(captured)
+        self._frames[node] = frame
         return outputs
 
-    def _without_schema(self, op: Op) -> None:
-        name, opset = operator_name(op.domain, op.op), self.opsets.get(op.domain, 0)
-        history = runtime_schemas.history(op.domain, op.op)
-        if op.domain in runtime_schemas.newest_opsets() and opset > runtime_schemas.newest_opsets()[op.domain]:
-            _unknown(op, f"the installed onnx does not know opset {opset} of {op.domain}")
+    def _without_schema(self, node: GraphNode) -> None:
+        name, opset = operator_name(node.domain, node.op), self.opsets.get(node.domain, 0)
+        history = runtime_schemas.history(node.domain, node.op)
+        if node.domain in runtime_schemas.newest_opsets() and opset > runtime_schemas.newest_opsets()[node.domain]:
+            _unknown(node, f"the installed onnx does not know opset {opset} of {node.domain}")
         elif history:
-            _invalid(op, f"opset {opset} does not have the operator")
-        elif self.runtime.kernels(op.domain, op.op):
-            _unknown(op, f"the source has kernels for {name}, and opgap has no schema to match them by")
+            _invalid(node, f"opset {opset} does not have the operator")
+        elif self.runtime.kernels(node.domain, node.op):
+            _unknown(node, f"the source has kernels for {name}, and opgap has no schema to match them by")
         else:
             reason = f"the source has no operator {code(name)}; the model loads only with a custom library that adds it"
-            op.place(Placement.NONE, reason, Cause(Why.OPERATOR, reason, op.domain, op.op))
+            node.place(Placement.NONE, reason, Cause(CauseKind.OPERATOR, reason, node.domain, node.op))
 
 
-def _invalid(op: Op, problem: str) -> None:
-    reason = f"{code(operator_name(op.domain, op.op))} is invalid: {problem}"
-    op.place(Placement.NONE, reason, Cause(Why.INVALID, reason, op.domain, op.op, op.version))
+def _invalid(node: GraphNode, problem: str) -> None:
+    reason = f"{code(operator_name(node.domain, node.op))} is invalid: {problem}"
+    node.place(Placement.NONE, reason, Cause(CauseKind.INVALID, reason, node.domain, node.op, node.version))
 
 
-def _unknown(op: Op, reason: str) -> None:
-    op.place(Placement.UNKNOWN, reason, Cause(Why.UNKNOWN, reason))
+def _unknown(node: GraphNode, reason: str) -> None:
+    node.place(Placement.UNKNOWN, reason, Cause(CauseKind.UNKNOWN, reason))
 
 
-def _constant(op: Op) -> None:
-    op.place(Placement.EXPANDED, "a constant, which the runtime turns into an initializer")
-    for name, attribute in op.attributes.items():
+def _constant(node: GraphNode) -> None:
+    node.place(Placement.EXPANDED, "a constant, which the runtime turns into an initializer")
+    for name, attribute in node.attributes.items():
         if name == "value":
             kind, size = inference.tensor_type(attribute.t.data_type), elements(attribute.t.dims)
         elif name == "sparse_value":
@@ -300,12 +304,12 @@ def _constant(op: Op) -> None:
         else:
             kind = _LITERALS.get(name.removeprefix("value_").removesuffix("s"), UNTYPED)
             size = len(attribute.floats) + len(attribute.ints) + len(attribute.strings) or 1
-        for value in filter(None, op.outputs):
+        for value in filter(None, node.outputs):
             value.type, value.size, value.producer = kind, size, None
 
 
 def _attributes(protos: Iterable[onnx.AttributeProto], given: Attributes | None) -> Attributes:
-    """With each reference replaced by the call's attribute, or dropped if the call has none."""
+    """The attributes, with each reference replaced by the call's attribute, or dropped if the call has none."""
     found = {}
     for proto in protos:
         if not proto.ref_attr_name:

@@ -7,10 +7,10 @@ import onnx
 
 from opgap.audit.models import reexport, remedies
 from opgap.audit.models.copies import count_copies
-from opgap.audit.models.graph import Op, descend
+from opgap.audit.models.graph import GraphNode, descend
 from opgap.audit.models.loading import Loader
 from opgap.audit.models.partition import partition
-from opgap.audit.models.results import GAPS, Cause, Group, PlacedNode, Placement, Prediction, Why
+from opgap.audit.models.results import GAPS, Cause, CauseKind, Group, PlacedNode, Placement, Prediction
 from opgap.audit.models.runtime import Runtime
 from opgap.registry import ceiling, runtime_schemas
 from opgap.registry.model import ONNX, Registry
@@ -25,31 +25,31 @@ def place(model: onnx.ModelProto, registry: Registry, provider: str = "cuda") ->
 
 
 def predict(model: onnx.ModelProto, runtime: Runtime, path: str = "", advise: bool = True) -> Prediction:
-    """With `advise`, each cause gets its remedies."""
+    """Places every node. With `advise`, each cause also gets its remedies."""
     loader = Loader(model, runtime)
     main = partition(loader)
-    ops = descend(main.listed)
-    troubled = [op for op in ops if op.written and any(one.placement in _LEAVES for one in _with_body(op))]
+    nodes = descend(main.listed)
+    leaving = [node for node in nodes if node.in_file and any(one.placement in _LEAVES for one in _with_body(node))]
     refusal = _refusal(model, loader)
     opset = None
-    if advise and (troubled or loader.opsets[ONNX] > runtime.opsets[ONNX]):
-        opset = reexport.gpu_opset((op for op in ops if op.written), loader, troubled)
+    if advise and (leaving or loader.opsets[ONNX] > runtime.opsets[ONNX]):
+        opset = reexport.gpu_opset((node for node in nodes if node.in_file), loader, leaving)
     if refusal:
-        ops = [op for op in ops if op.written]
-        for op in ops:
-            op.place(Placement.NONE, f"the model will not load: {refusal.text}", refusal)
-            op.after = None
-    nodes, frozen = _freeze(ops)
+        nodes = [node for node in nodes if node.in_file]
+        for node in nodes:
+            node.place(Placement.NONE, f"the model will not load: {refusal.text}", refusal)
+            node.drawn_by = None
+    placed, frozen = _freeze(nodes)
     total, copies = count_copies(main)
-    groups = list(_groups(ops, frozen, copies, runtime if advise else None, opset))
+    groups = list(_groups(nodes, frozen, copies, runtime if advise else None, opset))
     if refusal and not groups:
         groups = [Group(refusal, Placement.NONE, (), 0, 0, ())]
     groups.sort(key=lambda group: (_WORST_FIRST.index(group.placement), -group.copies, -len(group.nodes)))
-    return Prediction(path, loader.imports, nodes, tuple(groups), total, opset)
+    return Prediction(path, loader.imports, placed, tuple(groups), total, opset)
 
 
-def _with_body(op: Op) -> Sequence[Op]:
-    return descend([op]) if op.body and op.schema else (op,)
+def _with_body(node: GraphNode) -> Sequence[GraphNode]:
+    return descend([node]) if node.body and node.schema else (node,)
 
 
 def _refusal(model: onnx.ModelProto, loader: Loader) -> Cause | None:
@@ -58,32 +58,43 @@ def _refusal(model: onnx.ModelProto, loader: Loader) -> Cause | None:
     for domain, opset in loader.imports.items():
         if domain in runtime_schemas.newest_opsets() and opset > limits[domain]:
             return Cause(
-                Why.CEILING, f"opset {opset} of {domain} is above the source's ceiling of {limits[domain]}", domain
+                CauseKind.CEILING,
+                f"opset {opset} of {domain} is above the source's ceiling of {limits[domain]}",
+                domain,
             )
     if newest and model.ir_version > newest:
-        return Cause(Why.CEILING, f"IR version {model.ir_version} is above the source's ceiling of {newest}")
+        return Cause(CauseKind.CEILING, f"IR version {model.ir_version} is above the source's ceiling of {newest}")
     if not model.HasField("ir_version"):
-        return Cause(Why.INVALID, "it has no IR version")
+        return Cause(CauseKind.INVALID, "it has no IR version")
     return None
 
 
-def _freeze(ops: Sequence[Op]) -> tuple[tuple[PlacedNode, ...], dict[Op, PlacedNode]]:
+def _freeze(nodes: Sequence[GraphNode]) -> tuple[tuple[PlacedNode, ...], dict[GraphNode, PlacedNode]]:
     """The nodes of the file, each holding those of ONNX's bodies that follow it; and every node's result."""
     frozen = {}
-    nodes: list[PlacedNode] = []
+    placed: list[PlacedNode] = []
     body: list[PlacedNode] = []
-    for op in reversed(ops):
-        assert op.placement
+    for node in reversed(nodes):
+        assert node.placement
         held: tuple[PlacedNode, ...] = ()
-        reason = op.reason
-        if op.written and body:
+        reason = node.reason
+        if node.in_file and body:
             held, body = tuple(reversed(body)), []
             reason += f"; its function body has {_tally(held)}"
-        frozen[op] = PlacedNode(
-            op.name, op.domain, op.op, op.version, op.placement, reason, op.cause, op.output_name, op.scope, held
+        frozen[node] = PlacedNode(
+            node.name,
+            node.domain,
+            node.op,
+            node.version,
+            node.placement,
+            reason,
+            node.cause,
+            node.output_name,
+            node.scope,
+            held,
         )
-        (nodes if op.written else body).append(frozen[op])
-    return tuple(reversed(nodes)), frozen
+        (placed if node.in_file else body).append(frozen[node])
+    return tuple(reversed(placed)), frozen
 
 
 def _tally(nodes: Sequence[PlacedNode]) -> str:
@@ -92,24 +103,25 @@ def _tally(nodes: Sequence[PlacedNode]) -> str:
 
 
 def _groups(
-    ops: Sequence[Op],
-    frozen: Mapping[Op, PlacedNode],
+    nodes: Sequence[GraphNode],
+    frozen: Mapping[GraphNode, PlacedNode],
     copies: Counter[Cause],
     runtime: Runtime | None,
     opset: int | None,
 ) -> Iterator[Group]:
-    grouped: dict[tuple[Cause, Placement], list[Op]] = defaultdict(list)
-    followers = Counter(op.after for op in ops if op.after and op.placement is Placement.CPU_PREFERRED)
-    for op in ops:
-        if op.cause and op.placement and not (op.after and op.placement is Placement.CPU_PREFERRED):
-            grouped[op.cause, op.placement].append(op)
+    grouped: dict[tuple[Cause, Placement], list[GraphNode]] = defaultdict(list)
+    followers = Counter(node.drawn_by for node in nodes if node.drawn_by and node.placement is Placement.CPU_PREFERRED)
+    for node in nodes:
+        if node.cause and node.placement and not (node.drawn_by and node.placement is Placement.CPU_PREFERRED):
+            grouped[node.cause, node.placement].append(node)
     for (cause, placement), members in grouped.items():
         advice = []
         if runtime and opset and placement in _LEAVES and (cause.kind in GAPS or cause.domain == ONNX):
             advice.append(remedies.at_opset(opset, members, runtime))
-        if runtime and (placement is not Placement.EXPANDED or cause.kind is Why.VERSION):
+        if runtime and (placement is not Placement.EXPANDED or cause.kind is CauseKind.VERSION):
             advice += remedies.for_cause(cause, members, runtime)
         # One cause can both send nodes to the CPU and, for other types, stop them from loading.
-        own = placement in (Placement.CPU, Placement.CPU_PREFERRED)
-        nodes = tuple(frozen[op] for op in members)
-        yield Group(cause, placement, nodes, followers[cause] * own, copies[cause] * own, tuple(advice))
+        on_cpu = placement in (Placement.CPU, Placement.CPU_PREFERRED)
+        counts = (followers[cause], copies[cause]) if on_cpu else (0, 0)
+        placed = tuple(frozen[node] for node in members)
+        yield Group(cause, placement, placed, *counts, tuple(advice))

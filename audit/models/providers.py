@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 
-from opgap.audit.models.graph import Op, text
+from opgap.audit.models.graph import GraphNode, text
 from opgap.registry.model import ONNX
 
 _TESTS: dict[str, Callable[[Any, Sequence[Any]], bool]] = {
@@ -40,13 +40,16 @@ class Rule:
         joint = ", " if self.test in _OF_LISTS else " or "
         return self.text or f"`{self.name}` {self.test} {joint.join(map(str, self.values))}".rstrip()
 
-    def holds(self, op: Op) -> bool:
+    def holds(self, node: GraphNode) -> bool:
         value: object = self.default
-        if self.test in _OF_ARGUMENTS and op.schema:
-            pairs = *zip(op.schema.inputs, op.inputs, strict=False), *zip(op.schema.outputs, op.outputs, strict=False)
+        if self.test in _OF_ARGUMENTS and node.schema:
+            pairs = (
+                *zip(node.schema.inputs, node.inputs, strict=False),
+                *zip(node.schema.outputs, node.outputs, strict=False),
+            )
             value = next((argument for parameter, argument in pairs if parameter.name == self.name), None)
-        elif self.name in op.attributes:
-            value = _value(op.attributes[self.name], self.test in _OF_LISTS)
+        elif self.name in node.attributes:
+            value = _value(node.attributes[self.name], self.test in _OF_LISTS)
         return value is not None and _TESTS[self.test](value, self.values)
 
 
@@ -62,9 +65,9 @@ class Behaviour:
     shape_arithmetic_on_cpu: bool = True
     known: bool = False
 
-    def objection(self, op: Op, fails: bool) -> Rule | None:
-        for rule in self.rules.get((op.domain, op.op), ()):
-            if rule.fails == fails and rule.holds(op):
+    def matching_rule(self, node: GraphNode, fails: bool) -> Rule | None:
+        for rule in self.rules.get((node.domain, node.op), ()):
+            if rule.fails == fails and rule.holds(node):
                 return rule
         return None
 

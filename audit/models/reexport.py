@@ -7,10 +7,10 @@ import onnx
 
 from opgap.audit.faults.known import Harm
 from opgap.audit.models import functions, inference
-from opgap.audit.models.graph import UNTYPED, Op, Types, descend, text
+from opgap.audit.models.graph import UNTYPED, GraphNode, Types, descend, text
 from opgap.audit.models.loading import Loader
 from opgap.audit.models.partition import partition
-from opgap.audit.models.results import Placement, Why
+from opgap.audit.models.results import CauseKind, Placement
 from opgap.audit.models.runtime import Runtime
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import Parameter, Schema, parameters
@@ -20,65 +20,63 @@ _OLDEST = 7
 _FINE = (Placement.GPU, Placement.CPU_PREFERRED, Placement.EXPANDED)
 
 
-def gpu_opset(ops: Iterable[Op], loader: Loader, troubled: Iterable[Op]) -> int | None:
-    """`ops` are the nodes of the model's file, and `troubled` those that hold a node which leaves the GPU."""
-    troubled = set(troubled)
-    forms: dict[object, Op] = {}
-    for op in sorted(ops, key=lambda op: op not in troubled):
-        if op.placement is Placement.UNKNOWN or (op.cause and op.cause.kind is Why.ATTRIBUTE):
+def gpu_opset(nodes: Iterable[GraphNode], loader: Loader, leaving: Iterable[GraphNode]) -> int | None:
+    """The newest opset that keeps the file's `nodes` on the GPU. Those in `leaving` hold a node that leaves it now."""
+    leaving = set(leaving)
+    forms: dict[object, GraphNode] = {}
+    for node in sorted(nodes, key=lambda node: node not in leaving):
+        if node.placement is Placement.UNKNOWN or (node.cause and node.cause.kind is CauseKind.ATTRIBUTE):
             return None
-        if op.domain != ONNX or op.schema is None:
-            if op in troubled and not (op.schema is None and op.body):
+        if node.domain != ONNX or node.schema is None:
+            if node in leaving and not (node.schema is None and node.body):
                 return None
-        elif op.cause and op.cause.kind is Why.INVALID:
+        elif node.cause and node.cause.kind is CauseKind.INVALID:
             return None
-        elif op.op != "Constant":
-            if loader.runtime.behaviour.objection(op, fails=False) or loader.runtime.behaviour.objection(
-                op, fails=True
-            ):
+        elif node.op != "Constant":
+            if any(loader.runtime.behaviour.matching_rule(node, fails) for fails in (False, True)):
                 return None
-            forms.setdefault((op.op, op.types, *_settings(op)), op)
+            forms.setdefault((node.op, node.types, *_settings(node)), node)
     for opset in range(loader.runtime.ceiling.opsets[ONNX], _OLDEST - 1, -1):
-        if opset != loader.opsets[ONNX] and all(_stays(op, opset, loader.runtime) for op in forms.values()):
+        if opset != loader.opsets[ONNX] and all(_stays(node, opset, loader.runtime) for node in forms.values()):
             return opset
     return None
 
 
-def harms_at(op: Op, opset: int, runtime: Runtime) -> list[Harm]:
+def harms_at(node: GraphNode, opset: int, runtime: Runtime) -> list[Harm]:
     """The known faults that a node would meet only because exporting at `opset` moves it onto a kernel."""
-    schema = runtime.schema(op.domain, op.op, opset) if op.domain == ONNX else None
-    if not op.schema or not schema or op.placement is Placement.GPU:
+    schema = runtime.schema(node.domain, node.op, opset) if node.domain == ONNX else None
+    if not node.schema or not schema or node.placement is Placement.GPU:
         return []
-    return runtime.harms(schema, op.schema, *op.types)
+    return runtime.harms(schema, node.schema, *node.types)
 
 
-def _stays(op: Op, opset: int, runtime: Runtime) -> bool:
-    schema = runtime.schema(ONNX, op.op, opset)
-    if schema is None or schema.deprecated or not (types := arguments_at(op, schema)):
+def _stays(node: GraphNode, opset: int, runtime: Runtime) -> bool:
+    schema = runtime.schema(ONNX, node.op, opset)
+    if schema is None or schema.deprecated or not (types := arguments_at(node, schema)):
         return False
-    offer = runtime.offer(schema, *types)
-    if offer.gpu and any(harm.fault.always for harm in harms_at(op, opset, runtime)):
+    found = runtime.match(schema, *types)
+    if found.gpu and any(harm.fault.always for harm in harms_at(node, opset, runtime)):
         return False
-    if offer.gpu is not False or offer.cpu is not False or not schema.has_function:
-        return bool(offer.gpu)
-    node = inference.example(schema, {n: one for n, one in op.attributes.items() if n in schema.attributes}, *types)
+    if found.gpu is not False or found.cpu is not False or not schema.has_function:
+        return bool(found.gpu)
+    proto = inference.example(schema, {n: one for n, one in node.attributes.items() if n in schema.attributes}, *types)
     inputs = [
         onnx.helper.make_value_info(n, inference.type_proto(one))
-        for n, one in zip(node.input, types[0], strict=True)
+        for n, one in zip(proto.input, types[0], strict=True)
         if n
     ]
-    graph = onnx.helper.make_graph([node], "", inputs, [])
+    graph = onnx.helper.make_graph([proto], "", inputs, [])
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", opset)])
     return all(inner.placement in _FINE for inner in descend(partition(Loader(model, runtime)).listed))
 
 
-def _settings(op: Op) -> list[tuple[str, str]]:
+def _settings(node: GraphNode) -> list[tuple[str, str]]:
     """The attributes that differ from their defaults, each with its value if that is a word."""
-    assert op.schema
-    if not op.attributes:
+    assert node.schema
+    if not node.attributes:
         return []
-    defaults = functions.defaults(op.schema)
-    changed = {name: one for name, one in op.attributes.items() if not _same(one, defaults.get(name))}
+    defaults = functions.defaults(node.schema)
+    changed = {name: one for name, one in node.attributes.items() if not _same(one, defaults.get(name))}
     return [(name, text(one.s)) for name, one in changed.items()]
 
 
@@ -87,24 +85,24 @@ def _same(given: onnx.AttributeProto, default: onnx.AttributeProto | None) -> bo
     return default is not None and all(getattr(given, name) == getattr(default, name) for name in fields)
 
 
-def arguments_at(op: Op, target: Schema) -> tuple[Types, Types] | None:
+def arguments_at(node: GraphNode, target: Schema) -> tuple[Types, Types] | None:
     """The node's types in another version of its operator; None if that version cannot say what the node says."""
-    current = op.schema
+    current = node.schema
     assert current
     if target == current:
-        return op.types
+        return node.types
     names = {*target.attributes, *(one.name for one in target.inputs)}
-    for name, word in _settings(op):
+    for name, word in _settings(node):
         if name not in names or (word and _mentions(current, name, word) and not _mentions(target, name, word)):
             return None
-    inputs = _moved(op.types[0], current.inputs, target.inputs, target)
-    outputs = _moved(op.types[1], current.outputs, target.outputs, target)
+    inputs = _moved(node.types[0], current.inputs, target.inputs, target)
+    outputs = _moved(node.types[1], current.outputs, target.outputs, target)
     if inputs is None or outputs is None:
         return None
     # An attribute that became an input, such as Unsqueeze's axes, takes whatever type the schema gives it.
     inputs += [None] * (len(target.inputs) - len(inputs))
     for index, parameter in enumerate(target.inputs):
-        if inputs[index] is None and (parameter.name in op.attributes or parameter.option == "single"):
+        if inputs[index] is None and (parameter.name in node.attributes or parameter.option == "single"):
             inputs[index] = "tensor(int64)" if "tensor(int64)" in _free_choice(target, parameter) else UNTYPED
     types = inference.unify(target, tuple(inputs), tuple(outputs))
     return None if UNTYPED in types[0] or inference.violation(target, *types) else types

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from opgap.audit.faults.known import Harm
 from opgap.audit.gaps import SCHEMAS, Gap, Kind, find_gaps, kernels_before
-from opgap.audit.models.graph import Op, Types
+from opgap.audit.models.graph import GraphNode, Types
 from opgap.audit.models.inference import violation
 from opgap.audit.models.reexport import arguments_at, harms_at
-from opgap.audit.models.results import Cause, Placement, Remedy, Why
+from opgap.audit.models.results import Cause, CauseKind, Placement, Remedy
 from opgap.audit.models.runtime import Runtime
 from opgap.audit.report.common import closing_command, short_types
 from opgap.page import code
@@ -38,45 +38,50 @@ _NARROWER = {
 }
 
 
-def at_opset(opset: int, ops: Sequence[Op], runtime: Runtime) -> Remedy:
-    harms = [harm for op in _forms(ops) for harm in harms_at(op, opset, runtime)]
+def at_opset(opset: int, nodes: Sequence[GraphNode], runtime: Runtime) -> Remedy:
+    harms = [harm for node in _forms(nodes) for harm in harms_at(node, opset, runtime)]
     return Remedy("opset", f"Export at opset {opset}, where the whole model stays on the GPU.{_warning(harms)}", opset)
 
 
-def _forms(ops: Sequence[Op]) -> list[Op]:
+def _forms(nodes: Sequence[GraphNode]) -> list[GraphNode]:
     """One node for each combination of types."""
-    return list({op.types: op for op in ops if op.schema}.values())
+    return list({node.types: node for node in nodes if node.schema}.values())
 
 
 def _warning(harms: Sequence[Harm]) -> str:
     return f" Mind a known fault. {harms[0]}" if harms else ""
 
 
-def for_cause(cause: Cause, ops: Sequence[Op], runtime: Runtime) -> Iterator[Remedy]:
-    """All but the model's opset, which does not belong to one cause."""
-    forms = _forms(ops)
-    if cause.kind is Why.VERSION and (gap := version_gap(cause, runtime)):
+def for_cause(cause: Cause, nodes: Sequence[GraphNode], runtime: Runtime) -> Iterator[Remedy]:
+    """The remedies of one cause. Another opset is not among them, because it concerns the whole model."""
+    forms = _forms(nodes)
+    if cause.kind is CauseKind.VERSION and (gap := version_gap(cause, runtime)):
         yield from _register(gap, forms, runtime)
     elif (gap := backed_operator(cause, runtime)) and not runtime.declines((gap.op,)):
         command = closing_command(runtime.registry, runtime.ceiling, gap)
         yield Remedy("register", f"Write the missing kernel with {code(command)}, and review it.", command)
-    elif cause.kind is Why.TYPE and (cast := _cast(cause, forms, runtime)):
+    elif cause.kind is CauseKind.TYPE and (cast := _cast(cause, forms, runtime)):
         yield cast
-    elif cause.kind is Why.CEILING and cause.domain:
+    elif cause.kind is CauseKind.CEILING and cause.domain:
         limit = runtime.opsets[cause.domain]
         yield Remedy("ceiling", f"Use a newer ONNX Runtime, or opset {limit} or lower of {cause.domain}.", limit)
-    elif cause.kind is Why.CEILING:
+    elif cause.kind is CauseKind.CEILING:
         newest = runtime.ceiling.ir_version
         yield Remedy("ceiling", f"Use a newer ONNX Runtime, or save the model with IR version {newest}.", newest)
-    elif cause.kind is Why.ATTRIBUTE:
+    elif cause.kind is CauseKind.ATTRIBUTE:
         yield Remedy("attribute", "Export the node without that setting, if the model allows it.")
-    elif cause.kind in (Why.VERSION, Why.TYPE, Why.OPERATOR) and forms:
+    elif cause.kind in (CauseKind.VERSION, CauseKind.TYPE, CauseKind.OPERATOR) and forms:
         yield Remedy("kernel", f"It takes a new {runtime.provider} kernel, or a model that avoids such nodes.")
 
 
 def version_gap(cause: Cause, runtime: Runtime) -> Gap | None:
     """The gap that `opgap register` would close."""
-    if cause.kind is not Why.VERSION or not cause.domain or not cause.op or cause.domain not in runtime.ceiling.opsets:
+    if (
+        cause.kind is not CauseKind.VERSION
+        or not cause.domain
+        or not cause.op
+        or cause.domain not in runtime.ceiling.opsets
+    ):
         return None
     gaps = find_gaps(runtime.registry, runtime.ceiling, runtime.provider, SCHEMAS, cause.domain, cause.op)
     return next((g for g in gaps if g.kind is Kind.VERSION and cause.version in g.versions and not g.deprecated), None)
@@ -84,7 +89,7 @@ def version_gap(cause: Cause, runtime: Runtime) -> Gap | None:
 
 def backed_operator(cause: Cause, runtime: Runtime) -> Gap | None:
     """The missing operator whose kernel `opgap register` would write."""
-    if cause.kind is not Why.OPERATOR or cause.domain != ONNX or not cause.op:
+    if cause.kind is not CauseKind.OPERATOR or cause.domain != ONNX or not cause.op:
         return None
     if cause.version not in runtime.writable.get(cause.op, ()):
         return None
@@ -92,9 +97,9 @@ def backed_operator(cause: Cause, runtime: Runtime) -> Gap | None:
     return next((gap for gap in gaps if gap.kind is Kind.OPERATOR), None)
 
 
-def _register(gap: Gap, forms: Sequence[Op], runtime: Runtime) -> Iterator[Remedy]:
-    harms = [harm for op in forms for harm in _harms_of_registering(op, runtime)]
-    if harms and all(op.placement is Placement.EXPANDED for op in forms):
+def _register(gap: Gap, forms: Sequence[GraphNode], runtime: Runtime) -> Iterator[Remedy]:
+    harms = [harm for node in forms for harm in _harms_of_registering(node, runtime)]
+    if harms and all(node.placement is Placement.EXPANDED for node in forms):
         return  # The function body is right, and the kernel is not.
     if hopeless := [harm for harm in harms if harm.fault.always]:
         yield Remedy("kernel", f"It takes a repaired {runtime.provider} kernel, not a registration. {hopeless[0]}")
@@ -105,41 +110,43 @@ def _register(gap: Gap, forms: Sequence[Op], runtime: Runtime) -> Iterator[Remed
     command = closing_command(runtime.registry, runtime.ceiling, gap)
     text = f"Close the gap with {code(command)}"
     text += f", after the review that `opgap explain {gap.op}` describes." if gap.needs_review else "."
-    if not all(_older_kernel_takes(op, runtime) for op in forms):
+    if not all(_older_kernel_takes(node, runtime) for node in forms):
         text += " That is not enough here, as the kernel also lacks the node's types."
     yield Remedy("register", text + _warning(harms), command)
 
 
-def _harms_of_registering(op: Op, runtime: Runtime) -> list[Harm]:
-    assert op.schema
-    kernels = runtime.registry.of(runtime.provider, op.domain, op.op)
-    earlier = [schema for schema in runtime.ceiling.history(op.domain, op.op) if schema.version < op.schema.version]
+def _harms_of_registering(node: GraphNode, runtime: Runtime) -> list[Harm]:
+    assert node.schema
+    kernels = runtime.registry.of(runtime.provider, node.domain, node.op)
+    earlier = [
+        schema for schema in runtime.ceiling.history(node.domain, node.op) if schema.version < node.schema.version
+    ]
     base = next((schema for schema in reversed(earlier) if serving(kernels, schema)), None)
-    return runtime.harms(base, op.schema, *op.types) if base else []
+    return runtime.harms(base, node.schema, *node.types) if base else []
 
 
-def _older_kernel_takes(op: Op, runtime: Runtime) -> bool:
-    assert op.schema
-    history = runtime.ceiling.history(op.domain, op.op)
-    for kernel in kernels_before(runtime.registry.of(runtime.provider, op.domain, op.op), history, op.schema):
-        schema = runtime.schema(op.domain, op.op, kernel.until or kernel.since)
-        if schema and (types := arguments_at(op, schema) or op.types) and serves(kernel, bind(schema, *types)):
+def _older_kernel_takes(node: GraphNode, runtime: Runtime) -> bool:
+    assert node.schema
+    history = runtime.ceiling.history(node.domain, node.op)
+    for kernel in kernels_before(runtime.registry.of(runtime.provider, node.domain, node.op), history, node.schema):
+        schema = runtime.schema(node.domain, node.op, kernel.until or kernel.since)
+        if schema and (types := arguments_at(node, schema) or node.types) and serves(kernel, bind(schema, *types)):
             return True
     return False
 
 
-def _cast(cause: Cause, forms: Sequence[Op], runtime: Runtime) -> Remedy | None:
+def _cast(cause: Cause, forms: Sequence[GraphNode], runtime: Runtime) -> Remedy | None:
     for table, proviso in ((_WIDER, ""), (_NARROWER, ", if its values fit")):
         for old in dict.fromkeys(name for _, name in cause.types):
             for new in table.get(short_types([old]), "").split():
                 if new.startswith("u") and short_types([old]).startswith("i"):
                     continue
-                if all(op.schema and _served_as(op, op.schema, old, f"tensor({new})", runtime) for op in forms):
+                if all(node.schema and _served_as(node, node.schema, old, f"tensor({new})", runtime) for node in forms):
                     return Remedy("cast", f"Cast {short_types([old])} to {new}{proviso}.", f"tensor({new})")
     return None
 
 
-def _served_as(op: Op, schema: Schema, old: str, new: str, runtime: Runtime) -> bool:
+def _served_as(node: GraphNode, schema: Schema, old: str, new: str, runtime: Runtime) -> bool:
     """Whether there is a kernel once `new` replaces `old` wherever the schema allows it."""
 
     def changed(side: str, types: Types) -> Types:
@@ -147,7 +154,7 @@ def _served_as(op: Op, schema: Schema, old: str, new: str, runtime: Runtime) -> 
         allowed = [new in (schema.allowed(one.type) or ()) for one in formal]
         return tuple(new if one == old and fits else one for one, fits in zip(types, allowed, strict=True))
 
-    types = changed("inputs", op.types[0]), changed("outputs", op.types[1])
-    if violation(schema, *types) or not runtime.offer(schema, *types).gpu:
+    types = changed("inputs", node.types[0]), changed("outputs", node.types[1])
+    if violation(schema, *types) or not runtime.match(schema, *types).gpu:
         return False
     return not any(harm.fault.always for harm in runtime.harms(schema, schema, *types))

@@ -14,7 +14,7 @@ class Placement(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Why(StrEnum):
+class CauseKind(StrEnum):
     VERSION = "version"
     TYPE = "type"
     OPERATOR = "operator"
@@ -26,7 +26,7 @@ class Why(StrEnum):
     UNKNOWN = "unknown"
 
 
-GAPS = (Why.VERSION, Why.TYPE, Why.OPERATOR, Why.ATTRIBUTE)
+GAPS = (CauseKind.VERSION, CauseKind.TYPE, CauseKind.OPERATOR, CauseKind.ATTRIBUTE)
 """The causes that are the provider's doing."""
 
 
@@ -34,7 +34,7 @@ GAPS = (Why.VERSION, Why.TYPE, Why.OPERATOR, Why.ATTRIBUTE)
 class Cause:
     """Why some nodes do not run on the GPU."""
 
-    kind: Why
+    kind: CauseKind
     text: str
     domain: str | None = None
     op: str | None = None
@@ -74,7 +74,7 @@ class PlacedNode:
 @dataclass(frozen=True)
 class Remedy:
     kind: str
-    """`opset`, `cast`, `register`, `attribute`, `ceiling` or `kernel`."""
+    """This is `opset`, `cast`, `register`, `attribute`, `ceiling` or `kernel`."""
     text: str
     value: str | int | None = None
     """The opset, the type or the command."""
@@ -118,10 +118,10 @@ class Prediction:
     path: str
     opsets: Mapping[str, int] = field(hash=False)
     nodes: tuple[PlacedNode, ...]
-    """Those of the file, in its order. A subgraph's follow their owner, and a model function's follow each call."""
+    """The file's nodes, in order. A subgraph's follow their owner, and a model function's follow each call."""
     causes: tuple[Group, ...]
     copies: int
-    """Between host and device, apart from those of the model's inputs and outputs."""
+    """The number of copies between host and device, apart from those of the model's inputs and outputs."""
     gpu_opset: int | None
     """For a model that falls back, the newest opset at which none of it would."""
     verification: Verification | None = None

@@ -8,7 +8,7 @@ from opgap.audit.effects import FLOAT, FLOAT16
 from opgap.audit.faults.known import Harm, KnownFaults
 from opgap.audit.models import providers
 from opgap.audit.models.graph import UNTYPED, Types
-from opgap.audit.models.results import Cause, Why
+from opgap.audit.models.results import Cause, CauseKind
 from opgap.audit.report.common import operator_name, short_types
 from opgap.audit.run import Declines
 from opgap.errors import OpgapError
@@ -19,17 +19,17 @@ from opgap.registry.memory import cpu_memory_like
 from opgap.registry.model import ANY_CONSTRAINT, CPU, NHWC, ONNX, CpuMemory, Registration, Registry
 from opgap.registry.schemas import Schema
 
-_LENDER = "cuda"
-"""Whose memory types stand in for those that a source lacks."""
+_MEMORY_PROVIDER = "cuda"
+"""This provider's memory types, in the shipped release, stand in for those that a source lacks."""
 
 
 @cache
-def _shipped_lender() -> Registry:
-    return sources.read(None, [_LENDER])
+def _shipped_memory_source() -> Registry:
+    return sources.read(None, [_MEMORY_PROVIDER])
 
 
 @dataclass(frozen=True)
-class Offer:
+class KernelMatch:
     """Who has a kernel for a node. None is "cannot tell"."""
 
     gpu: bool | None
@@ -49,7 +49,7 @@ class Runtime:
     writable: Mapping[str, Collection[int]] = field(default_factory=dict, compare=False)
     """The operators for which `register` writes a whole kernel, with their versions."""
     declines: Declines = field(default=lambda ops: {}, compare=False)
-    _offers: dict[tuple[Schema, Types, Types], Offer] = field(default_factory=dict, compare=False)
+    _matches: dict[tuple[Schema, Types, Types], KernelMatch] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         if self.provider == CPU:
@@ -68,20 +68,20 @@ class Runtime:
         return {**newest, **self.ceiling.wanted, NHWC: self.ceiling.wanted[ONNX]}
 
     @cached_property
-    def _lender(self) -> Registry | None:
+    def _memory_source(self) -> Registry | None:
         own = [kernel for kernel in self.registry.kernels if kernel.provider == self.provider]
         lacking = self.behaviour.shape_arithmetic_on_cpu and not any(kernel.cpu_memory for kernel in own)
-        return _shipped_lender() if lacking else None
+        return _shipped_memory_source() if lacking else None
 
     @property
     def notes(self) -> tuple[str, ...]:
         notes = list(self.registry.notes)
         if self.ceiling.notes:
             notes.append("The installed onnx is older than the source, so more nodes may be unknown: upgrade onnx.")
-        if self._lender:
+        if self._memory_source:
             notes.append(
                 "The source does not say which arguments its kernels keep in CPU memory. For shape arithmetic and "
-                f"copies, those of {_LENDER} in {self._lender.source} are assumed."
+                f"copies, those of {_MEMORY_PROVIDER} in {self._memory_source.source} are assumed."
             )
         if not self.behaviour.known:
             notes.append(f"{self.provider} may refuse a node that it has a kernel for; opgap does not know its rules.")
@@ -94,7 +94,7 @@ class Runtime:
         return next((one for one in history if one.version <= opset and self.ceiling.released(one)), None)
 
     def kernels(self, domain: str, op: str) -> tuple[Registration, ...]:
-        """Those of both providers."""
+        """The operator's kernels in the provider and in the CPU's."""
         return *self.registry.of(self.provider, domain, op), *self.registry.of(CPU, domain, op)
 
     def harms(self, kernel: Schema, node: Schema, inputs: Types, outputs: Types) -> list[Harm]:
@@ -105,20 +105,20 @@ class Runtime:
             harm for harm in harms if all(types.get(name, one) in (one, UNTYPED) for name, one in harm.types.items())
         ]
 
-    def offer(self, schema: Schema, inputs: Types, outputs: Types) -> Offer:
+    def match(self, schema: Schema, inputs: Types, outputs: Types) -> KernelMatch:
         key = schema, inputs, outputs
-        if key not in self._offers:
+        if key not in self._matches:
             node = bind(schema, inputs, outputs)
             gpu, kernel = self._search(self.provider, schema, node)
             as_float = bind(schema, *([FLOAT if one == FLOAT16 else one for one in side] for side in key[1:]))
-            self._offers[key] = Offer(
+            self._matches[key] = KernelMatch(
                 gpu=gpu,
                 cpu=self._search(CPU, schema, node)[0],
                 cpu_as_float=FLOAT16 in inputs and self._search(CPU, schema, as_float)[0],
                 memory=self._memory(kernel) if kernel else None,
                 cause=None if gpu else self._cause(schema, node, gpu),
             )
-        return self._offers[key]
+        return self._matches[key]
 
     def _search(self, provider: str, schema: Schema, node: Node) -> tuple[bool | None, Registration | None]:
         typed = Node(node.domain, node.op, node.version, {n: one for n, one in node.types.items() if one != UNTYPED})
@@ -136,8 +136,8 @@ class Runtime:
     def _memory(self, kernel: Registration) -> CpuMemory | None:
         if not self.behaviour.shape_arithmetic_on_cpu:
             return CpuMemory()
-        if self._lender:
-            return cpu_memory_like(kernel, self._lender.of(_LENDER, kernel.domain, kernel.op))
+        if self._memory_source:
+            return cpu_memory_like(kernel, self._memory_source.of(_MEMORY_PROVIDER, kernel.domain, kernel.op))
         return kernel.cpu_memory
 
     def _cause(self, schema: Schema, node: Node, found: bool | None) -> Cause:
@@ -145,17 +145,17 @@ class Runtime:
         name = f"{operator_name(schema.domain, schema.op)}-{schema.version}"
         identity = schema.domain, schema.op, schema.version
         if found is None and UNTYPED in node.types.values():
-            return Cause(Why.UNKNOWN, f"the type of an output of {name} could not be inferred", *identity)
+            return Cause(CauseKind.UNKNOWN, f"the type of an output of {name} could not be inferred", *identity)
         if found is None:
-            return Cause(Why.UNKNOWN, f"{self.provider}'s kernels for {name} could not all be read", *identity)
+            return Cause(CauseKind.UNKNOWN, f"{self.provider}'s kernels for {name} could not all be read", *identity)
         if not kernels:
-            return Cause(Why.OPERATOR, f"{self.provider} has no kernel for {name.rpartition('-')[0]}", *identity)
+            return Cause(CauseKind.OPERATOR, f"{self.provider} has no kernel for {name.rpartition('-')[0]}", *identity)
         if not (current := serving(kernels, schema)):
             ranges = ", ".join(dict.fromkeys(one.versions for one in sorted(kernels, key=lambda one: one.since)))
-            return Cause(Why.VERSION, f"{self.provider} has no kernel for {name}, only for {ranges}", *identity)
+            return Cause(CauseKind.VERSION, f"{self.provider} has no kernel for {name}, only for {ranges}", *identity)
         types = _unserved(current, node)
         listed = " with ".join(f"{name} = {short_types([one])}" for name, one in types)
-        return Cause(Why.TYPE, f"{self.provider} has no kernel for {name} on {listed}", *identity, types)
+        return Cause(CauseKind.TYPE, f"{self.provider} has no kernel for {name} on {listed}", *identity, types)
 
 
 def _unserved(kernels: Sequence[Registration], node: Node) -> tuple[tuple[str, str], ...]:

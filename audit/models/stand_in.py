@@ -8,11 +8,12 @@ import onnx
 from opgap.audit.models.graph import elements, nodes_in, subgraphs_of
 from opgap.audit.models.shape_arithmetic import SMALL
 from opgap.errors import OpgapError
+from opgap.registry import dtypes
 
 TAG = r"opgap(\d+)node"
 _MAX_ZEROS = 2**30
-"""Bytes. A model that is handed over in memory must stay under protobuf's 2 GiB."""
-_PACKED_BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2}
+"""This many bytes of zeros may be added, since a model in memory must stay under protobuf's 2 GiB."""
+_PACKED_BITS = {one.number: one.bits for one in dtypes.ALL if one.is_packed}
 
 
 def tagged(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -60,7 +61,7 @@ def _compute(tensor: onnx.TensorProto, graph: onnx.GraphProto) -> None:
     if any(one.name == tensor.name for one in graph.input):
         return
     name = tensor.name
-    if _type_name(tensor) not in _PACKED_BITS:  # Identity has no kernel for those.
+    if tensor.data_type not in _PACKED_BITS:  # Identity has no kernel for those.
         name = f"opgap weight {len(graph.input)}"
         graph.node.insert(0, onnx.helper.make_node("Identity", [name], [tensor.name], name))
     graph.input.append(onnx.helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
@@ -71,20 +72,15 @@ def _nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
 
 
 def _tensors(model: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, bool]]:
-    """Each with whether it is an initializer of the main graph."""
+    """Each stored tensor, and whether it is an initializer of the main graph."""
     yield from ((tensor, True) for tensor in model.graph.initializer)
     for node in _nodes(model):
         yield from ((one.t, False) for one in node.attribute if one.HasField("t"))
         yield from ((tensor, False) for graph in subgraphs_of(node.attribute) for tensor in graph.initializer)
 
 
-def _type_name(tensor: onnx.TensorProto) -> str:
-    return next((name for name, number in onnx.TensorProto.DataType.items() if number == tensor.data_type), "")
-
-
 def _bytes(tensor: onnx.TensorProto) -> int:
-    name = _type_name(tensor)
-    if name in ("", "UNDEFINED"):
+    if tensor.data_type not in onnx.helper.get_all_tensor_dtypes():
         return 0
-    bits = _PACKED_BITS.get(name) or 8 * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    bits = _PACKED_BITS.get(tensor.data_type) or 8 * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
     return (max(elements(tensor.dims), 0) * bits + 7) // 8

@@ -10,7 +10,7 @@ from opgap.audit import coverage
 from opgap.audit.gaps import Gap, Kind
 from opgap.audit.models import files
 from opgap.audit.models.predict import predict
-from opgap.audit.models.results import GAPS, Cause, Group, Placement, Prediction, Verification, Why
+from opgap.audit.models.results import GAPS, Cause, CauseKind, Group, Placement, Prediction, Verification
 from opgap.audit.models.runtime import Runtime
 from opgap.errors import OpgapError
 from opgap.outputs import OverwriteError
@@ -58,9 +58,9 @@ class Impact:
     """What one gap does to the models."""
 
     models: tuple[str, ...] = ()
-    """Those with a node in the gap."""
+    """The models that have a node in the gap."""
     hurt: int = 0
-    """In how many of them such a node leaves the GPU, and is not just expanded."""
+    """The number of those models in which such a node leaves the GPU, and is not just expanded."""
     nodes: int = 0
     copies: int = 0
 
@@ -73,7 +73,7 @@ class Impact:
 class Ranking:
     survey: Survey
     gaps: tuple[tuple[Gap, Impact], ...]
-    """Those that a model falls into, the worst first."""
+    """The gaps that a model falls into, the worst first."""
     others: tuple[tuple[Cause, Impact], ...]
     """What else keeps nodes off the GPU, such as a contrib operator or an attribute."""
 
@@ -97,10 +97,10 @@ def rank(gaps: Sequence[Gap], found: Survey) -> Ranking:
 
 
 def _explains(gap: Gap, cause: Cause) -> bool:
-    if (gap.domain, gap.op) != (cause.domain, cause.op) or cause.kind not in GAPS or cause.kind is Why.ATTRIBUTE:
+    if (gap.domain, gap.op) != (cause.domain, cause.op) or cause.kind not in GAPS or cause.kind is CauseKind.ATTRIBUTE:
         return False
     missing = next((one for one in gap.missing if one.version == cause.version), None)
-    if missing is None or cause.kind is not Why.TYPE:
+    if missing is None or cause.kind is not CauseKind.TYPE:
         return missing is not None
     lacking = coverage.union([missing.types, *missing.combinations])
     return gap.kind is Kind.TYPE and any(one in types for _, one in cause.types for types in lacking.values())

@@ -30,7 +30,8 @@ def verify(observe: Observer, model: onnx.ModelProto, runtime: Runtime) -> Verif
     if isinstance(seen, str) or not prediction.loads:
         error = seen if isinstance(seen, str) else None
         said = ["loads" if loads else "will not load" for loads in (prediction.loads, error is None)]
-        return Verification(1, (Disagreement("(the model)", "", *said),) * (said[0] != said[1]), error=error)
+        disagreements = () if said[0] == said[1] else (Disagreement("(the model)", "", *said),)
+        return Verification(1, disagreements, error=error)
 
     # The calls of a function share its nodes' tags, and the nodes of ONNX's bodies have none.
     def key(name: str, op: str) -> tuple[str, str]:

@@ -87,7 +87,7 @@ def effect_text(gap: Gap) -> str:
 def missing_text(missing: Missing) -> str:
     """The types that a type gap lacks at one version."""
     together = [f"together, {box_text(box)}" for box in missing.combinations[:2]]
-    more = [count(len(missing.combinations) - 2, "more combination")] * (len(missing.combinations) > 2)
+    more = [count(len(missing.combinations) - 2, "more combination")] if len(missing.combinations) > 2 else []
     parts = [box_text(coverage.beyond(missing.types, missing.unserved)), *together, *more]
     if missing.unserved:
         parts.append(f"on the CPU too, {box_text(missing.unserved)}")
@@ -95,7 +95,7 @@ def missing_text(missing: Missing) -> str:
 
 
 def current_gaps(audit: Audit) -> list[Gap]:
-    """Those that a report counts: they are certain, and their operators are not deprecated."""
+    """The gaps that a report counts: they are certain, and their operators are not deprecated."""
     return [gap for gap in audit.gaps if gap.is_certain and not gap.deprecated]
 
 
@@ -167,10 +167,10 @@ def _table(gaps: Sequence[Gap], links: Links | None = None) -> Table:
     kind = gaps[0].kind
     columns: dict[str, list[Cell]] = {
         "": [gap.priority for gap in gaps],
-        "operator": [operator_name(gap.domain, gap.op) + " (deprecated)" * gap.deprecated for gap in gaps],
+        "operator": [operator_name(gap.domain, gap.op) + (" (deprecated)" if gap.deprecated else "") for gap in gaps],
         "has": [gap.registered or "" for gap in gaps if kind is Kind.VERSION],
         "at" if kind is Kind.TYPE else "lacks": [numbers(gap.versions) for gap in gaps],
-        "a node there": [Text(effect_text(gap), "red" * (gap.effect is Effect.FAILS)) for gap in gaps],
+        "a node there": [Text(effect_text(gap), "red" if gap.effect is Effect.FAILS else "") for gap in gaps],
         "verdict": [Text(verdict_name(g), "green" if g.verdict.safe else "yellow") for g in gaps if g.verdict],
         "backing": [gap.backing or "" for gap in gaps] if links and any(gap.backing for gap in gaps) else [],
         "types missing at the newest": [missing_text(gap.missing[-1]) for gap in gaps if kind is Kind.TYPE],

@@ -63,9 +63,12 @@ def closing_command(registry: Registry, ceiling: Ceiling, gap: Gap, *, every: bo
         f"./{checkout}" if checkout.startswith("-") else checkout,
         "--all" if every else gap.op,
     ]
-    words += ["--provider", gap.provider] * (gap.provider != "cuda")
-    words += ["--opset", str(ceiling.opsets[ONNX])] * (ceiling.wanted[ONNX] != registry.opsets[ONNX])
-    words += ["--accept-review"] * (gap.needs_review or gap.kind is Kind.OPERATOR)
+    if gap.provider != "cuda":
+        words += ["--provider", gap.provider]
+    if ceiling.wanted[ONNX] != registry.opsets[ONNX]:
+        words += ["--opset", str(ceiling.opsets[ONNX])]
+    if gap.needs_review or gap.kind is Kind.OPERATOR:
+        words.append("--accept-review")
     return command_line(words)
 
 
@@ -78,7 +81,7 @@ def numbers(versions: Iterable[int]) -> str:
 
 
 def short_types(types: Collection[str]) -> str:
-    """`float16, int8`. Sequences and optionals are counted, as there are dozens of them."""
+    """Lists types as `float16, int8`. Sequences and optionals are counted, as there are dozens of them."""
     plain = sorted(re.sub(r"^tensor\((\w+)\)$", r"\1", name) for name in types)
     wrapped = [name for name in plain if name.startswith(("seq(", "optional("))]
     if len(wrapped) < 3:

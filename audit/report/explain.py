@@ -65,7 +65,8 @@ def page(explanation: Explanation, links: Links) -> Page:
             blocks += [Heading(f"Verdict: {audit_report.verdict_name(gap)}"), Items([[r] for r in gap.verdict.reasons])]
     for index, step in enumerate(explanation.steps):
         schema = step.schema
-        marks = ", deprecated" * schema.deprecated + ", with a function body" * schema.has_function
+        marks = ", deprecated" if schema.deprecated else ""
+        marks += ", with a function body" if schema.has_function else ""
         texts = [*(change.text for change in step.changes), *step_notes(explanation.steps, index)]
         lines: list[list[Cell]] = [[text] for text in texts]
         lines += [_served_by(audit.registry, provider, step, links) for provider in step.kernels]

@@ -100,7 +100,7 @@ def _printable(value: object) -> object:
 
 
 def _rows(audit: Audit) -> list[_Row]:
-    """In the order of their most pressing gaps; those that are newer than the ceiling come last."""
+    """The map's rows, ordered by their most pressing gaps. Operators that are newer than the ceiling come last."""
     gaps: dict[tuple[str, str], list[Gap]] = {}
     for gap in audit.gaps:
         gaps.setdefault((gap.domain, gap.op), []).append(gap)

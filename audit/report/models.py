@@ -142,7 +142,7 @@ def _counts(model: Prediction) -> Counter[Placement]:
 def summary(model: Prediction) -> str:
     counts = _counts(model)
     listed = ", ".join(f"{counts[one]} {one}" for one in Placement if counts[one])
-    text = f"{count(counts.total(), 'node')} to run{f': {listed}' * bool(listed)}."
+    text = f"{count(counts.total(), 'node')} to run{f': {listed}' if listed else ''}."
     return f"{text} {_copies(model.copies)} between host and device." if model.loads else f"It will not load. {text}"
 
 
@@ -157,8 +157,8 @@ def _overview(models: Sequence[Prediction]) -> Table:
 
 def _group(group: Group) -> list[Heading | Items]:
     names = ", ".join(_name(node.label) for node in group.nodes[:_NAMES_SHOWN])
-    line = count(len(group.nodes), "node") + f", {_copies(group.copies)}" * bool(group.copies)
-    line += f": {names}{', ...' * (len(group.nodes) > _NAMES_SHOWN)}" if names else ""
+    line = count(len(group.nodes), "node") + (f", {_copies(group.copies)}" if group.copies else "")
+    line += f": {names}{', ...' if len(group.nodes) > _NAMES_SHOWN else ''}" if names else ""
     items: list[list[Cell]] = [[line]]
     if group.followers:
         items.append([f"The runtime then keeps {count(group.followers, 'more node')} on the CPU, to avoid a copy."])
@@ -173,7 +173,8 @@ def _verification(checked: Verification) -> Page:
     else:
         text = f"A real session fails: {code(checked.error)}" if checked.error else "A real session loads the model."
     rows = [[_name(one.name), _name(one.op), one.predicted, one.observed] for one in wrong[:_ROWS_SHOWN]]
-    return [Heading("Verified"), text, *[Table(["node", "operator", "predicted", "observed"], rows)] * bool(rows)]
+    tables = [Table(["node", "operator", "predicted", "observed"], rows)] if rows else []
+    return [Heading("Verified"), text, *tables]
 
 
 def _impact_document(impact: Impact) -> dict[str, object]:
@@ -196,14 +197,14 @@ def ranked_document(audit: Audit, ranking: Ranking, new: Collection[Gap] | None)
 
 def _ranked_notes(audit: Audit, ranking: Ranking) -> list[str]:
     unknown = sum(_counts(model)[Placement.UNKNOWN] for model in ranking.survey.models)
-    doubt = [f"The placement of {count(unknown, 'node')} is unknown; `opgap model` says why."] * bool(unknown)
+    doubt = [f"The placement of {count(unknown, 'node')} is unknown; `opgap model` says why."] if unknown else []
     return list(dict.fromkeys([*audit.notes, *ranking.survey.notes, *doubt, BEFORE_OPTIMIZATION]))
 
 
 def ranked_page(audit: Audit, ranking: Ranking, links: Links, new: Collection[Gap] | None, full: bool) -> Page:
-    """Only the gaps that a model falls into; with a baseline, only those in `new`."""
+    """The page shows only the gaps that a model falls into, and with a baseline only those in `new`."""
     ranked = [(gap, impact) for gap, impact in ranking.gaps if new is None or gap in new]
-    found = f"{count(len(ranked), 'gap')}{' not in the baseline' * (new is not None)}"
+    found = f"{count(len(ranked), 'gap')}{'' if new is None else ' not in the baseline'}"
     blocks: list[Heading | Items | Table | Cell] = [
         Heading(audit_report.title(audit)),
         f"The nodes of {count(len(ranking.survey.models), 'model')} fall into {found}.",
@@ -229,5 +230,5 @@ def ranked_page(audit: Audit, ranking: Ranking, links: Links, new: Collection[Ga
 
 
 def _cells(impact: Impact) -> list[str]:
-    models = ", ".join(map(code, impact.models[:3])) + ", ..." * (len(impact.models) > 3)
+    models = ", ".join(map(code, impact.models[:3])) + (", ..." if len(impact.models) > 3 else "")
     return [str(impact.hurt), str(impact.nodes), str(impact.copies), models]

@@ -56,7 +56,8 @@ def comparison_page(comparison: Comparison) -> Page:
                 d.provider,
                 operator_name(d.domain, d.op),
                 numbers(d.versions),
-                "together, " * d.together + (box_text(d.types) or ("unresolved" if change == "unknown" else "all")),
+                ("together, " if d.together else "")
+                + (box_text(d.types) or ("unresolved" if change == "unknown" else "all")),
             ]
             for d in found
         ]

@@ -71,7 +71,7 @@ class Form:
 
     name: str
     arguments: tuple[str, ...]
-    """Each one of op, domain, since, until, tag, provider, builder. The kernel's class follows the builder."""
+    """Each argument is op, domain, since, until, tag, provider or builder. The kernel's class follows the builder."""
     implied: tuple[tuple[str, str], ...] = ()
 
     @property
@@ -96,7 +96,8 @@ def form(name: str) -> Form | None:
     match = _FORM.fullmatch(name)
     if not match:
         return None
-    middle = ("since", *["until"] * bool(match["capped"]), *["tag"] * _TAG_COUNTS[match["tags"]])
+    versions = ("since", "until") if match["capped"] else ("since",)
+    middle = (*versions, *["tag"] * _TAG_COUNTS[match["tags"]])
     if match["class_name"]:
         return Form(name, ("provider", "domain", *middle, "op"))
     if match["cpu"]:

@@ -51,7 +51,7 @@ class Builder:
     types: dict[str, frozenset[str] | UnresolvedError] = field(default_factory=dict)
     settings: dict[str, list[object]] = field(default_factory=dict)
     cpu_memory: CpuMemory | None = field(default_factory=CpuMemory)
-    """None once a memory type could not be read. The types are still good."""
+    """This becomes None once a memory type could not be read. The element types are still good."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Scope:
     local: ChainMap[str, object] = field(default_factory=ChainMap)
     """The variables of each block, innermost first."""
     on_register: Callable[[str, object], None] = lambda word, value: None
-    """Told of each `Register(...)` call that runs."""
+    """This is called for each `Register(...)` call that runs."""
 
     def attempt(self, items: Items) -> object:
         """The value of an expression, or the error that says why it has none."""
@@ -317,7 +317,7 @@ class Scope:
 
 
 def _is_declarator(items: Items) -> bool:
-    """True for `const auto& name`; False for `a.name`, `*name` and `name[0]`."""
+    """Whether the items declare a variable: `const auto& name` does, and `a.name`, `*name` and `name[0]` do not."""
     match items:
         case (first, *_, str(name)) if name.isidentifier():
             return first != "*" and items[-2] not in (".", "->", "::", ",")

@@ -50,7 +50,7 @@ class Mention:
 
     @property
     def label(self) -> str:
-        """`Abs 6-12 for float`."""
+        """The kernel as a message names it, such as `Abs 6-12 for float`."""
         types = f" for {' and '.join(conventions.element_type(tag) or tag for tag in self.tags)}" if self.tags else ""
         domain = "" if self.domain == ONNX else f" in {self.domain}"
         return f"{self.op} {range_name(self.since, self.until)}{types}{domain}"
@@ -92,7 +92,8 @@ def _mention(role: Role, declares: bool, form: Form, call: Call, site: Site, uni
     for meaning, tokens in zip(form.arguments, call.arguments, strict=False):
         if meaning != "builder":
             words[meaning] = tokens[0].text if len(tokens) == 1 else spell(tokens)
-            tags += [words[meaning]] * (meaning == "tag")
+            if meaning == "tag":
+                tags.append(words[meaning])
     versions = [words[meaning] for meaning in ("since", "until") if meaning in words]
     if not all(version.isdecimal() and len(version) < 11 for version in versions):
         raise ValueError(f"the version {'-'.join(versions)} of {words['op']} is not a number")

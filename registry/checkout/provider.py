@@ -44,7 +44,7 @@ class Provider:
     symbols: Symbols
     mentions: list[Mention] = field(default_factory=list)
     kernels: list[Registration] = field(default_factory=list)
-    """Those that this build defines and lists."""
+    """The kernels that this build defines and lists."""
     unresolved: list[Unresolved] = field(default_factory=list)
     absent: list[unread.Absent] = field(default_factory=list)
     _builders: dict[tuple[object, ...], object] = field(default_factory=dict)
@@ -171,7 +171,7 @@ def read_provider(preprocessor: Preprocessor, folder: str) -> Provider:
 
 
 def _is_code(tree: Tree, path: str) -> bool:
-    """False also for the 200 MB of GPU binaries that the CUDA provider embeds as arrays of hex bytes."""
+    """Whether a file is C++ code. The CUDA provider also embeds 200 MB of GPU binaries as arrays in `.cc` files."""
     if not path.endswith((".cc", ".cpp")):
         return False
     head = "" if path in tree.overlay else tree.head(path, 2**17)
@@ -218,7 +218,7 @@ def _check_size(provider: Provider) -> None:
 
 def _join(provider: Provider, uncalled: set[str], doubted: set[Mention]) -> None:
     def runs(entry: Mention) -> bool:
-        """USE_CUDA_MINIMAL, for one, compiles the contrib table and never calls it."""
+        """Whether this build reaches the entry. USE_CUDA_MINIMAL compiles the contrib table and never calls it."""
         function = uncalled and entry.site.source is entry.unit.source and entry.unit.function_at(entry.site.start)
         return entry.site.enabled and not (function and function.name in uncalled)
 
@@ -242,7 +242,7 @@ def _join(provider: Provider, uncalled: set[str], doubted: set[Mention]) -> None
 
 
 def _identity(builder: Builder | UnresolvedError) -> Identity | None:
-    """None if a function's builder could not be run, or does not name its kernel by constants."""
+    """The kernel that a function's builder names, or None if it could not be run or does not use constants."""
     settings = builder.settings if isinstance(builder, Builder) else {}
     match settings.get("SetDomain", [ONNX]), settings.get("SetName"), settings.get("SinceVersion", [1]):
         case [str(domain)], [str(op)], [int(since), *until] if all(isinstance(version, int) for version in until):

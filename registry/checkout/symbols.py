@@ -11,7 +11,7 @@ from opgap.registry.checkout import conventions
 from opgap.registry.model import ONNX
 
 MAX_STEPS = 200_000
-"""For evaluating all the builders of a provider. The CPU provider takes less than a tenth of it."""
+"""A provider's builders may take this many steps in all. The CPU provider's take less than a tenth of it."""
 
 
 class UnresolvedError(Exception):
@@ -19,7 +19,7 @@ class UnresolvedError(Exception):
 
 
 class Symbols:
-    """Lookup for one provider, whose translation units are `units`."""
+    """Looks up the names of one provider, whose translation units are `units`."""
 
     def __init__(self, preprocessor: Preprocessor, units: Sequence[Unit]) -> None:
         self._preprocessor = preprocessor

@@ -36,7 +36,7 @@ _TEMPLATES: dict[str, Callable[[list[TypeList]], TypeList]] = {
 
 
 def qualified_name(items: Items) -> tuple[str, str, Items]:
-    """For `a::b::c rest`: the qualifier `b`, the name `c`, and the rest."""
+    """Splits `a::b::c rest` into the qualifier `b`, the name `c`, and the rest."""
     index = int(items[:1] == ("::",))
     names = [""]
     while isinstance(word := items[index] if index < len(items) else None, str) and word.isidentifier():
@@ -53,7 +53,7 @@ def unresolved(items: Items) -> UnresolvedError:
 
 def evaluate_type(items: Items, symbols: Symbols, unit: Unit, local: Mapping[str, object]) -> TypeList:
     symbols.spend()
-    qualifier, name, rest = qualified_name(items[items[:1] == ("typename",) :])
+    qualifier, name, rest = qualified_name(items[1:] if items[:1] == ("typename",) else items)
     match rest:
         case () if isinstance(bound := local.get(name), TypeValue):
             return bound.names

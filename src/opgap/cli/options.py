@@ -11,7 +11,7 @@ from opgap.outputs import note_input
 
 
 def operator_names(incomplete: str) -> list[str]:
-    """For the shell's completion."""
+    """The shell's completion offers these."""
     from opgap.registry.schemas import operators
 
     return [op for _, op in operators() if op.startswith(incomplete)]

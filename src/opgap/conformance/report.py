@@ -39,7 +39,7 @@ def page(report: Report, python: Path | None = None) -> Page:
     blocks += report.notes
     expected = sum(case.expected for case in failures)
     title = f"{count(len(cases), 'case')} on {report.target} ({report.runtime}): {summary(cases) or 'none ran'}"
-    return [*blocks, Heading(title + f"; {expected} of the failures are expected" * bool(expected))]
+    return [*blocks, Heading(f"{title}; {expected} of the failures are expected" if expected else title)]
 
 
 def by_version(cases: Sequence[Result]) -> Table:
@@ -56,18 +56,18 @@ def by_version(cases: Sequence[Result]) -> Table:
         totals = Counter(case.status for case in own)
         verdicts = {"passes": passing - failing, "has failures": failing, "falls back": elsewhere}
         types = "; ".join(f"{verb}: {short_types(listed)}" for verb, listed in verdicts.items() if listed)
-        counts = (Text(str(totals[one] or ""), "red" * (one in FAILURES)) for one in statuses)
+        counts = (Text(str(totals[one] or ""), "red" if one in FAILURES else "") for one in statuses)
         rows.append([op, numbers(sorted({case.opset for case in own})), *counts, types])
     return Table(["operator", "versions", *statuses, "types"], rows)
 
 
 def _types(cases: Iterable[Result], statuses: set[Status]) -> frozenset[str]:
-    """Those of each case's first constraint."""
+    """The types of each case's first constraint."""
     return frozenset(name for case in cases if case.status in statuses for name in [*case.types.values()][:1])
 
 
 def failure_lines(failures: Iterable[Result]) -> list[list[Cell]]:
-    """One for each failure that was saved or is an edge case, and one for the rest of each kind."""
+    """A line for each failure that was saved or is an edge case, and one for the rest of each kind."""
     kinds = defaultdict(list)
     for case in failures:
         is_named = case.saved or case.name.startswith("edge_")
@@ -88,7 +88,7 @@ def _reasons(cases: Iterable[Result], status: Status) -> list[list[Cell]]:
 
 
 def _one_of(case: Result, alike: Sequence[Result]) -> str:
-    return code(case.name) + f" and {len(alike) - 1} more" * (len(alike) > 1)
+    return code(case.name) + (f" and {len(alike) - 1} more" if len(alike) > 1 else "")
 
 
 def _untested(report: Report) -> list[list[Cell]]:

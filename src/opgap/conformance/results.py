@@ -42,10 +42,10 @@ class Result:
     reason: str | None
     """Why the case did not pass."""
     types: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """By the schema's type constraints."""
+    """The node's type for each of the schema's type constraints."""
     oracle: str | None = None
     predicted: str | None = None
-    """On ort-cuda: where the registry says that the node runs: `gpu`, `cpu`, `none` or `unknown`."""
+    """On ort-cuda, the registry predicts this placement: `gpu`, `cpu`, `none` or `unknown`."""
     expected: bool = False
     """It is listed among the expected failures, and either has the listed status or passes."""
     saved: str | None = None
@@ -53,15 +53,15 @@ class Result:
     claimed: bool = True
     """A kernel of the target claims the node. Otherwise whatever ran was the operator's function body."""
     node: str | None = None
-    """For a failure: its inputs and attributes, in words."""
+    """A failure has its node's inputs and attributes here, in words."""
     outcome: Outcome | None = None
-    """For a failure: which kind it is."""
+    """A failure has its kind here."""
     on_cpu: Outcome | None = None
-    """For a failure on ort-cuda: what the CPU provider of the same build does with the case."""
+    """A failure on ort-cuda has here what the CPU provider of the same build does with the case."""
 
     @property
     def placement(self) -> str:
-        """As `predicted` would say it."""
+        """Where the node ran, in the terms of `predicted`."""
         return {Status.FALLBACK: "cpu", Status.UNSUPPORTED: "none"}.get(self.status, "gpu")
 
 
@@ -83,9 +83,9 @@ class Report:
     """The library that ran the cases, and its version."""
     notes: tuple[str, ...] = ()
     untested: tuple[Untested, ...] = ()
-    """Empty for a run of only some cases."""
+    """This is empty for a run of only some cases."""
     seed: int | None = 0
-    """That of the sweeps. None for saved cases, whose data may have been shrunk."""
+    """The seed of the sweeps. It is None for saved cases, whose data may have been shrunk."""
 
     @property
     def failed(self) -> bool:

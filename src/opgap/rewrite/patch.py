@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from opgap import edits
-from opgap.audit.lint.sight import Sight
+from opgap.audit.lint.visibility import Visibility
 from opgap.cpp.source import Source, SourceError
 from opgap.edits import Edit, FileChange
 from opgap.errors import OpgapError
@@ -164,9 +164,9 @@ def _doc_edits(
     documented = {(row.domain, row.op) for row in patched.documented if row.provider == provider}
     documented |= {(kernel.domain, kernel.op) for plan in plans for kernel in plan.added if documented}
     operators = dict.fromkeys((kernel.domain, kernel.op) for plan in plans for kernel in (*plan.kernels, *plan.added))
-    sight = Sight(before, provider)
+    visibility = Visibility(before, provider)
     rows = {
-        key: doc.row_edit(patched, provider, *key, ceiling, templates, sight.unseen_rows(*key))
+        key: doc.row_edit(patched, provider, *key, ceiling, templates, visibility.unseen_rows(*key))
         for key in operators
         if key in documented
     }

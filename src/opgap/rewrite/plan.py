@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from opgap.audit import coverage
-from opgap.audit.changes import constraint_sources, type_names
 from opgap.audit.gaps import Gap, Kind, kernels_before
 from opgap.audit.run import Audit
+from opgap.audit.schema_changes import constraint_sources, type_names
 from opgap.registry.matching import serves_version
 from opgap.registry.model import NHWC, ONNX, Registration, range_name
 from opgap.registry.schemas import Schema

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from opgap.audit import changes, labels
+from opgap.audit import labels, schema_changes
 from opgap.opinfo.core.samples import Sample
 from opgap.opinfo.core.values import is_float
 from opgap.registry.schemas import Schema, parameter
@@ -18,7 +18,7 @@ REVIEWED_UP_TO = 29
 
 _MENTIONS_NEGATIVE = re.compile(r"[Nn]egative|\[-")
 
-_diff = cache(changes.diff)
+_diff = cache(schema_changes.diff)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def keeps_meaning(sample: Sample, schema: Schema) -> bool:
 def unreviewed_version(sample: Sample, schema: Schema) -> int | None:
     """Returns a version between the sample's own and `schema` whose new wording nobody has reviewed."""
     for old, new in _steps(sample, schema):
-        is_reworded = any(change.kind in changes.PROSE for change in _diff(old, new))
+        is_reworded = any(change.kind in schema_changes.PROSE for change in _diff(old, new))
         if new.version > REVIEWED_UP_TO and is_reworded and not labels.wording(old, new):
             return new.version
     return None
@@ -136,7 +136,7 @@ def _has_undefined_negative(sample: Sample, schema: Schema) -> bool:
     return any(
         _MENTIONS_NEGATIVE.search(after) and not _MENTIONS_NEGATIVE.search(before) and _is_negative(given.get(subject))
         for old, new in _steps(sample, schema)
-        for _, subject, before, after in changes.texts(old, new)
+        for _, subject, before, after in schema_changes.texts(old, new)
     )
 
 

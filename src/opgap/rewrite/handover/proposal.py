@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from opgap import page
-from opgap.audit import changes, coverage, labels
+from opgap.audit import coverage, labels, schema_changes
 from opgap.audit.report.audit import effect_text
 from opgap.audit.report.common import short_types
 from opgap.conformance import Report
@@ -78,7 +78,7 @@ def propose(
         "left_out": _shared(patch.plans, _left_out),
         "syntax": syntax,
         "runs": [evidence.about(run, patch) for run in runs],
-        "listing": lambda items: changes.listing(map(str, items)),
+        "listing": lambda items: schema_changes.listing(map(str, items)),
         "count": page.count,
         "text": markdown_text,
     }
@@ -140,13 +140,13 @@ def _schema_changes(plan: Plan) -> Iterable[str]:
     new_versions = {new.since for new in plan.ranges}
     for old, new in pairwise(history(plan.gap.domain, plan.op)):
         if new.version in new_versions:
-            found = changes.diff(old, new)
-            texts = [change.text for change in found if change.kind not in changes.PROSE]
+            found = schema_changes.diff(old, new)
+            texts = [change.text for change in found if change.kind not in schema_changes.PROSE]
             # The checklist quotes the texts that matter.
-            if subjects := [change.subject_text for change in found if change.kind in changes.PROSE]:
+            if subjects := [change.subject_text for change in found if change.kind in schema_changes.PROSE]:
                 label = labels.wording(old, new)
                 gist = f" (model-labelled: {label.why.rstrip('.')})" if label else ""
-                texts.append(f"Changes the description of {changes.listing(subjects)}{gist}.")
+                texts.append(f"Changes the description of {schema_changes.listing(subjects)}{gist}.")
             yield f"Version {new.version}: {' '.join(texts) or 'The schema shows no change.'}"
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from opgap.audit import coverage
-from opgap.audit.changes import type_names
 from opgap.audit.gaps import Gap
 from opgap.audit.run import Audit
+from opgap.audit.schema_changes import type_names
 from opgap.kernels import catalog, functions
 from opgap.kernels.operators import Backing
 from opgap.registry import dtypes

@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from opgap.audit import coverage
-from opgap.audit.changes import Change, diff
+from opgap.audit.schema_changes import SchemaChange, diff
 from opgap.audit.verdicts import mixes_types
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.opinfo.core.node_cases import node_cases
@@ -74,7 +74,7 @@ class _Version:
         self.chosen.append((label, found))
         return found
 
-    def add_review(self, changes: Sequence[Change], plain: Sample) -> None:
+    def add_review(self, changes: Sequence[SchemaChange], plain: Sample) -> None:
         for sample in self.pool:
             if sample.reviews:
                 self.chosen += [(sample.name, one) for one in self.examples([sample])]
@@ -84,7 +84,7 @@ class _Version:
             self._add_rewording(change)
         self._add_types(changes, plain)
 
-    def _add_change(self, change: Change, plain: Sample) -> None:
+    def _add_change(self, change: SchemaChange, plain: Sample) -> None:
         name, using = change.subject, [sample for sample in self.pool if _uses(sample, change)]
         if change.kind == "values":
             for value in change.added:
@@ -102,7 +102,7 @@ class _Version:
             # The new types reach the kernel only behind an argument of an old type, and no sample has such a subgraph.
             self.add(f"mixed types of {name}", [])
 
-    def _add_rewording(self, change: Change) -> None:
+    def _add_rewording(self, change: SchemaChange) -> None:
         """Adds an example that uses a reworded attribute or argument, unless a chosen one does."""
         name, kind = change.subject, change.kind.removesuffix("-text")
         if change.cosmetic or kind not in ("attribute", "input", "output") or name in self.refused:
@@ -114,7 +114,7 @@ class _Version:
         if not any(uses(one) for _, one in self.chosen if one):
             self.add(name, self._setting(name, self.pool) if kind == "attribute" else self.pool, uses)
 
-    def _add_types(self, changes: Sequence[Change], plain: Sample) -> None:
+    def _add_types(self, changes: Sequence[SchemaChange], plain: Sample) -> None:
         """Adds an example for each type that is new to the kernel, or for every type if the constraints moved."""
         schema, moved = self.schema, any(change.kind == "constraint" for change in changes)
         added = {change.subject: {*change.added} for change in changes if change.kind == "types"}
@@ -163,7 +163,7 @@ def _samples(op: str) -> list[Sample]:
     return [*info.cpp_samples, *sorted(renamed, key=lambda sample: sample.name)]
 
 
-def _uses(sample: Sample, change: Change) -> bool:
+def _uses(sample: Sample, change: SchemaChange) -> bool:
     value = sample.attributes.get(change.subject)
     kinds = {"values": value in change.added, "attribute-added": value is not None, "default": value is None}
     return kinds.get(change.kind, False)

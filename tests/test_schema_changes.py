@@ -4,7 +4,7 @@ from itertools import combinations, pairwise
 import pytest
 
 from opgap.audit import prose
-from opgap.audit.changes import KINDS, constraint_sources, diff, type_names
+from opgap.audit.schema_changes import KINDS, constraint_sources, diff, type_names
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import history, operators, schema_at
 

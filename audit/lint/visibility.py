@@ -11,7 +11,7 @@ from opgap.registry.checkout.unread import Absent, unread_use
 from opgap.registry.model import Registration
 
 
-class Sight:
+class Visibility:
     """What is hidden of one provider of a checkout."""
 
     def __init__(self, checkout: Checkout, provider: str) -> None:
@@ -19,7 +19,7 @@ class Sight:
         self._provider = checkout.provider(provider)
 
     @cached_property
-    def missing(self) -> list[Absent]:
+    def absent(self) -> list[Absent]:
         provider = self._provider
         found = list(provider.absent)
         if provider.is_generated:
@@ -34,7 +34,7 @@ class Sight:
         """Whether the operator may have a kernel, or a table entry, that was not read."""
         provider = self._provider
         return (
-            bool(self.missing)
+            bool(self.absent)
             or any(not item.ops or op in item.ops for item in provider.unresolved)
             or any(entry.op == op for entry in provider.undefined)
             or any(unread_use(unit, op) for unit in provider.tables)
@@ -45,7 +45,9 @@ class Sight:
         key = self._provider.name, domain, op
         seen = table.merge(one for one in self._provider.kernels if (one.provider, one.domain, one.op) == key)
         rows = [row for row in self._checkout.documented if (row.provider, row.domain, row.op) == key]
-        extra = [(row, types) for row in rows if (types := _typings([row], row) - _typings(seen, row))]
+        extra = [
+            (row, types) for row in rows if (types := _constraint_types([row], row) - _constraint_types(seen, row))
+        ]
         return [row for row, types in extra if self.may_hide(op) or self._in_other_build(row, types)]
 
     def _in_other_build(self, row: Registration, types: set[tuple[str, str]]) -> bool:
@@ -55,7 +57,11 @@ class Sight:
             same = (entry.domain, entry.op, entry.since, entry.until) == (row.domain, row.op, row.since, row.until)
             if same and entry.role is Role.ENTRY and not entry.site.enabled:
                 kernels = list(map(provider.registration, provider.named(entry.class_name, Role.DEFINITION)))
-                if not kernels or any(kernel.unresolved for kernel in kernels) or types & _typings(kernels, row):
+                if (
+                    not kernels
+                    or any(kernel.unresolved for kernel in kernels)
+                    or types & _constraint_types(kernels, row)
+                ):
                     return True
         return False
 
@@ -66,7 +72,7 @@ def linked_providers(checkout: Checkout) -> list[str]:
     return sorted(entry.name for entry in entries if entry.is_symlink() and not entry.is_file())
 
 
-def _typings(kernels: Sequence[Registration], row: Registration) -> set[tuple[str, str]]:
+def _constraint_types(kernels: Sequence[Registration], row: Registration) -> set[tuple[str, str]]:
     """Each constraint and type of the kernels that have the row's range."""
     same = (kernel for kernel in kernels if kernel.versions == row.versions)
     return {(name, one) for kernel in same for name, types in kernel.types.items() for one in types}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from opgap.audit.changes import Change, names
+from opgap.audit.schema_changes import SchemaChange, names
 from opgap.cpp.source import Source
 from opgap.errors import OpgapError
 from opgap.registry.model import Registration
@@ -20,7 +20,7 @@ _OPERATOR_FOLDER = re.compile(r"(?:^|/)providers/[^/]+/(?!\w+_inc/)[^/]+/")
 _COMPANIONS = tuple(tail + suffix for tail in ("", "_impl") for suffix in (".h", ".cc", ".cuh", ".cu"))
 
 
-class Evidence:
+class SourceSearch:
     """The sources of one provider's kernels for one operator. Files are read only when a change asks for them."""
 
     def __init__(self, tree: Tree, kernels: Sequence[Registration]) -> None:
@@ -30,14 +30,14 @@ class Evidence:
         self._roots = sorted(file for file in files if file.endswith(_COMPANIONS) and tree.has(file))
         self._name = f"the {kernels[0].provider.upper()} {kernels[0].op} sources"
 
-    def about(self, change: Change, schema: Schema) -> str:
+    def about(self, change: SchemaChange, schema: Schema) -> str:
         """Sentences about a change that `schema` made; empty if the sources have nothing to show."""
         try:
             return self._about(change, schema) if self._roots else ""
         except (OpgapError, OSError):
             return ""  # With a file unread, "nowhere" might be false.
 
-    def _about(self, change: Change, schema: Schema) -> str:
+    def _about(self, change: SchemaChange, schema: Schema) -> str:
         match change.kind:
             case "values":
                 return self._values(change.added)
@@ -62,20 +62,20 @@ class Evidence:
     def _value(self, value: str) -> str:
         own, shared = self._sources
         parts = value.split("_")
-        own = _holding(own, max(parts, key=len))
+        own = _containing(own, max(parts, key=len))
         # A string, or an enumerator in any of the usual spellings; `std::max(` is neither.
         enumerator = rf"(?:::{value}|\bk?{''.join(map(str.capitalize, parts))}|\b{value.upper()})\b(?!\s*[(<])"
         if span := _find(own, rf'"(?i:{value})"|{enumerator}'):
             return f"at {span}; check that every path handles it"
         loose = _find(own, rf"(?i)(?<![a-z]){'_?'.join(parts)}(?![a-z])")
         finding = f"{'neither as a value nor as an enumerator in' if loose else 'nowhere in'} {self._name}"
-        if span := _find(_holding(shared, value), f'"{value}"'):
+        if span := _find(_containing(shared, value), f'"{value}"'):
             finding += f"; shared code names it at {span}, so it may reach the kernel unhandled"
         return finding
 
     def _attribute(self, name: str) -> str:
         own, shared = self._sources
-        sources = _holding((*own, *shared), name)
+        sources = _containing((*own, *shared), name)
         name_pattern = re.escape(name)
         if span := _find(sources, rf'(?:Attr|Param)\w*(?:<[^;()]*>)?\([^;"]*"{name_pattern}"'):
             where = "" if any(source.path == span.file for source in own) else "in shared code "
@@ -125,7 +125,7 @@ def _provider(path: str) -> str:
     return match[1] if match else ""
 
 
-def _holding(sources: Iterable[Source], word: str) -> list[Source]:
+def _containing(sources: Iterable[Source], word: str) -> list[Source]:
     """The sources worth a closer look: blanking comments and matching patterns cost far more than this."""
     return [source for source in sources if word.lower() in source.text.lower()]
 

@@ -36,7 +36,7 @@ _TYPES_SHOWN = 8
 
 
 @dataclass(frozen=True)
-class Change:
+class SchemaChange:
     kind: str
     subject: str
     """The attribute, input, output or constraint concerned, or else the operator."""
@@ -54,7 +54,7 @@ class Change:
         return "the operator" if self.kind == "description" else f"`{self.subject}`"
 
 
-def diff(old: Schema, new: Schema) -> tuple[Change, ...]:
+def diff(old: Schema, new: Schema) -> tuple[SchemaChange, ...]:
     """Everything that changed from `old` to `new`, in the order of `KINDS`."""
     changes = [
         *_operator(old, new),
@@ -117,12 +117,12 @@ def type_names(types: Collection[str]) -> str:
 
 
 def clauses(show: Callable[[Collection[str]], str], **verbs: Collection[str]) -> list[str]:
-    """`adds a and b`, for each verb that has anything to act on."""
+    """Gives a clause such as `adds a and b` for each verb that has anything to act on."""
     return [f"{verb} {show(items)}" for verb, items in verbs.items() if items]
 
 
 def _align(old: Sequence[Parameter], new: Sequence[Parameter]) -> dict[int, int]:
-    """New position to old position: by name, or by position where one name took the place of another."""
+    """Maps each new position to the old one, by name, or by position where one name replaced another."""
     positions = {parameter.name: i for i, parameter in enumerate(old)}
     kept = {parameter.name for parameter in new}
     return {
@@ -132,62 +132,64 @@ def _align(old: Sequence[Parameter], new: Sequence[Parameter]) -> dict[int, int]
     }
 
 
-def _operator(old: Schema, new: Schema) -> Iterator[Change]:
+def _operator(old: Schema, new: Schema) -> Iterator[SchemaChange]:
     if old.deprecated != new.deprecated:
         verb = "Deprecates" if new.deprecated else "Replaces the deprecated definition of"
-        yield Change("deprecation", new.op, f"{verb} the operator.")
+        yield SchemaChange("deprecation", new.op, f"{verb} the operator.")
     if old.has_function != new.has_function:
-        yield Change("function", new.op, f"{'Adds a' if new.has_function else 'Removes the'} function body.")
+        yield SchemaChange("function", new.op, f"{'Adds a' if new.has_function else 'Removes the'} function body.")
 
 
-def _attributes(old: Schema, new: Schema) -> Iterator[Change]:
+def _attributes(old: Schema, new: Schema) -> Iterator[SchemaChange]:
     for name in sorted(old.attributes.keys() - new.attributes.keys()):
-        yield Change("attribute-removed", name, f"Removes the attribute `{name}`.")
+        yield SchemaChange("attribute-removed", name, f"Removes the attribute `{name}`.")
     other_names = {*new.attributes, *old.attributes, *(p.name for p in (*new.inputs, *old.inputs))}
     for name, after in new.attributes.items():
         before = old.attributes.get(name)
         if before is None:
             need = "required" if after.required else "optional" if after.default is None else None
             detail = need or f"default {_default(after)}"
-            yield Change("attribute-added", name, f"Adds the attribute `{name}` ({detail}){_gloss(after.doc)}.")
+            yield SchemaChange(
+                "attribute-added", name, f"Adds the attribute `{name}` ({detail}){_first_sentence(after.doc)}."
+            )
             continue
         if before.type != after.type:
-            yield Change("attribute", name, f"Changes the attribute `{name}` from {before.type} to {after.type}.")
+            yield SchemaChange("attribute", name, f"Changes the attribute `{name}` from {before.type} to {after.type}.")
         if before.required != after.required:
             need = "required" if after.required else "optional"
-            yield Change("attribute", name, f"Makes the attribute `{name}` {need}.")
+            yield SchemaChange("attribute", name, f"Makes the attribute `{name}` {need}.")
         if _default(before) != _default(after):
-            yield Change(
+            yield SchemaChange(
                 "default", name, f"Changes the default of `{name}` from {_default(before)} to {_default(after)}."
             )
         if after.type.startswith("string") and before.doc != after.doc:
             added, removed = prose.value_changes(before.doc, after.doc, other_names)
             if added or removed:
                 text = _sentence(clauses(_values, adds=added, drops=removed), f"for the attribute `{name}`")
-                yield Change("values", name, text, added, removed)
+                yield SchemaChange("values", name, text, added, removed)
 
 
-def _arguments(side: str, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[Change]:
+def _arguments(side: str, old: Sequence[Parameter], new: Sequence[Parameter]) -> Iterator[SchemaChange]:
     aligned = _align(old, new)
     for i, before in enumerate(old):
         if i not in aligned.values():
-            yield Change(f"{side}-removed", before.name, f"Removes the {side} `{before.name}`.")
+            yield SchemaChange(f"{side}-removed", before.name, f"Removes the {side} `{before.name}`.")
     for j, after in enumerate(new):
         name = after.name
         need = after.option.replace("single", "required")
         if j not in aligned:
-            yield Change(f"{side}-added", name, f"Adds the {need} {side} `{name}`{_gloss(after.doc)}.")
+            yield SchemaChange(f"{side}-added", name, f"Adds the {need} {side} `{name}`{_first_sentence(after.doc)}.")
             continue
         before = old[aligned[j]]
         if before.name != name:
-            yield Change(side, name, f"Replaces the {side} `{before.name}` with `{name}`.")
+            yield SchemaChange(side, name, f"Replaces the {side} `{before.name}` with `{name}`.")
         if aligned[j] != j:
-            yield Change(side, name, f"Moves the {side} `{name}` from position {aligned[j]} to {j}.")
+            yield SchemaChange(side, name, f"Moves the {side} `{name}` from position {aligned[j]} to {j}.")
         if before.option != after.option:
-            yield Change(side, name, f"Makes the {side} `{name}` {need}.")
+            yield SchemaChange(side, name, f"Makes the {side} `{name}` {need}.")
 
 
-def _constraints(old: Schema, new: Schema) -> Iterator[Change]:
+def _constraints(old: Schema, new: Schema) -> Iterator[SchemaChange]:
     pairs = counterparts(old, new)
     sources = constraint_sources(old, new)
     moves: dict[tuple[str, str], list[str]] = {}
@@ -198,7 +200,7 @@ def _constraints(old: Schema, new: Schema) -> Iterator[Change]:
             moves.setdefault((before.type, after.type), []).append(after.name)
     if moves:
         parts = "; ".join(f"{names(moved)} from `{source}` to `{to}`" for (source, to), moved in moves.items())
-        yield Change("constraint", next(iter(moves))[1], f"Moves arguments to other type constraints: {parts}.")
+        yield SchemaChange("constraint", next(iter(moves))[1], f"Moves arguments to other type constraints: {parts}.")
     for name, types in new.constraints.items():
         bound = [(before, after) for before, after in pairs if after.type == name]
         if not bound:
@@ -209,15 +211,15 @@ def _constraints(old: Schema, new: Schema) -> Iterator[Change]:
             added, removed = tuple(sorted(types - were)), tuple(sorted(were - types))
             was = "" if name in sources else f", the type of {names(p.name for _, p in bound)}, which was fixed"
             text = _sentence(clauses(type_names, allows=added, forbids=removed), f"for `{name}`{was}")
-            yield Change("types", name, text, added, removed)
+            yield SchemaChange("types", name, text, added, removed)
 
 
-def _texts(old: Schema, new: Schema) -> Iterator[Change]:
+def _texts(old: Schema, new: Schema) -> Iterator[SchemaChange]:
     constraints = {*old.constraints, *new.constraints}
     for kind, subject, before, after in texts(old, new):
         of = "" if kind == "description" else f" of the {kind.removesuffix('-text')} `{subject}`"
         text = f"Changes the description{of}: {prose.difference(before, after)}."
-        yield Change(kind, subject, text, cosmetic=prose.same_words(before, after, constraints))
+        yield SchemaChange(kind, subject, text, cosmetic=prose.same_words(before, after, constraints))
 
 
 def _sentence(parts: Sequence[str], rest: str) -> str:
@@ -226,7 +228,7 @@ def _sentence(parts: Sequence[str], rest: str) -> str:
 
 
 def _values(values: Collection[str]) -> str:
-    return f"the value{'s' * (len(values) > 1)} {names(values)}"
+    return f"the value{'s' if len(values) > 1 else ''} {names(values)}"
 
 
 def _default(attribute: Attribute) -> str:
@@ -236,5 +238,5 @@ def _default(attribute: Attribute) -> str:
     return f"`{str(np.float32(value)) if isinstance(value, float) else value}`"
 
 
-def _gloss(doc: str) -> str:
+def _first_sentence(doc: str) -> str:
     return f": {prose.opening(doc)}" if prose.words(doc) else ""
