@@ -17,6 +17,7 @@ from opgap.audit.faults.outcomes import Outcome
 from opgap.audit.models.predict import predict
 from opgap.audit.models.runtime import Runtime
 from opgap.conformance import recording
+from opgap.conformance.cases import cases_of
 from opgap.conformance.results import Report, Result, Status, document
 from opgap.registry import ceiling, schemas
 
@@ -94,6 +95,15 @@ def test_a_fault_read_from_source_says_so():
     (reason,) = verdict("ConvTranspose", "11+", ["22+"], provider="webgpu", T="float").reasons
     assert "model-labelled" in reason
     assert "test_convtranspose_3d" in reason
+
+
+@pytest.mark.parametrize(
+    "fault", [one for faults in record.labelled().values() for one in faults], ids=lambda f: f.case.op
+)
+def test_a_fault_read_from_source_names_a_case_that_can_clear_it(fault):
+    case = fault.case
+    history = schemas.history("ai.onnx", case.op)
+    assert any(cases_of(history, [kernel("cuda", case.op, "1-99")], lambda name: name.split("-v")[0] == case.family))
 
 
 def test_a_provider_without_a_run_is_named(opgap):

@@ -215,6 +215,7 @@ OPINFOS = [
                 axis=1,
                 block_size=2,
             ),
+            edge_case(_DQ, 13, "empty", [_int8(ones(0, 3)), floats(0.5)], ones(0, 3)),
             edge_case(_DQ, 13, "version_13", [_int8([1, 2]), floats(0.5)], floats([0.5, 1])),
         ],
         workloads=[
