@@ -1,4 +1,4 @@
-"""A workload's tensors in GPU memory. A buffer is a flat CuPy array of bytes, which every library can borrow."""
+"""Puts a workload's tensors in GPU memory. A buffer is a flat CuPy array of bytes, which every library can borrow."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A benchmark report as a dot chart: each runner's time over the floor, on a logarithmic axis."""
+"""Draws a benchmark report as a dot chart of each runner's time over the floor, on a logarithmic axis."""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A benchmark report as a page."""
+"""Writes a benchmark report as a page."""
 
 from collections import defaultdict
 from itertools import product

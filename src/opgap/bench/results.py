@@ -1,4 +1,4 @@
-"""What a run measured."""
+"""These classes hold what a run measured."""
 
 import statistics
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""GPU time per call, from batches of calls that are all queued before the first one starts."""
+"""Measures the GPU's time for a call, from batches of calls that are all queued before the first one starts."""
 
 import statistics
 import time

@@ -1,4 +1,4 @@
-"""`opgap bench`."""
+"""This is the command `opgap bench`."""
 
 import time
 from pathlib import Path

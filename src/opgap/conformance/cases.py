@@ -1,4 +1,4 @@
-"""The cases of one operator: its node cases and edge cases at each version and listed type, then its sweeps."""
+"""Makes an operator's cases: its node cases and edge cases at each version and listed type, then its sweeps."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -104,12 +104,10 @@ def cases_of(
         bindings = {_label(one): one for one in retyping.sweep_bindings(schema, serving(kernels, schema))}
         for (label, binding), number in product(bindings.items(), range(info.draws)):
             name = f"sweep_{info.op.lower()}_{number}-v{schema.version}-{label}"
-            if wanted(name):
-                with suppress(UndefinedError):
-                    if case := case_at(
-                        name, oracle.answer(info.sweep(Draw(name, schema, binding, number, seed))), schema
-                    ):
-                        yield case
+            with suppress(UndefinedError):
+                answer = oracle.answer(info.sweep(Draw(name, schema, binding, number, seed))) if wanted(name) else None
+                if case := case_at(name, answer, schema):
+                    yield case
 
 
 def _variants(

@@ -25,6 +25,7 @@ def save_failures(
     for case, result in sorted(failing, key=lambda pair: (_ORIGINS.index(pair[0].name[:5]), -pair[0].opset)):
         symptom = shrinking.symptom(result.reason)
         is_edge = case.name.startswith("edge_")
+        # Each edge case is a kind of its own, and wrong integers usually have another cause than wrong floats.
         in_integers = symptom == "values differ" and "int" in next(iter(case.types.values()), "")
         kind = case.op, symptom, case.answer.sample.name if is_edge else in_integers
         if kind in kinds or counts[case.op] == _SAVED_PER_OPERATOR:

@@ -1,4 +1,4 @@
-"""A case as a folder, in the layout that ONNX Runtime's onnx_test_runner reads."""
+"""Saves and loads a case as a folder, in the layout that ONNX Runtime's onnx_test_runner reads."""
 
 import re
 from pathlib import Path
@@ -21,7 +21,7 @@ from opgap.tree import read_file
 _MODEL, _DATA = "model.onnx", "test_data_set_0"
 _SUFFIX = ".case"
 """onnx_test_runner skips a folder that has exactly the name of an ONNX test that it knows to be broken."""
-_ADDED_TO_NAME = re.compile(rf"({re.escape(_SUFFIX)})?(\.\d+)?$")
+_FOLDER_ENDING = re.compile(rf"({re.escape(_SUFFIX)})?(\.\d+)?$")
 _FORMATS: dict[str | None, tuple[Any, Any, Any]] = {
     "tensor_type": (onnx.TensorProto, numpy_helper.from_array, numpy_helper.to_array),
     "sequence_type": (onnx.SequenceProto, numpy_helper.from_list, numpy_helper.to_list),
@@ -75,7 +75,7 @@ def _load(folder: Path) -> Case:
             [_read(folder / _DATA / f"{side}_{number}.pb", info) for number, info in enumerate(infos)]
             for side, infos in (("input", model.graph.input), ("output", model.graph.output))
         )
-        sample = from_model(_ADDED_TO_NAME.sub("", folder.resolve().name), model, inputs, outputs)
+        sample = from_model(_FOLDER_ENDING.sub("", folder.resolve().name), model, inputs, outputs)
         if not sample.history:
             raise OpgapError(f"{folder} is not a case: onnx has no operator {sample.node.op_type}")
     except (DecodeError, KeyError, TypeError, ValueError, onnx.checker.ValidationError) as error:

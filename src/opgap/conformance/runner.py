@@ -55,9 +55,9 @@ def conform(
     if not 0 <= seed < 2**32 or not 0 < timeout < 1e6 or (jobs is not None and jobs < 1):
         raise OpgapError("the seed must be from 0 to 2^32 - 1, and the timeout and the number of jobs positive")
     names = list(names)
-    tests = [selection.matcher(names)] if names else []
+    filters = [selection.matcher(names)] if names else []
     if shard is not None:
-        tests.append(selection.shard(shard))
+        filters.append(selection.shard(shard))
     is_expected = selection.expected_failures(expected_failures)
     if save is not None and Path(save).exists() and not Path(save).is_dir():
         raise OpgapError(f"cannot save failures in {save}: it is not a folder")
@@ -68,7 +68,7 @@ def conform(
 
     def wanted(name: str) -> bool:
         offered.add(name)
-        return all(test(name) for test in tests)
+        return all(passes(name) for passes in filters)
 
     needed = sorted({case.op for case in saved}) or chosen
     with closing(open_target(target, needed, None if python is None else Path(python), timeout)) as running:
@@ -80,7 +80,7 @@ def conform(
                 return cases_of(running.history(op), running.kernels(op), wanted, seed)
             return [case for case in saved if case.op == op and wanted(case.name)]
 
-        if not tests and (caseless := [op for op in chosen if not any(True for _ in cases(op))]):
+        if not filters and (caseless := [op for op in chosen if not any(True for _ in cases(op))]):
             raise OpgapError(f"there is no case for {', '.join(caseless)}")
         results, failing = _run(every, cases, running, jobs or min(os.cpu_count() or 1, _MOST_JOBS), progress)
         unexpected = [(case, result) for case, result in failing if not is_expected(case.name, result.status)]
@@ -98,10 +98,10 @@ def conform(
     if not results:
         which = f" in shard {shard}" if shard else " of that name" if names else ""
         raise OpgapError(f"there is no case{which} for {scope}")
-    if without and not tests:
+    if without and not filters:
         running.notes.append(f"There is no case for {', '.join(without)}.")
     results = [replace(one, expected=is_expected(one.name, one.status), saved=places.get(one.name)) for one in results]
-    untested = () if tests or replay is not None else tuple(_untested(every, results, running))
+    untested = () if filters or replay is not None else tuple(_untested(every, results, running))
     notes, used_seed = tuple(running.notes), seed if replay is None else None
     return Report(running.name, tuple(results), running.runtime, notes, untested, used_seed)
 

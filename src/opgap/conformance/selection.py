@@ -1,4 +1,4 @@
-"""Which cases to run, and which are expected to fail."""
+"""Decides which cases run, and which are expected to fail."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The cases as pytest tests."""
+"""Turns the cases into pytest tests."""
 
 import atexit
 import os

@@ -1,4 +1,4 @@
-"""What opgap knows about each operator, in one record that conformance, the benchmark and the C++ tests all read.
+"""Each operator has one record, which conformance, the benchmark and the C++ tests all read.
 
 Each module here is a family of operators, and lists their records in `OPINFOS`. `core/record.py` describes a record.
 """

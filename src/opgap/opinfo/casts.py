@@ -1,4 +1,4 @@
-"""Cast, CastLike and BitCast."""
+"""These operators change the element type: Cast, CastLike and BitCast."""
 
 import math
 from functools import partial
@@ -18,11 +18,12 @@ from opgap.registry.schemas import Schema
 
 def _cast_sweep(draw: Draw) -> Sample:
     """The input has an odd number of values, which both types can hold."""
-    if "string" in draw.types.values():  # The text of a number is not fixed.
+    if "string" in draw.types.values():  # The specification does not fix the text of a number.
         raise UndefinedError
     kinds = [dtype(name) for name in draw.types.values()]
     most = min([4, *(limits(kind).max for kind in kinds if is_integer(kind))])
-    values = [value for value in (0, 1, 2, 4) if value <= most and (value or "float8e8m0" not in draw.types.values())]
+    least = 1 if "float8e8m0" in draw.types.values() else 0  # That type has no zero.
+    values = [value for value in (0, 1, 2, 4) if least <= value <= most]
     x = draw.cast(0, draw.rng.choice(values, (3, 5)))
     like = draw.cast(1, [1]) if len(draw.schema.inputs) > 1 else None
     return draw.node(x, like, to=type_number(draw.types["T2"]))

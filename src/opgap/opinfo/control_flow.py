@@ -1,4 +1,4 @@
-"""Operators that run a subgraph."""
+"""These operators run a subgraph."""
 
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import cpp_sample

@@ -1,4 +1,4 @@
-"""Conv, ConvTranspose and Col2Im."""
+"""These operators sum over sliding windows: Conv, ConvTranspose and Col2Im."""
 
 import math
 from itertools import product

@@ -1,4 +1,4 @@
-"""The samples and workloads of an elementwise device function, which follow from its schema."""
+"""The samples and workloads of an elementwise device function follow from its schema."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,8 +27,8 @@ _SECOND_INPUT = (2, 3, 1)
 _FLOAT_ATTRIBUTES = (0.5, 1.5, 0.25, 2.0, 0.75, 3.0, 1.25, 2.5)
 
 
-def completed(declared: OpInfo | None, function: DeviceFunction) -> OpInfo:
-    """A declared record keeps its reference and its sweep. Its workloads give way, as they are for another kernel."""
+def function_opinfo(declared: OpInfo | None, function: DeviceFunction) -> OpInfo:
+    """A declared record keeps its reference and its sweep. Its workloads are replaced, as they suit another kernel."""
     info = declared or OpInfo(function.op, accuracy=Accuracy.ACTIVATION)
     sweep = info.sweep or partial(function_sweep, special=False)
     return replace(info, sweep=sweep, workloads=list(_workloads(info, function)), new_kernel_samples=_samples)
@@ -37,7 +37,8 @@ def completed(declared: OpInfo | None, function: DeviceFunction) -> OpInfo:
 def function_sweep(draw: Draw, *, special: bool = True) -> Sample:
     """This suits any function of one or two inputs. The ranges take turns, as many are defined on only some."""
     shape, (low, high) = draw.shape(), _SWEEP_RANGES[draw.number % len(_SWEEP_RANGES)]
-    shapes = [shape, *(draw.broadcastable(shape) for _ in draw.schema.inputs[1:])][:: draw.choice(1, -1)]
+    shapes = [shape, *(draw.broadcastable(shape) for _ in draw.schema.inputs[1:])]
+    shapes = draw.choice(shapes, shapes[::-1])
     attributes: dict[str, Any] = {
         name: 1 if one.type == "int" else draw.choice(0.25, 1.5, 3.0)
         for name, one in draw.schema.attributes.items()

@@ -1,4 +1,4 @@
-"""Random operators. No two generators agree, so their outputs are tested against the distribution."""
+"""These operators are random. No two generators agree, so their outputs are tested against the distribution."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Operators that compute each output element from the input elements at the same position."""
+"""These operators compute each output element from the input elements at the same position."""
 
 from collections.abc import Callable
 from functools import partial, reduce

@@ -1,4 +1,4 @@
-"""EyeLike, AffineGrid and GridSample, whose outputs follow from coordinates."""
+"""The outputs of EyeLike, AffineGrid and GridSample follow from coordinates."""
 
 from functools import partial
 
@@ -15,9 +15,9 @@ from opgap.opinfo.core.workloads import SQUARE, Shape, SpotCheck, Tensor, Worklo
 
 def _eye_sweep(draw: Draw) -> Sample:
     shape = draw.shape(2, 2)
-    follows = draw.types["T1"] == draw.types["T2"] and draw.choice(True, False)
+    omits_dtype = draw.types["T1"] == draw.types["T2"] and draw.choice(True, False)
     k = draw.choice(None, 1, -1, draw.integer(-shape[0] - 1, shape[1] + 1))
-    return draw.node(draw.array(0, shape), k=k, dtype=None if follows else type_number(draw.types["T2"]))
+    return draw.node(draw.array(0, shape), k=k, dtype=None if omits_dtype else type_number(draw.types["T2"]))
 
 
 def _eye(sample: Sample) -> list[Array]:
@@ -53,7 +53,7 @@ def _grid_sweep(draw: Draw) -> Sample:
 def _grid(sample: Sample) -> list[Array]:
     """A single pixel lies at 0, even with aligned corners."""
     theta, size = sample.operands
-    ends = [1 - (n == 1 or not sample.settings["align_corners"]) / n for n in size[2:]]
+    ends = [1 if n > 1 and sample.settings["align_corners"] else 1 - 1 / n for n in size[2:]]
     mesh = np.meshgrid(*(np.linspace(-end, end, n) for end, n in zip(ends, size[2:], strict=True)), indexing="ij")
     points = np.stack([*reversed(mesh), np.ones(size[2:])], -1)
     return [np.einsum("nij,...j->n...i", theta.astype(np.float64), points)]

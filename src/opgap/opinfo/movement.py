@@ -1,4 +1,4 @@
-"""Operators that move, select or count elements, and compute nothing with them."""
+"""These operators move, select or count elements, and compute nothing with them."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""Operators that rescale their input by its own statistics."""
+"""These operators rescale their input by its own statistics."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Pad."""
+"""This is the record of Pad."""
 
 from typing import Any
 

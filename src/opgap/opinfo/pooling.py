@@ -1,4 +1,4 @@
-"""The pooling operators, and MaxUnpool."""
+"""These operators reduce windows of an image, and MaxUnpool undoes one of them."""
 
 import math
 from itertools import product
@@ -58,7 +58,8 @@ def _coordinates(settings: dict[str, Any], axis: int, length: int) -> Array:
         before = total // 2 if settings["auto_pad"] == "SAME_UPPER" else total - total // 2
     elif settings.get("ceil_mode") and settings["auto_pad"] == "NOTSET":
         count = math.ceil((length + before + after - span) / stride + 1)
-        count -= (count - 1) * stride - before >= length
+        if (count - 1) * stride - before >= length:  # The last window would start in the padding.
+            count -= 1
     else:
         count = math.floor((length + before + after - span) / stride + 1)
     return np.add.outer(np.arange(count) * stride - before, np.arange(kernel) * dilation)  # type: ignore[no-any-return]
@@ -191,7 +192,7 @@ _ROI_ALIGN = "Y = RoiAlign <output_height = 2, output_width = 2, sampling_ratio 
 def _window_sample(op: str, x: Array, name: str = "plain", attributes: str = "", *reviews: int) -> Sample:
     """This is a C++ sample with a window of 2 by 2, and with further attributes in ONNX's text format."""
     listed = ", ".join(filter(None, ["kernel_shape = [2, 2]", attributes]))
-    outputs = "Y, Indices" if name == "storage_order" else "Y"
+    outputs = "Y, Indices" if "storage_order" in attributes else "Y"  # That attribute affects only the indices.
     return cpp_sample(f"{outputs} = {op} <{listed}> (X)", x, name=name, reviews=reviews)
 
 

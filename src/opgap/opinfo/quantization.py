@@ -1,4 +1,4 @@
-"""QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear."""
+"""These are the records of QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear."""
 
 from functools import partial
 from typing import Any
@@ -16,28 +16,30 @@ from opgap.opinfo.quantization_reference import dequantize, quantize
 from opgap.opinfo.quantization_workloads import dequantize_workload, dynamic_workload, quantize_workload
 from opgap.registry import dtypes
 
-_Q, _DQ = "QuantizeLinear", "DequantizeLinear"
+
+def _has_zero_point(kind: np.dtype[Any]) -> bool:
+    """The zero point of a float or of an int32 must be zero."""
+    return is_integer(kind) and kind != np.int32
 
 
 def _parameters(draw: Draw, shape: tuple[int, ...]) -> tuple[Array, Array, dict[str, int]]:
     """Returns a scale, a zero point, and the attributes that say which elements they are for."""
     kinds = [name for name in ("axis", "block_size") if name in draw.schema.attributes and shape and all(shape)]
     kind, attributes = draw.choice(None, *kinds, *kinds), {}
-    each: list[int] = []
+    scale_shape: list[int] = []
     if kind:
         attributes["axis"] = axis = draw.axis(len(shape))
-        each = [shape[axis]]
+        scale_shape = [shape[axis]]
     if kind == "block_size":
         attributes["block_size"] = block = draw.choice(2, 3, 4, 16, 32)
-        each = list(shape)
-        each[axis] = -(-shape[axis] // block)
+        scale_shape = list(shape)
+        scale_shape[axis] = -(-shape[axis] // block)
     # Powers of two leave ties, and the others show how the division rounds.
-    scale = draw.choice(2.0 ** draw.rng.randint(-2, 3, each), draw.rng.uniform(0.1, 3, each))
+    scale = draw.choice(2.0 ** draw.rng.randint(-2, 3, scale_shape), draw.rng.uniform(0.1, 3, scale_shape))
     scale = draw.cast(1, np.ceil(scale) if draw.element(1) == "int32" else scale)
     narrow = dtype(draw.element(2))
-    has_zero = is_integer(narrow) and narrow != np.int32
-    low, high = (max(limits(narrow).min, -100), min(limits(narrow).max, 100)) if has_zero else (0, 0)
-    return scale, draw.array(2, each, low, high, special=False), attributes
+    low, high = (max(limits(narrow).min, -100), min(limits(narrow).max, 100)) if _has_zero_point(narrow) else (0, 0)
+    return scale, draw.array(2, scale_shape, low, high, special=False), attributes
 
 
 def _quantize_sweep(draw: Draw) -> Sample:
@@ -75,12 +77,13 @@ def _reference(sample: Sample) -> list[Array]:
         name: dtypes.BY_NUMBER[number].dtype for name in ("output_dtype", "precision") if (number := settings.get(name))
     }
     axis, block = settings.get("axis", 1), settings.get("block_size", 0)
-    is_plain = zero is None or (is_integer(zero.dtype) and zero.dtype != np.int32) or not zero.astype(np.float32).any()
-    if not is_plain or not scale.astype(np.float32).all() or (zero is not None and zero.size != scale.size):
+    if zero is not None and not _has_zero_point(zero.dtype) and zero.astype(np.float32).any():
+        raise UndefinedError
+    if not scale.astype(np.float32).all() or (zero is not None and zero.size != scale.size):
         raise UndefinedError
     if block and scale.shape != tuple(-(-n // block) if a == axis % x.ndim else n for a, n in enumerate(x.shape)):
         raise UndefinedError
-    if sample.schema.op == _DQ:
+    if sample.schema.op == "DequantizeLinear":
         return [dequantize(x, scale, zero, named.get("output_dtype", scale.dtype), axis=axis, block=block)]
     narrow = named.get("output_dtype", np.dtype(np.uint8)) if zero is None else zero.dtype
     if is_integer(narrow) and (x != x).any():
@@ -115,7 +118,7 @@ def _quantize_edge(
     name: str, x: Array, scale: Array, zero: int | None, y: Array, opset: int = 21, **attributes: Any
 ) -> Sample:
     inputs = [x, scale] if zero is None else [x, scale, np.full(scale.shape, zero, y.dtype)]
-    return edge_case(_Q, opset, name, inputs, y, **attributes)
+    return edge_case("QuantizeLinear", opset, name, inputs, y, **attributes)
 
 
 _ONE, _INT4_VERSIONS = floats(1), [21, 23, 25]
@@ -140,7 +143,7 @@ def _cpp_samples(node: str, per_axis: Any, per_axis_int4: Any, blocked_int4: Any
 
 OPINFOS = [
     OpInfo(
-        _Q,
+        "QuantizeLinear",
         reference=_reference,
         accuracy=Accuracy.EXACT,
         disputes=[
@@ -200,14 +203,14 @@ OPINFOS = [
         ],
     ),
     OpInfo(
-        _DQ,
+        "DequantizeLinear",
         reference=_reference,
         accuracy=Accuracy.EXACT,
         sweep=_dequantize_sweep,
         draws=12,
         edge_cases=[
             edge_case(
-                _DQ,
+                "DequantizeLinear",
                 21,
                 "ragged_block",
                 [_int8(ones(2, 3)), floats([[1, 2], [3, 4]])],
@@ -215,8 +218,8 @@ OPINFOS = [
                 axis=1,
                 block_size=2,
             ),
-            edge_case(_DQ, 13, "empty", [_int8(ones(0, 3)), floats(0.5)], ones(0, 3)),
-            edge_case(_DQ, 13, "version_13", [_int8([1, 2]), floats(0.5)], floats([0.5, 1])),
+            edge_case("DequantizeLinear", 13, "empty", [_int8(ones(0, 3)), floats(0.5)], ones(0, 3)),
+            edge_case("DequantizeLinear", 13, "version_13", [_int8([1, 2]), floats(0.5)], floats([0.5, 1])),
         ],
         workloads=[
             *in_set(

@@ -1,4 +1,4 @@
-"""QuantizeLinear and DequantizeLinear from the specification.
+"""Computes QuantizeLinear and DequantizeLinear as the specification does.
 
 ONNX's reference wraps where it should saturate, always divides in float32, and has no version below 19.
 """

@@ -1,4 +1,4 @@
-"""The benchmark's workloads for the quantization operators."""
+"""Makes the benchmark's workloads for the quantization operators."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,19 +26,19 @@ from opgap.opinfo.core.workloads import (
 def _workload(op: str, source: str, target: str, shape: Shape, axis: int | None = None, block: int = 0) -> Workload:
     """The data fills the quantized range, and a little of it saturates."""
     real, narrow = (source, target) if op == "QuantizeLinear" else (target, source)
-    each: Shape
+    scale_shape: Shape
     if axis is None:
-        how, each, attributes = "per tensor", (), {}
+        how, scale_shape, attributes = "per tensor", (), {}
     elif block:
-        each = (*shape[:axis], shape[axis] // block, *shape[axis + 1 :])
+        scale_shape = (*shape[:axis], shape[axis] // block, *shape[axis + 1 :])
         how, attributes = f"blocks of {block} on axis {axis}", {"axis": axis, "block_size": block}
     else:
-        how, each, attributes = f"axis {axis}", (shape[axis],), {"axis": axis}
-    blank = Tensor(narrow, each)
+        how, scale_shape, attributes = f"axis {axis}", (shape[axis],), {"axis": axis}
+    blank = Tensor(narrow, scale_shape)
     (low, high), spread = blank.limits, 0 if blank.element.is_float else 2
     step, middle = 2 * AMPLITUDE / (high - low), (low + high + 1) // 2
-    scale = Tensor(real, each, 0.8 * step, 1.4 * step, seed=1)
-    zero = Tensor(narrow, each, middle - spread, middle + spread, seed=2)
+    scale = Tensor(real, scale_shape, 0.8 * step, 1.4 * step, seed=1)
+    zero = Tensor(narrow, scale_shape, middle - spread, middle + spread, seed=2)
     detail, inputs = f"{source} to {target} {shape_text(shape)} {how}", (full_range(source, shape), scale, zero)
     workload = Workload(op, detail, inputs, attributes, spot_check=_spot_check)
     return replace(workload, expression=partial(_expression, workload))

@@ -1,4 +1,4 @@
-"""The recurrent layers, and Attention."""
+"""These are the records of the recurrent layers and of Attention."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Operators that reduce, scan or search along an axis."""
+"""These operators reduce, scan or search along an axis."""
 
 import math
 from functools import partial
@@ -11,7 +11,7 @@ from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case, new_kernel_
 from opgap.opinfo.core.spot_checks import scattered
 from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, SEVERAL_BLOCKS, Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import Array, array, dtype, floats, int64s, is_integer, ones
+from opgap.opinfo.core.values import BEYOND_FLOAT, Array, array, dtype, floats, int64s, is_integer, ones
 from opgap.opinfo.core.workloads import SQUARE, Shape, SpotCheck, Tensor, Workload, shape_text
 from opgap.registry.schemas import Schema
 
@@ -123,15 +123,13 @@ def _cumprod_edge(name: str, x: Array, y: list[float]) -> Sample:
 _exact = partial(OpInfo, accuracy=Accuracy.EXACT)
 
 _CUBE, _BIG = floats([[[1, 4], [3, 2]]]), 2.0**100
-_BEYOND_FLOAT = 2**24 + 1
-"""This is the first integer that a float cannot hold."""
 
 OPINFOS = [
     *map(_exact, ["ArgMax", "ArgMin", "Unique"]),
     *(
         _exact(
             op,
-            edge_cases=[edge_case(op, 13, "beyond_float", [int64s([other, _BEYOND_FLOAT])], int64s([_BEYOND_FLOAT]))],
+            edge_cases=[edge_case(op, 13, "beyond_float", [int64s([other, BEYOND_FLOAT])], int64s([BEYOND_FLOAT]))],
         )
         for op, other in (("ReduceMax", 1), ("ReduceMin", 2**30))
     ),

@@ -1,4 +1,4 @@
-"""Resize. Sweeps use scales and regions that a float holds exactly, so a tie is one in any arithmetic."""
+"""This is the record of Resize. Its sweep uses scales that a float holds exactly, so a tie is one in any precision."""
 
 import re
 from collections.abc import Sequence
@@ -11,22 +11,22 @@ from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import Array, array, dtype, floats, int64s, is_float, is_integer
+from opgap.opinfo.core.values import BEYOND_FLOAT, Array, array, dtype, floats, int64s, is_float, is_integer
 from opgap.opinfo.core.workloads import STANDARD, VARIED, in_set
 from opgap.opinfo.resize_reference import CROP, resize_interpolated, resize_nearest
 from opgap.opinfo.resize_workloads import resize_workload
 
-_TRANSFORMS = {
-    "half_pixel": range(11, 99),
-    "half_pixel_symmetric": range(19, 99),
-    "pytorch_half_pixel": range(11, 99),
-    "align_corners": range(11, 99),
-    "asymmetric": range(10, 99),
-    "tf_half_pixel_for_nn": range(11, 13),
-    CROP: range(11, 99),
+_TRANSFORM_SINCE = {
+    "half_pixel": 11,
+    "half_pixel_symmetric": 19,
+    "pytorch_half_pixel": 11,
+    "align_corners": 11,
+    "asymmetric": 10,
+    "tf_half_pixel_for_nn": 11,
+    CROP: 11,
 }
+_TRANSFORM_UNTIL = {"tf_half_pixel_for_nn": 12}
 _SCALES = (0.25, 0.5, 0.625, 0.75, 1, 1.125, 1.5, 2, 2, 2.5, 3)
-_MANY = 2**24 + 1
 
 
 def _interpolates(kind: np.dtype[Any]) -> bool:
@@ -35,16 +35,16 @@ def _interpolates(kind: np.dtype[Any]) -> bool:
 
 def _sweep(draw: Draw) -> Sample:
     kind = dtype(draw.element())
-    modes = ("nearest", "linear", "cubic")[: 1 if not _interpolates(kind) else 2 if draw.version == 10 else 3]
-    mode = modes[draw.number % len(modes)]
-    transform = draw.choice(*(name for name, versions in _TRANSFORMS.items() if draw.version in versions))
+    modes = ("nearest", "linear") if draw.version == 10 else ("nearest", "linear", "cubic")
+    mode = modes[draw.number % len(modes)] if _interpolates(kind) else "nearest"
+    transforms = [name for name, since in _TRANSFORM_SINCE.items() if since <= draw.version]
+    transform = draw.choice(*(name for name in transforms if draw.version <= _TRANSFORM_UNTIL.get(name, draw.version)))
     # Most draws are images and volumes, which is all that some kernels take.
     outer = draw.choice((), (1, 2), (2, 3), (2, 1), (0, 2) if draw.number == 3 else (1, 1))
     inner = [draw.choice(1, 2, 3, 4, 5, 8, 13, 20, 37) for _ in range(draw.choice(2, 2, 2, 2, 3, 1))]
     shape = (*outer, *inner)
-    scales = [1.0] * len(outer) + [
-        max(draw.choice(*_SCALES), 0.5 if n > 1 else 1) if n < 4 else draw.choice(*_SCALES) for n in inner
-    ]
+    # A short axis must not shrink to nothing.
+    scales = [1.0] * len(outer) + [max(draw.choice(*_SCALES), {1: 1, 2: 0.5, 3: 0.5}.get(n, 0)) for n in inner]
     named = "axes" in draw.schema.attributes and draw.choice(True, False, False)
     axes = [int(a) - draw.choice(0, len(shape)) for a in draw.rng.permutation(range(len(outer), len(shape)))]
     axes = axes if named else list(range(len(shape)))
@@ -102,6 +102,7 @@ def _sized(name: str, x: Array, sizes: Sequence[int], y: Array, **attributes: An
     return edge_case("Resize", 19, name, [x, None, None, int64s(sizes)], y, **attributes)
 
 
+_SEVEN = array("uint8", [7])
 _EDGES = [
     _scaled("nearest_copies_infinity", floats([1, np.inf]), [2], floats([1, 1, np.inf, np.inf])),
     _scaled("nearest_copies_int64", int64s([2**53 + 1]), [2], int64s([2**53 + 1] * 2)),
@@ -129,7 +130,7 @@ _EDGES = [
         floats([0, 1, 0.5, 1.5, 1.5, 2.5, 2, 3]).reshape(1, 4, 1, 2),
         mode="linear",
     ),
-    _sized("more_outputs_than_a_float_counts", array("uint8", [7]), [_MANY], np.broadcast_to(np.uint8(7), _MANY)),
+    _sized("more_outputs_than_a_float_counts", _SEVEN, [BEYOND_FLOAT], np.broadcast_to(_SEVEN, BEYOND_FLOAT)),
 ]
 
 _DISPUTES = [

@@ -1,4 +1,4 @@
-"""Resize straight from the specification's formulas, one coordinate at a time, in fractions.
+"""Computes Resize from the specification's formulas, one coordinate at a time, in fractions.
 
 ONNX's reference makes NaN of an infinity, rounds large integers, and misplaces ties.
 """
@@ -108,7 +108,8 @@ def taps_along(length: int, scale: float, mode: str, **attributes: Any) -> tuple
     """Returns a row for each output along one axis, with only the nearby input indices, and with their weights."""
     transform = attributes.get("coordinate_transformation_mode", "half_pixel")
     if mode == "nearest" or scale == 1:
-        indices = resize_nearest(np.arange(length), None, [scale], None, **attributes if mode == "nearest" else {})
+        rounding = attributes if mode == "nearest" else {}
+        indices = resize_nearest(np.arange(length), None, [scale], None, **rounding)
         return indices[:, None], np.ones((len(indices), 1))
     ((_, _, coordinates, _),) = _coordinates([length], None, [scale], None, None, transform)
     shrink = min(scale, 1) if attributes.get("antialias") else 1

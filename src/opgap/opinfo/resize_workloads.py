@@ -1,4 +1,4 @@
-"""The benchmark's workloads for Resize."""
+"""Makes the benchmark's workloads for Resize."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Operators on sequences. ONNX has no node case for most of them."""
+"""These operators work on sequences. ONNX has no node case for most of them."""
 
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import edge_case

@@ -1,4 +1,4 @@
-"""opgap and its peers. A peer's library is imported only when it starts."""
+"""A runner is opgap or one of its peers. A peer's library is imported only when it starts."""
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack

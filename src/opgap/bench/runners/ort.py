@@ -1,4 +1,4 @@
-"""ONNX Runtime's CUDA provider, with its inputs and output bound to GPU memory."""
+"""Runs a workload on ONNX Runtime's CUDA provider, with its inputs and outputs bound to GPU memory."""
 
 import sys
 from collections.abc import Sequence

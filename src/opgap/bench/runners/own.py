@@ -1,4 +1,4 @@
-"""opgap's kernels, through their public interface."""
+"""Runs a workload on opgap's kernels, through their public interface."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack

@@ -1,4 +1,4 @@
-"""Plain CuPy: array expressions, with no kernel of our own."""
+"""Runs a workload as CuPy's array expressions, with none of opgap's kernels."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack

@@ -1,4 +1,4 @@
-"""PyTorch, eager or through torch.compile."""
+"""Runs a workload in PyTorch, eagerly or through torch.compile."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack

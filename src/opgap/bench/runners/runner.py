@@ -1,4 +1,4 @@
-"""What the benchmark asks of opgap and of each peer."""
+"""This is what the benchmark asks of opgap and of each peer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The child process, which answers its parent's requests. The first message says which server is to answer them.
+"""The child process answers its parent's requests. The first message says which server is to answer them.
 
 For ONNX Runtime this is a script in any Python that has onnxruntime and NumPy, so it imports nothing else, and its
 messages hold only built-in types. A request has a `model` and, if that is to run, `feeds` and its nodes' `names`.
@@ -17,7 +17,7 @@ from typing import Any
 PROTOCOL = 4
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _FALLBACK_REFUSED = "fallback to CPU EP has been explicitly disabled"
-_ALWAYS_COPIED = "Memcpy"
+_COPY_PREFIX = "Memcpy"
 
 Message = dict[str, Any]
 
@@ -72,7 +72,7 @@ class OrtServer:
             (node.name, node.op_type, getattr(node, "domain", ""), part.ep_name)
             for part in session.get_provider_graph_assignment_info()
             for node in part.get_nodes()
-            if not node.op_type.startswith(_ALWAYS_COPIED)
+            if not node.op_type.startswith(_COPY_PREFIX)
         ]
 
     def _run(self, session: Any, feeds: Message, as_bytes: bool) -> list[Any]:

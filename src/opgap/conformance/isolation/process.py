@@ -1,4 +1,4 @@
-"""The parent's end of child.py."""
+"""Starts child.py, and exchanges messages with it."""
 
 import os
 import pickle

@@ -1,4 +1,4 @@
-"""The providers that cases can run on. A module here adds one by naming a subclass of `Target` as its `TARGET`."""
+"""A target is a provider that cases can run on. A module here adds one by naming a `Target` class as `TARGET`."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What conformance asks of a target."""
+"""This is what conformance asks of a target."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence

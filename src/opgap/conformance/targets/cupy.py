@@ -1,4 +1,4 @@
-"""opgap's own kernels, through CuPy."""
+"""This target runs opgap's own kernels, through CuPy."""
 
 from collections.abc import Hashable, Sequence
 from pathlib import Path

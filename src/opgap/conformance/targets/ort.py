@@ -1,4 +1,4 @@
-"""What all targets share that run a provider of ONNX Runtime. `isolation/child.py` is the other end."""
+"""Every target that runs a provider of ONNX Runtime builds on this. `isolation/child.py` is the other end."""
 
 import re
 from collections.abc import Mapping, Sequence

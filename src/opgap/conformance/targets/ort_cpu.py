@@ -1,4 +1,4 @@
-"""ONNX Runtime's CPU provider."""
+"""This target runs ONNX Runtime's CPU provider."""
 
 from opgap.conformance.isolation.child import CPU
 from opgap.conformance.targets.ort import OrtTarget

@@ -1,4 +1,4 @@
-"""ONNX Runtime's CUDA provider."""
+"""This target runs ONNX Runtime's CUDA provider."""
 
 import re
 from types import MappingProxyType

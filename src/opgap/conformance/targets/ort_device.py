@@ -1,4 +1,4 @@
-"""What the targets share whose provider runs on a device, and so can leave a node to the CPU."""
+"""A target builds on this if its provider runs on a device, and so may leave a node to the CPU."""
 
 import re
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""The record type, the parts that a record is made of, and the oracle that gives a sample its right answer."""
+"""This package has the record's class, its parts, and the oracle that gives a sample its right answer."""

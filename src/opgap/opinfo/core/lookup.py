@@ -17,9 +17,9 @@ def opinfo_of(op: str) -> OpInfo:
     if op not in device_functions():
         return _declared().get(op) or OpInfo(op)
     # That module uses the oracle, which imports this one.
-    from opgap.opinfo.device_functions import completed
+    from opgap.opinfo.device_functions import function_opinfo
 
-    return completed(_declared().get(op), device_functions()[op])
+    return function_opinfo(_declared().get(op), device_functions()[op])
 
 
 def all_opinfos() -> list[OpInfo]:

@@ -1,4 +1,4 @@
-"""The node cases that the installed onnx defines for one operator."""
+"""Reads the node cases that the installed onnx defines for one operator."""
 
 import importlib
 import pkgutil

@@ -30,7 +30,7 @@ SPECIFICATION, NODE_CASE = "specification", "node case"
 
 _ONNX_TOLERANCE = 1e-3
 _MOST_VALUES = 10**6
-"""The references are too slow for more."""
+"""The references are too slow for an output with more values."""
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def _widened(sample: Sample, is_chosen: Callable[[np.dtype[Any]], bool]) -> Samp
 
 def _narrowed(value: Value, kind: np.dtype[Any]) -> Value:
     if value is None or isinstance(value, list):
-        return value and [_narrowed(item, kind) for item in value]
+        return None if value is None else [_narrowed(item, kind) for item in value]
     return rounded(value, kind) if value.dtype == np.float64 else value.astype(kind, copy=False)
 
 

@@ -1,4 +1,4 @@
-"""The record of one operator."""
+"""An `OpInfo` is the record of one operator."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass

@@ -48,7 +48,7 @@ class Sample:
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
-        """These are the attributes that the node sets."""
+        """These are only the attributes that the node sets."""
         return {attribute.name: attribute_value(attribute) for attribute in self.node.attribute}
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The random choices from which a sweep makes a sample."""
+"""A sweep is a function that makes a sample from seeded random choices."""
 
 import zlib
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""How outputs differ from the expected ones, and by how much they may."""
+"""Says how outputs differ from the expected ones, and by how much they may."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -35,6 +35,7 @@ class Tolerance:
     min_relative_error: float = 0
     """This applies where the output's own type would allow less."""
     factor: float = 1
+    """The relative error is multiplied by this."""
 
     def doubled(self) -> "Tolerance":
         """A float that is off only in its last digit meets this tolerance. An integer gets no more room."""

@@ -1,4 +1,4 @@
-"""What a node takes and gives: arrays of any ONNX element type, lists of them, and None for an empty optional."""
+"""A node takes and gives values: arrays of any ONNX element type, lists of them, and None for an empty optional."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +13,8 @@ from opgap.registry import dtypes
 Array = NDArray[Any]
 Value = Array | list[Any] | None
 
+BEYOND_FLOAT = 2**24 + 1
+"""This is the first integer that a float cannot hold."""
 _FRACTION_SCALE = 8
 """Fractions are multiplied by this on their way to an integer type, so that they stay distinct."""
 
@@ -71,7 +73,7 @@ def arrays_in(value: Value) -> Iterator[Array]:
 def as_value(raw: Any) -> Value:
     """ONNX's node cases and its reference also give protos, scalars and strings of a fixed width."""
     if raw is None or isinstance(raw, list):
-        return raw and [as_value(item) for item in raw]
+        return None if raw is None else [as_value(item) for item in raw]
     result = onnx.numpy_helper.to_array(raw) if isinstance(raw, onnx.TensorProto) else np.asarray(raw)
     return result.astype(object) if result.dtype.kind == "U" else result
 
@@ -80,7 +82,7 @@ def as_value(raw: Any) -> Value:
 def converted(value: Any, element: str) -> Any:
     """Returns similar data in another type: within its range, and whole or unsigned where the type requires it."""
     if value is None or isinstance(value, list):
-        return value and [converted(item, element) for item in value]
+        return None if value is None else [converted(item, element) for item in value]
     kind = dtype(element)
     if element_of(value) in (element, "string"):
         return value

@@ -28,7 +28,7 @@ class Harness:
     lists_kernels: bool
     """Any build can list a registry's kernels. Older ones can only look a node up."""
     has_edges: bool
-    """An omitted input is an AddOptionalInputEdge. Old trees call it AddMissingOptionalInput."""
+    """OpTester has AddOptionalInputEdge for an omitted input. Old trees call it AddMissingOptionalInput."""
     parses_graphs: bool
     """The pinned onnx reads its text format."""
 
