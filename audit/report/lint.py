@@ -1,9 +1,8 @@
 """The lint report, and its SARIF 2.1.0 form for code scanning."""
 
 from collections.abc import Collection, Sequence
-from importlib.metadata import version
 
-from opgap import stored
+from opgap import __version__, stored
 from opgap.audit.lint import RULES, Finding, Lint
 from opgap.audit.lint.rule import Severity
 from opgap.audit.report.common import Links, file_uri
@@ -62,7 +61,7 @@ def sarif(lint: Lint, new: Collection[Finding] | None = None) -> dict[str, objec
         }
         for finding in lint.findings
     ]
-    driver = {"name": "opgap", "version": version("opgap"), "rules": rules}
+    driver = {"name": "opgap", "version": __version__, "rules": rules}
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return {"$schema": schema, "version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]}
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from importlib.metadata import version
 
+from opgap import __version__
 from opgap.bench import buffers, precompile, runners, timing, workloads
 from opgap.bench.buffers import Buffers
 from opgap.bench.results import OPGAP, Report, Row, Status, Timing
@@ -54,7 +54,7 @@ def bench(
             rows.append(Row(workload.name, workload.op, workload.set, moved, 1e6 * moved / bandwidth, timings))
         host = _host_times({row.op for row in rows if row.timings[OPGAP].status is Status.TIMED})
     cuda = cupy.cuda.runtime.runtimeGetVersion()
-    versions = {OPGAP: version("opgap"), "CUDA": f"{cuda // 1000}.{cuda % 1000 // 10}"}
+    versions = {OPGAP: __version__, "CUDA": f"{cuda // 1000}.{cuda % 1000 // 10}"}
     versions |= {runner.library: runner.version for runner in present.values()}
     return Report(card["name"].decode(), versions, bandwidth, launch, tuple(present), absent, tuple(rows), host)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from opgap import signals
+from opgap import __version__, signals
 from opgap.cli.audit import audit, explain
 from opgap.cli.bench import bench
 from opgap.cli.conform import conform
@@ -25,9 +25,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"opgap {version('opgap')}")
+        typer.echo(f"opgap {__version__}")
         raise typer.Exit
 
 
