@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from opgap.edits import Edit, FileChange, apply, unified_diff, write_all
+from opgap.edits import Edit, apply, unified_diff, write_all
 from opgap.errors import OpgapError
+from opgap.journal import EditedFile
 
-CHANGES = {"a": FileChange("1", "one"), "new": FileChange(None, "text"), "b": FileChange("2", "two")}
+CHANGES = {"a": EditedFile("1", "one"), "new": EditedFile(None, "text"), "b": EditedFile("2", "two")}
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def test_overlapping_edits_are_an_error():
 
 
 def test_a_diff_marks_a_missing_last_line_end():
-    assert unified_diff({"f": FileChange("a", "b\n")}).endswith(b"-a\n\\ No newline at end of file\n+b\n")
+    assert unified_diff({"f": EditedFile("a", "b\n")}).endswith(b"-a\n\\ No newline at end of file\n+b\n")
 
 
 def test_all_files_are_written_with_their_modes(root):

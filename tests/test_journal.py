@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opgap import locks
-from opgap.edits import FileChange, write_all
+from opgap.edits import write_all
 from opgap.errors import OpgapError
-from opgap.journal import FOLDER, require_whole
+from opgap.journal import FOLDER, EditedFile, require_whole
 from opgap.merging import merge
 from opgap.rewrite.handover.recovery import recover
 
@@ -23,7 +23,8 @@ OLD, NEW = "1\n2\n3\n4\n", "1\ntwo\n3\n4\n"
 BEFORE, AFTER = {"a": OLD, "b": OLD}, {"a": NEW, "new": NEW, "b": NEW}
 WRITER = f"""
 import os, pathlib, sys
-from opgap.edits import FileChange, write_all
+from opgap.edits import write_all
+from opgap.journal import EditedFile
 root, number, step, events = pathlib.Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3], []
 
 def hook(event, arguments):
@@ -33,7 +34,7 @@ def hook(event, arguments):
             os.kill(os.getpid(), number)
 
 sys.addaudithook(hook)
-write_all(root, {{name: FileChange({BEFORE}.get(name), text) for name, text in {AFTER}.items()}})
+write_all(root, {{name: EditedFile({BEFORE}.get(name), text) for name, text in {AFTER}.items()}})
 """
 
 
@@ -98,7 +99,7 @@ def test_edits_in_the_way_of_both_repairs_are_left_to_the_user(tmp_path):
 def test_a_second_writer_is_refused_once_it_has_waited(tmp_path, monkeypatch):
     monkeypatch.setattr(locks, "_WAIT_SECONDS", 0)
     with locks.locked(tmp_path), pytest.raises(OpgapError, match="another opgap"):
-        write_all(tmp_path, {"new": FileChange(None, "text")})
+        write_all(tmp_path, {"new": EditedFile(None, "text")})
     assert contents(tmp_path) == {}
 
 

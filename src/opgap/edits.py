@@ -1,4 +1,4 @@
-"""Changes to text files: range edits, their diff, and writing all of them or none."""
+"""Applies range edits to text files, prints their diff, and writes all of them or none."""
 
 import difflib
 import os
@@ -8,27 +8,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opgap.errors import OpgapError
-from opgap.journal import Changes, writing
+from opgap.journal import EditedFile, writing
 from opgap.merging import lines_of
-from opgap.tree import ENCODING
+from opgap.spans import Span
+from opgap.tree import ENCODING, Tree
 
 
 @dataclass(frozen=True)
 class Edit:
-    """Replace the bytes from `start` to `end`. The text's line ends are made those of the file."""
+    """The text replaces the bytes from `start` to `end`, and gets the line ends of the file."""
 
     file: str
     start: int
     end: int
     text: str
 
-
-@dataclass(frozen=True)
-class FileChange:
-    """A file's text before and after, one character for each byte. `before` is None for a new file."""
-
-    before: str | None
-    after: str
+    @classmethod
+    def replacing(cls, span: Span, text: str) -> "Edit":
+        return cls(span.file, span.start, span.end, text)
 
 
 def by_file(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
@@ -40,7 +37,7 @@ def by_file(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
 
 def apply(text: str, edits: Iterable[Edit], offset: int = 0) -> str:
     """Equal edits count once; insertions at one place keep their order. `text` starts at `offset` in its file."""
-    newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
+    newline = usual_newline(text)
     parts, position = [], 0
     for edit in sorted(dict.fromkeys(edits), key=lambda edit: (edit.start, edit.end)):
         if edit.start - offset < position:
@@ -52,14 +49,33 @@ def apply(text: str, edits: Iterable[Edit], offset: int = 0) -> str:
     return "".join([*parts, text[position:]])
 
 
+def apply_all(tree: Tree, edits: Iterable[Edit]) -> dict[str, str]:
+    """Return the new text of each file that has edits."""
+    return {path: apply(tree.read(path) or "", own) for path, own in by_file(edits).items()}
+
+
+def edited_files(tree: Tree, texts: Mapping[str, str]) -> dict[str, EditedFile]:
+    return {path: EditedFile(tree.read(path), text) for path, text in sorted(texts.items()) if text != tree.read(path)}
+
+
+def usual_newline(text: str) -> str:
+    return "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
+
+
 def line_start(text: str, position: int) -> int:
     return text.rfind("\n", 0, position) + 1
 
 
+def next_line_start(text: str, position: int) -> int:
+    return text.find("\n", position) + 1 or len(text)
+
+
 def line_end(text: str, position: int) -> int:
-    """Where the line's text ends, before any carriage return."""
+    """Return where the line's text ends, before any carriage return."""
     end = text.find("\n", position)
-    return len(text) if end < 0 else end - (text[end - 1 : end] == "\r")
+    if end < 0:
+        return len(text)
+    return end - 1 if text[end - 1 : end] == "\r" else end
 
 
 def indentation(text: str, position: int) -> str:
@@ -67,19 +83,18 @@ def indentation(text: str, position: int) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def unified_diff(changes: Mapping[str, FileChange]) -> bytes:
-    """A diff that `git apply` takes at the root of the checkout."""
+def unified_diff(files: Mapping[str, EditedFile]) -> bytes:
+    """Return a diff that `git apply` takes at the root of the checkout."""
     lines = []
-    for path, change in sorted(changes.items()):
-        old = "/dev/null" if change.before is None else _header_name(f"a/{path}")
-        before, after = lines_of(change.before or ""), lines_of(change.after)
-        for line in difflib.unified_diff(before, after, old, _header_name(f"b/{path}")):
+    for path, (before, after) in sorted(files.items()):
+        old = "/dev/null" if before is None else _header_name(f"a/{path}")
+        for line in difflib.unified_diff(lines_of(before or ""), lines_of(after), old, _header_name(f"b/{path}")):
             lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return "".join(lines).encode(ENCODING)
 
 
 def _header_name(path: str) -> str:
-    """As git writes it: in C's quotes if it has a character that would break the line, and with a tab after a space."""
+    """Git quotes a name with a character that would break the line, and puts a tab after a name with a space."""
     name = os.fsencode(path).decode(ENCODING)
     escaped = re.sub(r'[\x00-\x1f\x7f"\\]', lambda character: f"\\{ord(character[0]):03o}", name)
     if escaped != name:
@@ -87,11 +102,7 @@ def _header_name(path: str) -> str:
     return f"{name}\t" if " " in name else name
 
 
-def texts_of(changes: Mapping[str, FileChange]) -> Changes:
-    return {path: (change.before, change.after) for path, change in changes.items()}
-
-
-def write_all(root: Path, changes: Mapping[str, FileChange]) -> None:
-    """Change every file or none, and none if one is no longer as it was `before`."""
+def write_all(root: Path, files: Mapping[str, EditedFile]) -> None:
+    """Write every file or none, and none if one is no longer as it was `before`."""
     with writing(root) as journal:
-        journal.write(texts_of(changes))
+        journal.write(files)

@@ -1,4 +1,4 @@
-"""Changes several files of a checkout as one step, whatever becomes of the process.
+"""Writes several files of a checkout as one step, whatever becomes of the process.
 
 A folder in the checkout holds each new text, and a record of the texts before and after. The record is written
 before the first file is replaced, and removed after the last. While it exists, the checkout may be half patched.
@@ -12,6 +12,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from opgap import outputs, signals
 from opgap.errors import OpgapError
@@ -21,8 +22,12 @@ from opgap.tree import ENCODING, read_file
 
 FOLDER = ".opgap-journal"
 
-Changes = Mapping[str, tuple[str | None, str]]
-"""Each file's text before and after, by its path. A new file has none before."""
+
+class EditedFile(NamedTuple):
+    """The texts have one character for each byte. `before` is None for a new file."""
+
+    before: str | None
+    after: str
 
 
 class Journal:
@@ -31,19 +36,19 @@ class Journal:
         self.folder = self.root / FOLDER
         self.record = self.folder / "record.json"
         self.commit_mark = self.folder / "committing"
-        """It exists while the change is part of a commit, which only the code that knows git can repair."""
+        """This file exists while the write is part of a commit, which only the code that knows git can repair."""
 
-    def write(self, changes: Changes) -> None:
+    def write(self, files: Mapping[str, EditedFile]) -> None:
         """Replace the files. `repair` takes that back until `keep` is called."""
-        targets = [self._target(path) for path in changes]
-        for number, (target, (before, after)) in enumerate(zip(targets, changes.values(), strict=True)):
-            _require_text(target, before)
+        targets = [self._target(path) for path in files]
+        for number, (target, (before, after)) in enumerate(zip(targets, files.values(), strict=True)):
+            _require_unchanged(target, before)
             self._pending(number).write_bytes(after.encode(ENCODING))
             if before is not None:
                 shutil.copymode(target, self._pending(number))
-        self._put(self.record, json.dumps(changes))
-        for number, (target, (before, _)) in enumerate(zip(targets, changes.values(), strict=True)):
-            _require_text(target, before)
+        self._put(self.record, json.dumps(files))
+        for number, (target, (before, _)) in enumerate(zip(targets, files.values(), strict=True)):
+            _require_unchanged(target, before)
             self._pending(number).replace(target)
 
     def keep(self) -> None:
@@ -53,10 +58,10 @@ class Journal:
         """Undo an unfinished write around any edits made since. If those are to lines that it wrote, finish it."""
         if not self.record.exists():
             return
-        changes = self._recorded()
+        files = self._recorded()
         for forward in (True,) if finish else (False, True):
             try:
-                texts = list(self._repaired(changes, forward))
+                texts = list(self._repaired(files, forward))
             except ConflictError:
                 continue
             for number, target, text in texts:
@@ -67,11 +72,11 @@ class Journal:
             return
         raise OpgapError(
             f"a patch to {self.root} was cut short, and later edits keep it from being undone or finished; "
-            f"put these files right, and delete {self.folder}: {', '.join(changes)}"
+            f"put these files right, and delete {self.folder}: {', '.join(files)}"
         )
 
-    def _repaired(self, changes: Changes, forward: bool) -> Iterator[tuple[int, Path, str | None]]:
-        for number, (path, (before, after)) in enumerate(changes.items()):
+    def _repaired(self, files: Mapping[str, EditedFile], forward: bool) -> Iterator[tuple[int, Path, str | None]]:
+        for number, (path, (before, after)) in enumerate(files.items()):
             target = self._target(path)
             now = _text(target)
             is_patched = now == after or (now != before and not self._pending(number).exists())
@@ -80,15 +85,15 @@ class Journal:
             elif forward and not is_patched:
                 yield number, target, merge(before, after, now)
 
-    def _recorded(self) -> Changes:
+    def _recorded(self) -> dict[str, EditedFile]:
         try:
-            changes = {path: (before, after) for path, (before, after) in json.loads(read_file(self.record)).items()}
-            for path, (before, after) in changes.items():
+            files = {path: EditedFile(*texts) for path, texts in json.loads(read_file(self.record)).items()}
+            for path, (before, after) in files.items():
                 self._target(path)
                 (after if before is None else before + after).encode(ENCODING)
         except (AttributeError, OpgapError, RuntimeError, TypeError, ValueError) as error:
             raise OpgapError(f"{self.folder} is not a journal that opgap wrote ({error}); delete it") from error
-        return changes
+        return files
 
     def _target(self, path: str) -> Path:
         target = (self.root / path).resolve()
@@ -103,20 +108,20 @@ class Journal:
         return target
 
     def _pending(self, number: int) -> Path:
-        """A file's new text, until it is moved into place."""
+        """Return the file that holds a new text until it is moved into place."""
         return self.folder / f"{number}.new"
 
     def _put(self, file: Path, text: str | None) -> None:
-        """In one step, and never through a link."""
+        """Replace or delete the file in one step, and never through a link."""
         if text is None:
             file.unlink(missing_ok=True)
             return
-        staged = self.folder / "staged"
-        staged.unlink(missing_ok=True)
-        outputs.create(staged, text.encode(ENCODING))
+        scratch = self.folder / "staged"
+        scratch.unlink(missing_ok=True)
+        outputs.create(scratch, text.encode(ENCODING))
         if file.exists():
-            shutil.copymode(file, staged)
-        staged.replace(file)
+            shutil.copymode(file, scratch)
+        scratch.replace(file)
 
 
 def _repair_files(journal: Journal) -> None:
@@ -127,7 +132,7 @@ def _repair_files(journal: Journal) -> None:
 
 @contextmanager
 def writing(root: Path, repair: Callable[[Journal], None] = _repair_files) -> Iterator[Journal]:
-    """An empty journal, for one run at a time. `repair` is called on a killed run's, and on this one after an error."""
+    """Lock the checkout, and yield an empty journal. `repair` gets a killed run's, and this one after an error."""
     journal = Journal(root)
 
     def clear() -> None:
@@ -153,7 +158,7 @@ def writing(root: Path, repair: Callable[[Journal], None] = _repair_files) -> It
 
 
 def require_whole(root: Path) -> None:
-    """For a run that only reads. It waits for a write that is under way, and refuses what a killed one left."""
+    """Let a run that only reads wait for a write that is under way, and refuse what a killed one left."""
     journal = Journal(root)
     if journal.record.exists():
         with locked(journal.root):
@@ -172,6 +177,6 @@ def _text(file: Path) -> str | None:
     return read_file(file).decode(ENCODING) if file.exists() else None
 
 
-def _require_text(file: Path, text: str | None) -> None:
+def _require_unchanged(file: Path, text: str | None) -> None:
     if _text(file) != text:
         raise OpgapError(f"{file} changed while opgap was working; nothing was written")

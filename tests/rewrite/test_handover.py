@@ -13,8 +13,8 @@ import pytest
 from compiled import CHECKOUT
 
 from opgap import api
-from opgap.edits import FileChange
 from opgap.errors import OpgapError
+from opgap.journal import EditedFile
 from opgap.rewrite.handover import hand_over, programs
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
@@ -158,7 +158,7 @@ def test_commit_in_a_subfolder_of_a_detached_linked_worktree(checkout, tmp_path)
 @pytest.mark.parametrize("stored_with", ["true", "false"], ids=["LF in git", "CRLF in git"])
 def test_commit_with_autocrlf_changes_no_line_end(checkout, stored_with):
     plain = patch_for(checkout)
-    crlf = {p: FileChange(*(t.replace("\n", "\r\n") for t in (c.before, c.after))) for p, c in plain.files.items()}
+    crlf = {p: EditedFile(*(t.replace("\n", "\r\n") for t in (c.before, c.after))) for p, c in plain.files.items()}
     for path, change in crlf.items():
         (checkout / path).write_bytes(change.before.encode("latin-1"))
     git(initialise(checkout, f"core.autocrlf={stored_with}"), "config", "core.autocrlf", "true")
@@ -218,7 +218,7 @@ def start_merge(repo):
 def test_a_refusal_changes_nothing(repo, prepare, options, message):
     prepare(repo)
     patch = patch_for(repo)
-    on_disk = replace(patch.files[SOURCE], before=(repo / SOURCE).read_bytes().decode("latin-1"))
+    on_disk = patch.files[SOURCE]._replace(before=(repo / SOURCE).read_bytes().decode("latin-1"))
     before = state(repo)
     with pytest.raises(OpgapError, match=message):
         hand_over(replace(patch, files={**patch.files, SOURCE: on_disk}), "commit", **options)
@@ -244,7 +244,7 @@ def test_the_command_exits_2(checkout, opgap, options, message):
 def test_an_interruption_after_any_step_is_undone(repo, monkeypatch, start):
     git(repo, "checkout", start)
     patch = patch_for(repo)
-    patch = replace(patch, files={**patch.files, "docs/new.md": FileChange(None, "new\n")})
+    patch = replace(patch, files={**patch.files, "docs/new.md": EditedFile(None, "new\n")})
     before, run, pending = state(repo), programs.run, []
 
     def interrupted(folder, command, **options):

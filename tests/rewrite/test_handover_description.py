@@ -10,8 +10,8 @@ from markdown_it import MarkdownIt
 
 from opgap import api
 from opgap.errors import OpgapError
+from opgap.rewrite.changes.base import Declined
 from opgap.rewrite.handover import hand_over, proposal
-from opgap.rewrite.plan import Declined
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def test_the_description_tells_the_change(patch):
     told = sections(patch)
     assert "| Round | 11+ | 11-21, 22+ | falls back to the CPU |" in told["Description"]
     assert "Version 22: Allows bfloat16 for `T`." in told["Schema changes"]
-    (resize,) = (plan for plan in patch.plans if plan.op == "Resize")
+    (resize,) = (change for change in patch.changes if change.op == "Resize")
     tasks = re.findall(r"^- \[ \] (.*)", told["To check before merging"], re.MULTILINE)
     assert len(tasks) == len(resize.gap.verdict.reasons)
     assert "`half_pixel_symmetric`" in tasks[0]

@@ -11,8 +11,8 @@ import pytest
 from compiled import CHECKOUT, needs_compiler
 
 from opgap import api
-from opgap.edits import FileChange
 from opgap.errors import OpgapError
+from opgap.journal import EditedFile
 from opgap.rewrite.handover import CompileError, compile_commands, hand_over, syntax
 
 CUDA = "onnxruntime/core/providers/cuda"
@@ -89,7 +89,7 @@ def test_the_patched_text_is_what_is_compiled(patch, changed):
     for name, text in texts.items():
         (patch.root / CUDA / name).write_text(text)
     after = {"a.cc": texts["a.cc"] + "\n", changed: "#error patched\n"}
-    files = {f"{CUDA}/{name}": FileChange(texts[name], text) for name, text in after.items()}
+    files = {f"{CUDA}/{name}": EditedFile(texts[name], text) for name, text in after.items()}
     with pytest.raises(CompileError, match=rf"passes without the patch\):\n.*{changed}:1:.*#error patched"):
         hand_over(replace(patch, files=files), compile_commands=database(patch.root, f"{CUDA}/a.cc"))
 

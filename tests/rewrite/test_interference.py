@@ -11,8 +11,9 @@ from test_handover import BRANCH, SOURCE, git, own_git, patch_for, repo, state  
 from trees import CUDA_TABLE, PROVIDERS, drop_lines
 
 from opgap import api
-from opgap.edits import FileChange, unified_diff
+from opgap.edits import unified_diff
 from opgap.errors import OpgapError
+from opgap.journal import EditedFile
 from opgap.registry.checkout.reader import Checkout
 from opgap.rewrite.handover import hand_over, repository
 
@@ -151,6 +152,6 @@ def test_a_half_patched_checkout_is_not_reported_on(checkout, opgap):
 @pytest.mark.parametrize("name", ["a\nb", 'a"b', "a\tb", "a\\b", "a\x1b1", "a b", "é\r b", "a\x7f"])
 def test_git_applies_a_diff_whatever_the_file_s_name(tmp_path, name):
     (tmp_path / name).write_text("old\n")
-    diff = unified_diff({name: FileChange("old\n", "new\n"), f"{name}.h": FileChange(None, "new\n")})
+    diff = unified_diff({name: EditedFile("old\n", "new\n"), f"{name}.h": EditedFile(None, "new\n")})
     subprocess.run(["git", "apply"], cwd=tmp_path, input=diff, check=True)
     assert (tmp_path / name).read_text() == (tmp_path / f"{name}.h").read_text() == "new\n"

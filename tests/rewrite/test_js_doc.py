@@ -7,8 +7,8 @@ import pytest
 from trees import write
 
 from opgap import api
+from opgap.edits import apply_all
 from opgap.rewrite import js_doc
-from opgap.rewrite.patch import edited
 from opgap.templates import Templates
 from opgap.tree import Tree
 
@@ -68,4 +68,4 @@ def test_every_row_of_a_real_checkout_is_reproduced():
     tree = Tree(Path(os.environ["OPGAP_CHECKOUT"]))
     committed = tree.read(js_doc.DOC_FILE)
     ops = [line.split()[1] for line in committed.splitlines() if line.startswith("| ")]
-    assert edited(tree, js_doc.row_edits(tree, tree, ops, Templates())) == {js_doc.DOC_FILE: committed}
+    assert apply_all(tree, js_doc.row_edits(tree, tree, ops, Templates())) == {js_doc.DOC_FILE: committed}

@@ -67,15 +67,15 @@ def test_the_device_code_is_what_cupy_compiles(own_folder):
     use_folder(own_folder)
     ops = [op for op, backing in backings().items() if backing.source and op in missing(CHECKOUT)]
     patch = patch_of(CHECKOUT, *ops)
-    for plan in patch.plans:
-        shipped = patch.files[f"{plan.stem}_impl.cu"].after.encode("latin-1").decode()
-        compiled = [sources.ROOT / "ops" / plan.backing.file, sources.ROOT / "include/packs.cuh"]
-        if function := catalog.device_functions().get(plan.op):
+    for change in patch.plans:
+        shipped = patch.files[f"{change.stem}_impl.cu"].after.encode("latin-1").decode()
+        compiled = [sources.ROOT / "ops" / change.backing.file, sources.ROOT / "include/packs.cuh"]
+        if function := catalog.device_functions().get(change.op):
             assert function.source in shipped
             compiled += [sources.ROOT / "include" / name for name in ("elementwise.cuh", "layout.cuh")]
         for file in compiled:
             assert re.sub(r"#(pragma once|include).*", "", file.read_text()).strip() in shipped
-    assert {plan.op for plan in patch.plans} == set(ops) > {*OWN, "Hardmax", "Mean"}
+    assert {change.op for change in patch.plans} == set(ops) > {*OWN, "Hardmax", "Mean"}
     assert "FunctionOp<::AsinhFunction, T, true>" in patch.files[f"{CUDA}/math/asinh_impl.cu"].after
 
 
@@ -133,7 +133,7 @@ def test_what_gets_no_kernel(checkout, opgap, arguments, status, message):
 
 
 def test_all_adds_no_kernel():
-    assert all(plan.kernels for plan in patch_of(CHECKOUT).plans)
+    assert all(change.removed for change in patch_of(CHECKOUT).plans)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_nothing_is_overwritten_or_defined_twice(checkout, path, text, reason):
     write(checkout, f"cuda/{path}", text)
     patch = patch_of(checkout, "Atan", "Tan")
     assert reason in patch.declined[0].reasons[0]
-    assert [plan.op for plan in patch.plans] == ["Tan"]
+    assert [change.op for change in patch.plans] == ["Tan"]
 
 
 def test_a_kernel_that_only_lacks_its_entries_gets_no_second_one(checkout):
@@ -163,7 +163,7 @@ def test_a_skeleton_of_any_operator_registers_nothing_in_any_build(checkout):
     ops, before = missing(checkout).intersection(ops), findings(checkout)
     patch = patch_of(checkout, *ops, accept_review=False, scaffold=True, tests=True)
     patch.write()
-    assert {plan.op for plan in patch.plans} == ops
+    assert {change.op for change in patch.plans} == ops
     assert all(change.before is None for change in patch.files.values())
     assert findings(checkout) == before
     compiled = [re.sub(r"#if 0\n.*?#endif|//[^\n]*", "", one.after, flags=re.DOTALL) for one in patch.files.values()]
@@ -287,4 +287,4 @@ def test_a_real_checkout_takes_every_backing_kernel():
     root = Path(os.environ["OPGAP_CHECKOUT"])
     ops = sorted(missing(root) & set(backings()))
     patch = patch_of(root, *ops, tests=True)
-    assert ([plan.op for plan in patch.plans], sorted(patch.tests), patch.declined) == (ops, ops, ())
+    assert ([change.op for change in patch.plans], sorted(patch.tests), patch.declined) == (ops, ops, ())

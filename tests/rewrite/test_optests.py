@@ -15,6 +15,7 @@ from onnx.reference import ReferenceEvaluator
 
 from opgap.audit.gaps import Gap, Kind
 from opgap.audit.verdicts import Verdict
+from opgap.edits import apply_all
 from opgap.opinfo.core.lookup import all_opinfos
 from opgap.opinfo.core.retyping import binding_of
 from opgap.opinfo.core.samples import cpp_sample
@@ -22,11 +23,11 @@ from opgap.opinfo.core.values import dtype, element_of
 from opgap.registry.checkout.reader import Checkout
 from opgap.registry.model import ONNX, Registration
 from opgap.registry.schemas import history, schema_at
+from opgap.rewrite.changes.base import Range
+from opgap.rewrite.changes.versions import VersionChange
 from opgap.rewrite.optests import optest_edits, values
 from opgap.rewrite.optests.choice import choose
 from opgap.rewrite.optests.examples import evaluate
-from opgap.rewrite.patch import edited
-from opgap.rewrite.plan import Plan, Range
 from opgap.templates import Templates
 
 SUPPORT = Path(__file__).parent / "optests_fixtures"
@@ -46,7 +47,7 @@ def plan(op, since, last, *kernels, safe=False):
     gap = Gap("cuda", ONNX, op, Kind.VERSION, (), False, "P1", verdict=Verdict(safe, ()))
     boxes = [{name: frozenset(f"tensor({t})" for t in types.split()) for name, types in k.items()} for k in kernels]
     registrations = tuple(Registration("cuda", ONNX, op, since, None, box) for box in boxes)
-    return Plan(gap, base, registrations, tuple(Range(schema, schema.version) for schema in later))
+    return VersionChange.of(gap, base, registrations, tuple(Range(schema, schema.version) for schema in later))
 
 
 FLOAT = {"T": "float"}
@@ -81,7 +82,7 @@ def root(checkout):
 def write(root, plans, provider="cuda", templates=None):
     checkout = Checkout(root)
     result = optest_edits(plans, checkout, provider, templates or Templates())
-    for path, text in edited(checkout.tree, result.edits).items():
+    for path, text in apply_all(checkout.tree, result.edits).items():
         (root / path).write_bytes(text.encode("latin-1"))
     return result
 

@@ -71,7 +71,7 @@ def test_nothing_is_lost_nothing_new_is_linted_and_a_second_run_changes_nothing(
     assert register(checkout).files == {}
 
 
-def test_the_twin_is_the_one_that_keeps_every_constraint(checkout):
+def test_the_companion_macro_is_the_one_that_keeps_every_constraint(checkout):
     register(checkout, "Equal")
     kernels = [k for k in api.registry(checkout).of("cuda", "ai.onnx", "Equal") if k.since >= 13]
     assert {frozenset(kernel.types) for kernel in kernels} == {frozenset({"T", "T1"})}

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from opgap import api
 from opgap.registry import schemas
 from opgap.registry.matching import serves_version
-from opgap.rewrite.calls import continued
+from opgap.rewrite.calls import with_backslashes
 
 FOLDER = "onnxruntime/core/providers/toy"
 FLOAT = "DataTypeImpl::GetTensorType<float>()"
@@ -54,7 +54,7 @@ def test_a_last_entry_without_a_comma_gets_one(tmp_path):
     assert table == f"Fn table[] = {{\n    {entry('Round', '11, 21')},\n    {entry('Round', 22)}}};\n"
 
 
-def test_a_capped_range_is_continued_and_left_as_it_is(tmp_path):
+def test_a_capped_range_is_with_backslashes_and_left_as_it_is(tmp_path):
     register(provider(tmp_path, kernel("Round", "11, 21"), entry("Round", "11, 21")))
     assert read(tmp_path) == [("Round", "11-21"), ("Round", "22+")]
 
@@ -101,7 +101,7 @@ def test_an_operator_with_no_type_left_is_declined(tmp_path):
     assert (patch.files, "none of the types" in patch.declined[0].reasons[0]) == ({}, True)
 
 
-def test_a_wrapper_gets_a_twin_for_renamed_constraints(tmp_path):
+def test_a_wrapper_gets_a_companion_macro_for_renamed_constraints(tmp_path):
     types = f'.TypeConstraint("T1", DataTypeImpl::GetTensorType<int8_t>()).TypeConstraint("T2", {FLOAT})'
     definitions = f"#define REGISTER(ver) \\\n  {kernel('DequantizeLinear', 'ver', types)}\nREGISTER(21)"
     register(provider(tmp_path, definitions, entry("DequantizeLinear", 21)))
@@ -183,4 +183,4 @@ def test_a_long_last_line_of_a_macro_does_not_move_its_backslashes():
     last = "  template Status Cast<T>::ComputeInternal() const;"
     old = f"#define ALL(T)   \\\n  REGISTER_23(T) \\\n{last}"
     new = f"#define ALL(T)         \\\n  REGISTER_SINCE_23(T) \\\n{last}"
-    assert continued(old.replace("_23", "_SINCE_23"), old) == new
+    assert with_backslashes(old.replace("_23", "_SINCE_23"), old) == new

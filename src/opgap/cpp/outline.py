@@ -1,4 +1,4 @@
-"""A file as a tree of code, directives and `#if` groups."""
+"""Parses a file into a tree of code, directives and `#if` groups."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -29,9 +29,9 @@ class Undefine:
 @dataclass(slots=True)
 class Branch:
     condition: str | None
-    """None for `#else`."""
+    """This is None for `#else`."""
     start: int
-    """Where its directive starts."""
+    """The branch's directive starts here."""
     nodes: list["Node"] = field(default_factory=list)
 
 
@@ -39,7 +39,19 @@ class Branch:
 class Conditional:
     branches: list[Branch]
     end: int = 0
-    """Where its `#endif` line ends."""
+    """The `#endif` line ends here."""
+
+    def contains(self, position: int) -> bool:
+        return self.branches[0].start < position < self.end
+
+    def guarded_branches(self, around: conditions.Guard = ()) -> Iterator[tuple[Branch, conditions.Guard]]:
+        """Yield each branch with its guard: `around`, the earlier branches' conditions negated, and its own."""
+        for branch in self.branches:
+            if branch.condition is None:
+                yield branch, around
+            else:
+                yield branch, (*around, branch.condition)
+                around = (*around, conditions.negate(branch.condition))
 
 
 Node = Code | Macro | Include | Undefine | Conditional
@@ -49,7 +61,7 @@ _HEAD = re.compile(r"""\#(?:\s|\\|/\*.*?\*/)*(\w*)(?:\s|\\)*(?:(\w+)|["<]([^">\n
 
 
 def outline(source: Source) -> list[Node]:
-    """Raises SourceError if the `#if`s and `#endif`s do not pair up."""
+    """Raise SourceError if the `#if`s and `#endif`s do not pair up."""
     top: list[Node] = []
     nodes = top
     open_groups: list[Conditional] = []
@@ -91,13 +103,10 @@ def outline(source: Source) -> list[Node]:
 
 
 def definitions(nodes: Iterable[Node], guard: conditions.Guard = ()) -> Iterator[tuple[Macro, conditions.Guard]]:
-    """Each `#define` of every branch, with the conditions around it."""
+    """Yield each `#define` of every branch, with the conditions around it."""
     for node in nodes:
         if isinstance(node, Macro):
             yield node, guard
         elif isinstance(node, Conditional):
-            passed = guard
-            for branch in node.branches:
-                own = [branch.condition] if branch.condition else []
-                yield from definitions(branch.nodes, (*passed, *own))
-                passed = (*passed, *map(conditions.negate, own))
+            for branch, inner in node.guarded_branches(guard):
+                yield from definitions(branch.nodes, inner)

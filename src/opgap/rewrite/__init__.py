@@ -1,1 +1,1 @@
-"""How a gap becomes a change: plan, edit, read back, and hand over."""
+"""Turns gaps into changes, writes those as a patch, reads the patch back, and hands it over."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from opgap import edits
 from opgap.audit.run import Audit
-from opgap.edits import Edit, FileChange
+from opgap.edits import Edit
 from opgap.errors import OpgapError
 from opgap.journal import require_whole
 from opgap.kernels import catalog, functions
@@ -19,14 +19,16 @@ from opgap.kernels.operators import PROVIDER, Versions, default_types, registrat
 from opgap.kernels.ops.elementwise.device_function import operator_of
 from opgap.registry import schemas
 from opgap.registry.model import ONNX, Registration, Registry, element_name
+from opgap.rewrite.calls import render_range
+from opgap.rewrite.changes.base import Change, Selection
+from opgap.rewrite.changes.versions import VersionChange
 from opgap.rewrite.patch import Patch
-from opgap.rewrite.plan import Declined, Plan
-from opgap.rewrite.verify import registry_faults
+from opgap.rewrite.verify import registry_mismatches
 from opgap.spans import Span
 from opgap.templates import Templates
 from opgap.tree import ENCODING, Tree
 
-__all__ = ["PROVIDER", "make_patch", "own_functions", "read"]
+__all__ = ["PROVIDER", "make_patch", "read", "skip_own_functions"]
 
 _FOLDER = "kernels/ops"
 
@@ -45,39 +47,39 @@ def read(tree: Tree) -> Registry:
     return Registry(str(tree.root), (PROVIDER,), _kernels(tree), schemas.newest_opsets())
 
 
-def make_patch(tree: Tree, plans: Sequence[Plan], templates: Templates) -> Patch:
-    entries, made, declined, wanted = list(_entries(tree)), [], [], []
-    for plan in plans:
-        entry = next(one for one in entries if plan.kernels[0] in one.kernels)
-        if not entry.call and not all(functions.are_alike(plan.base, new.schema) for new in plan.ranges):
+def make_patch(tree: Tree, changes: Sequence[Change], templates: Templates) -> Patch:
+    entries, selection, wanted = list(_entries(tree)), Selection(list(changes)), []
+    for change in changes:
+        assert isinstance(change, VersionChange), "only version gaps are selected for this provider"
+        entry = next(one for one in entries if change.removed[0] in one.kernels)
+        if entry.call:
+            wanted.append(Edit.replacing(entry.span, _calls(change, entry.call, templates)))
+        elif all(functions.are_alike(change.base, new.schema) for new in change.ranges):
+            wanted.append(Edit.replacing(entry.span, _comment(change)))
+        else:
             reason = "its inputs or attributes change, so its device function must change too."
-            declined.append(Declined(plan.op, (reason,), entry.span))
-            continue
-        text = _calls(plan, entry.call, templates) if entry.call else _comment(plan)
-        wanted.append(Edit(entry.span.file, entry.span.start, entry.span.end, text))
-        made.append(plan)
-    texts = {file: edits.apply(tree.read(file) or "", own) for file, own in edits.by_file(wanted).items()}
-    for _, fault in registry_faults(_kernels(tree), _kernels(Tree(tree.root, texts, tree)), made):
-        raise OpgapError(f"nothing was changed, as {fault}")
-    changes = {file: FileChange(tree.read(file), text) for file, text in texts.items()}
-    return Patch(tree.root, PROVIDER, tuple(made), changes, declined=tuple(declined))
+            selection.decline(change.op, entry.span, reason)
+    texts = edits.apply_all(tree, wanted)
+    for _, mismatch in registry_mismatches(_kernels(tree), _kernels(Tree(tree.root, texts, tree)), selection.changes):
+        raise OpgapError(f"nothing was changed, as {mismatch}")
+    files = edits.edited_files(tree, texts)
+    return Patch(tree.root, PROVIDER, tuple(selection.changes), files, tuple(selection.declined))
 
 
-def own_functions(audit: Audit, named: bool) -> tuple[set[str], list[Declined], list[str]]:
-    """Return the user's own functions, which are outside the tree; those of them that are declined; and remarks."""
+def skip_own_functions(selection: Selection, audit: Audit, named: bool) -> set[str]:
+    """Return the operators of the user's own functions. They are outside the tree, so the user is told what to edit."""
     own = {op: one for op, one in catalog.device_functions().items() if one.file.parent != functions.SHIPPED}
     ops = {op for _, op in audit.operators if op in own and not audit.registry.of(PROVIDER, ONNX, op)}
-    declined, remarks = [], []
     for op in sorted(ops):
         newest = own[op].versions[-1].version
         later = [str(schema.version) for schema in audit.ceiling.history(ONNX, op) if schema.version > newest]
         text = f"{op}'s ranges are generated from the comment `up to schema version {newest}` in {own[op].file}."
         advice = f"Once the kernel handles version {', '.join(later)}, say so there."
         if later and named:
-            declined.append(Declined(op, (text, advice)))
+            selection.decline(op, None, text, advice)
         elif later or named:
-            remarks.append(f"{text} {advice if later else 'It has no version gap.'}")
-    return ops, declined, remarks
+            selection.remarks.append(f"{text} {advice if later else 'It has no version gap.'}")
+    return ops
 
 
 def _kernels(tree: Tree) -> tuple[Registration, ...]:
@@ -125,31 +127,28 @@ def _literal_versions(node: ast.expr, span: Span) -> Versions:
     raise OpgapError(f"{span}: expected a list of versions(...), with literal versions and names of types")
 
 
-def _calls(plan: Plan, old: Versions, templates: Templates) -> str:
+def _calls(change: VersionChange, old: Versions, templates: Templates) -> str:
     """Cap the old range, and add the new ones. A constraint that allows more types than the kernel had is narrowed."""
 
     def render(since: int, until: int | None, types: Mapping[str, frozenset[str]]) -> str:
         spelled = [(name, f'"{_names(listed)}"') for name, listed in sorted(types.items())]
-        values = {"op": plan.op, "since": since, "types": spelled}
-        if until is None:
-            return templates.render("python/unversioned.j2", **values)
-        return templates.render("python/versioned.j2", **values, until=until)
+        return render_range(templates, "python", since, until, op=change.op, types=spelled)
 
-    calls = [render(old.since, old.until or plan.cap, old.types)]
-    for new in plan.ranges:
-        (kernel,), default = plan.kernels_in(new), default_types(new.schema)
+    calls = [render(old.since, old.until or change.cap, old.types)]
+    for new in change.ranges:
+        (kernel,), default = change.kernels_in(new), default_types(new.schema)
         calls.append(render(new.since, new.until, {n: own for n, own in kernel.types.items() if own != default[n]}))
     return ", ".join(calls)
 
 
-def _comment(plan: Plan) -> str:
+def _comment(change: Change) -> str:
     """Raise a function's version. The types that are newly allowed wait until somebody has tested them."""
     left_out = frozenset[str]()
-    for new in plan.ranges:
-        (kernel,) = plan.kernels_in(new)
+    for new in change.ranges:
+        (kernel,) = change.kernels_in(new)
         left_out = left_out.union(*(new.schema.constraints[name] - own for name, own in kernel.types.items()))
     names = _names(left_out & functions.TYPES)
-    return f"up to schema version {plan.ranges[-1].since}" + (f", without {names}" if names else "")
+    return f"up to schema version {change.ranges[-1].since}" + (f", without {names}" if names else "")
 
 
 def _names(types: frozenset[str]) -> str:

@@ -1,30 +1,40 @@
-"""What a macro use expands to, in a form in which two uses can be compared."""
+"""Puts what a macro expands to into a form in which two expansions can be compared."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from opgap.cpp.macros import flatten
 from opgap.cpp.source import Token
-from opgap.cpp.syntax import Items, nest, split
+from opgap.cpp.syntax import Group, Items, nest, split
 from opgap.registry.checkout import conventions
-from opgap.rewrite.calls import Versions
+from opgap.rewrite.calls import VersionArguments
 
 
-class Kernel(NamedTuple):
-    """A definition, a declaration or a table entry, without its range."""
+class ExpandedKernel(NamedTuple):
+    """This is a definition, a declaration or a table entry, without its range."""
 
     op: str
     names: tuple[tuple[str, str], ...]
-    """Its provider, domain and types."""
+    """These are the provider, the domain and the types in its class name."""
+    constraints: frozenset[tuple[str, Items]]
     builder: frozenset[Items] | None
-    """The builder's calls, whose order does not matter. Only a definition has them."""
+    """These are the builder's calls other than TypeConstraint, in any order. Only a definition has them."""
     kernel_class: tuple[str, ...]
 
 
-def kernels_and_code(tokens: Iterable[Token]) -> tuple[list[tuple[Versions, Kernel]], tuple[str, ...]]:
-    """The kernels among expanded tokens, and all other code but semicolons."""
-    kernels: list[tuple[Versions, Kernel]] = []
-    code: list[str] = []
+class Use(NamedTuple):
+    """This is an expanded kernel at one place, with its range."""
+
+    versions: VersionArguments
+    kernel: ExpandedKernel
+    guard: frozenset[str] = frozenset()
+    code: tuple[str, ...] = ()
+    """This code surrounds a declaration or a table entry in its macro."""
+
+
+def uses_and_code(tokens: Iterable[Token]) -> tuple[list[Use], tuple[str, ...]]:
+    """Return the kernels among expanded tokens, and all other code but semicolons."""
+    uses, code = [], []
     for token in tokens:
         form = conventions.form(token.text)
         if not form or not token.call or len(token.call.arguments) < len(form.arguments):
@@ -33,12 +43,20 @@ def kernels_and_code(tokens: Iterable[Token]) -> tuple[list[tuple[Versions, Kern
         words = [flatten(argument) for argument in token.call.arguments]
         named = [*form.implied, *zip(form.arguments, map("".join, words), strict=False)]
         values = dict(named)
-        names = [pair for pair in named if pair[0] in ("provider", "domain", "tag")]
-        kernel = Kernel(
-            values["op"],
-            tuple(sorted(names, key=lambda pair: pair[0])),
-            frozenset(split(nest(words[len(form.arguments) - 1]), ".")) if form.defines else None,
-            tuple(word for argument in words[len(form.arguments) :] for word in (",", *argument))[1:],
-        )
-        kernels.append(((values["since"], values.get("until")), kernel))
-    return kernels, tuple(code)
+        names = sorted((pair for pair in named if pair[0] in ("provider", "domain", "tag")), key=lambda pair: pair[0])
+        constraints, builder = _split_builder(words[len(form.arguments) - 1]) if form.defines else (frozenset(), None)
+        kernel_class = tuple(word for argument in words[len(form.arguments) :] for word in (",", *argument))[1:]
+        kernel = ExpandedKernel(values["op"], tuple(names), constraints, builder, kernel_class)
+        uses.append(Use((values["since"], values.get("until")), kernel))
+    return uses, tuple(code)
+
+
+def _split_builder(words: list[str]) -> tuple[frozenset[tuple[str, Items]], frozenset[Items]]:
+    constraints, others = set(), set()
+    for call in split(nest(words), "."):
+        match call:
+            case ("TypeConstraint", Group("(", (str(name), ",", *types))) if name.startswith('"'):
+                constraints.add((name.strip('"'), tuple(types)))
+            case _:
+                others.add(call)
+    return frozenset(constraints), frozenset(others)

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from opgap.edits import Edit
+from opgap.edits import Edit, next_line_start
 from opgap.registry.checkout.conventions import CONTRIB_FOLDER, DOMAINS, PROVIDERS_FOLDER, form
 from opgap.registry.model import range_name
 from opgap.templates import Templates
@@ -16,13 +16,13 @@ from opgap.tree import Tree
 PROVIDER = "js"
 DOC_FILE = "js/web/docs/webgpu-operators.md"
 _SOURCES = (f"{PROVIDERS_FOLDER}/js/js_execution_provider.cc", f"{CONTRIB_FOLDER}/js/js_contrib_kernels.cc")
-_KINDS = ("VERSIONED_", "", "VERSIONED_TYPED_", "TYPED_", "TWO_TYPED_")
-"""The script's order, which decides between ranges that start at one version."""
+_MACRO_KINDS = ("VERSIONED_", "", "VERSIONED_TYPED_", "TYPED_", "TWO_TYPED_")
+"""This is the script's order, which decides between ranges that start at one version."""
 _ROW = re.compile(r"^\| (\w+) \| ([^|\n]*\)) \| ([^\r\n]*) \|(?=\r?$)", re.MULTILINE)
 
 
 def row_edits(before: Tree, after: Tree, ops: Iterable[str], templates: Templates) -> Iterator[Edit]:
-    """The rows of `ops`, with the comments that they have."""
+    """Write the rows of `ops` again, and keep the comments that they have."""
     text = before.read(DOC_FILE) or ""
     rows = {row[1]: row for row in _ROW.finditer(text)}
     old, new = _declared(before), _declared(after)
@@ -30,7 +30,7 @@ def row_edits(before: Tree, after: Tree, ops: Iterable[str], templates: Template
         row, ranges = rows.get(op), new[op]
         if row and not all(map(before.has, _SOURCES)):
             # The ranges that the absent file declares are known only from the row.
-            ranges += [one for one in _written(row[2]) if one not in old[op]]
+            ranges += [one for one in _ranges_in(row[2]) if one not in old[op]]
         domains = defaultdict(list)
         for domain, versions in sorted(dict.fromkeys(ranges), key=lambda one: (one[0], _since(one[1]))):
             domains[domain].append(versions)
@@ -38,7 +38,7 @@ def row_edits(before: Tree, after: Tree, ops: Iterable[str], templates: Template
         if row and domains:
             yield Edit(DOC_FILE, row.start(), row.end(), line)
         elif row:
-            yield Edit(DOC_FILE, row.start(), text.find("\n", row.end()) + 1 or row.end(), "")
+            yield Edit(DOC_FILE, row.start(), next_line_start(text, row.end()), "")
         elif domains and (later := next((one for name, one in rows.items() if name > op), None)):
             yield Edit(DOC_FILE, later.start(), later.start(), f"{line}\n")
         elif domains:
@@ -47,10 +47,10 @@ def row_edits(before: Tree, after: Tree, ops: Iterable[str], templates: Template
 
 
 def _declared(tree: Tree) -> dict[str, list[tuple[str, str]]]:
-    """Each operator's domains and ranges, in the order in which the script meets them."""
+    """Return each operator's domains and ranges, in the order in which the script meets them."""
     text = "".join(tree.read(path) or "" for path in _SOURCES)
     found = defaultdict(list)
-    for kind in _KINDS:
+    for kind in _MACRO_KINDS:
         macro = form(f"ONNX_OPERATOR_{kind}KERNEL_CLASS_NAME")
         assert macro
         arguments = ",".join(r"\s*(\d+)" if one in ("since", "until") else r"\s*(\w+)" for one in macro.arguments)
@@ -62,7 +62,7 @@ def _declared(tree: Tree) -> dict[str, list[tuple[str, str]]]:
     return found
 
 
-def _written(cell: str) -> list[tuple[str, str]]:
+def _ranges_in(cell: str) -> list[tuple[str, str]]:
     domains = re.findall(r"([\w.]+)\(([^)]*)\)", cell)
     return [(domain, versions) for domain, ranges in domains for versions in re.findall(r"\d[\d+-]*", ranges)]
 

@@ -1,4 +1,4 @@
-"""`opgap register`: from the names of operators to a verified patch."""
+"""`opgap register` goes from the names of operators to a verified patch."""
 
 import os
 from collections.abc import Sequence
@@ -16,9 +16,9 @@ from opgap.registry.checkout.conventions import DOCUMENTED_PROVIDERS
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import CPU
 from opgap.rewrite import cupy_table
-from opgap.rewrite.new_kernels import plan as new_kernels
-from opgap.rewrite.patch import Patch, make_patch, unwritable
-from opgap.rewrite.plan import Declined, Plan, select
+from opgap.rewrite.changes import new_kernel, versions
+from opgap.rewrite.changes.base import Selection
+from opgap.rewrite.patch import Patch, decline_unwritable, make_patch
 from opgap.templates import Templates
 from opgap.tree import Tree
 
@@ -27,16 +27,16 @@ from opgap.tree import Tree
 class Request:
     provider: str
     ops: Sequence[str]
-    """With none, every version gap."""
+    """With no operators and no models, every version gap is taken."""
     opset: int | str | None
     accept_review: bool
     tests: bool
     templates: Templates
     flags: Flags | None
     models: Sequence[str | os.PathLike[str]] = ()
-    """With some, the version gaps that they fall into, as well as those of `ops`."""
+    """The gaps that these models fall into are taken as well as those of `ops`."""
     scaffold: bool = False
-    """Write a skeleton for a missing operator that gets no whole kernel."""
+    """If this is true, a missing operator that gets no whole kernel gets a skeleton."""
     evidence: Sequence[Run] = ()
 
 
@@ -54,26 +54,24 @@ def register(root: Path, request: Request) -> Patch:
     else:
         checkout = Checkout(root, request.flags)
         if provider in checkout.folders:
-            checkout.provider(provider)  # Read here, not in a second process: the edits need its every token.
-        registry = checkout.registry([provider, *[CPU] * (CPU in checkout.folders)])
+            checkout.provider(provider)  # The edits need its every token, so no second process may read it.
+        registry = checkout.registry([provider, CPU] if CPU in checkout.folders else [provider])
         if provider not in checkout.folders:
             raise OpgapError(_not_from_source(provider))
         limit = ceiling.choose(registry.opsets, request.opset)
         make = partial(make_patch, checkout, provider, ceiling=limit, templates=templates, tests=request.tests)
     audit = run.audit(registry, limit, provider, SCHEMAS, request.ops, request.evidence)
-    left: list[str] = []
+    unhelped: list[str] = []
     if request.models:
-        audit, left = _for_models(audit, request)
-    named = bool(request.ops or request.models)
-    plans, declined, remarks = _select(audit, named, request.accept_review, request.scaffold)
-    patch = make(plans)
-    return replace(
-        patch, declined=(*declined, *patch.declined), notes=(*audit.notes, *remarks, *left, *patch.notes), _make=make
-    )
+        audit, unhelped = _for_models(audit, request)
+    selection = _select(audit, bool(request.ops or request.models), request.accept_review, request.scaffold)
+    patch = make(selection.changes)
+    notes = (*audit.notes, *selection.remarks, *unhelped, *patch.notes)
+    return replace(patch, declined=(*selection.declined, *patch.declined), notes=notes, _make=make)
 
 
 def would_decline(checkout: Checkout | None, audit: run.Audit) -> dict[str, str]:
-    """The first reason for each of the audit's operators that `register --accept-review` would decline.
+    """Return the first reason for each of the audit's operators that `register --accept-review` would decline.
 
     Without the checkout, the way in which a registration is written cannot be among them.
     """
@@ -81,43 +79,41 @@ def would_decline(checkout: Checkout | None, audit: run.Audit) -> dict[str, str]
         return {op: f"{_not_from_source(audit.provider)}." for _, op in audit.operators}
     if checkout is None:
         audit = replace(audit, operators=tuple((gap.domain, gap.op) for gap in audit.gaps if gap.verdict))
-        _, declined, _ = select(audit, True, True)
+        selection = Selection()
+        versions.select(selection, audit, named=True, accept_review=True)
     else:
-        plans, declined, _ = _select(audit, True, True, False)
+        selection = _select(audit, named=True, accept_review=True, scaffold=False)
         if audit.provider in checkout.folders:
-            declined += unwritable(checkout, audit.provider, plans, Templates(None))
-    return {one.op: one.reasons[0] for one in declined}
+            decline_unwritable(selection, checkout, audit.provider, Templates(None))
+    return {one.op: one.reasons[0] for one in selection.declined}
 
 
 def _not_from_source(provider: str) -> str:
     return f"the registrations of {provider} are not in a form that opgap reads from source"
 
 
-def _select(
-    audit: run.Audit, named: bool, accept_review: bool, scaffold: bool
-) -> tuple[list[Plan], list[Declined], list[str]]:
+def _select(audit: run.Audit, named: bool, accept_review: bool, scaffold: bool) -> Selection:
     """Only an operator that is `named`, or that a model needs, gets a new kernel."""
-    plans: list[Plan] = []
-    declined: list[Declined] = []
-    remarks: list[str] = []
+    selection = Selection()
     settled: set[str] = set()
     if audit.provider == cupy_table.PROVIDER:
-        settled, declined, remarks = cupy_table.own_functions(audit, named)
+        settled = cupy_table.skip_own_functions(selection, audit, named)
     elif audit.provider == backing.PROVIDER and named:
-        absent = (gap for gap in audit.gaps if gap.kind is Kind.OPERATOR and not gap.is_unresolved)
-        missing = sorted(absent, key=lambda gap: gap.op)
-        plans, declined, remarks = new_kernels.select(audit, missing, accept_review, scaffold)
-        settled = {gap.op for gap in missing}
-    rest = tuple(key for key in audit.operators if key[1] not in settled)
+        for gap in sorted(audit.gaps, key=lambda gap: gap.op):
+            if gap.kind is Kind.OPERATOR and not gap.is_unresolved:
+                new_kernel.select(selection, audit, gap, accept_review, scaffold)
+                settled.add(gap.op)
+    rest = tuple((domain, op) for domain, op in audit.operators if op not in settled)
     if scaffold:
         served = (op for domain, op in rest if audit.registry.of(audit.provider, domain, op))
-        remarks += [f"{op} has a kernel, so it gets no skeleton." for op in served]
-    extended, refused, more = select(replace(audit, operators=rest), named, accept_review)
-    return sorted([*plans, *extended], key=lambda plan: plan.op), [*declined, *refused], [*remarks, *more]
+        selection.remarks += [f"{op} has a kernel, so it gets no skeleton." for op in served]
+    versions.select(selection, replace(audit, operators=rest), named, accept_review)
+    selection.changes.sort(key=lambda change: change.op)
+    return selection
 
 
 def _for_models(audit: run.Audit, request: Request) -> tuple[run.Audit, list[str]]:
-    """The audit of the operators to register, and a remark on each cause that no registration removes."""
+    """Return the audit of the operators to register, and a remark on each cause that no registration removes."""
     from opgap.audit.models import survey
     from opgap.audit.models.remedies import backed_operator, version_gap
     from opgap.audit.models.runtime import Runtime

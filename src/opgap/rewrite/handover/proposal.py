@@ -1,4 +1,4 @@
-"""What is said about a patch: its branch, title, commit message and description."""
+"""Writes a patch's branch name, title, commit message and description."""
 
 import re
 from collections import defaultdict
@@ -14,41 +14,39 @@ from opgap.conformance import Report
 from opgap.errors import OpgapError
 from opgap.registry.model import NHWC, Registration
 from opgap.registry.schemas import history
+from opgap.rewrite.changes.base import Change, Range
+from opgap.rewrite.changes.new_kernel import NewKernel
 from opgap.rewrite.handover import evidence
 from opgap.rewrite.handover.syntax import SyntaxCheck
-from opgap.rewrite.new_kernels.plan import NewKernel
 from opgap.rewrite.patch import Patch
-from opgap.rewrite.plan import Plan
 from opgap.templates import Templates
 
 MAX_DESCRIPTION = 65_536
-"""GitHub's limit, in characters."""
+"""This is GitHub's limit, in characters."""
 _PROVIDER_NAMES = {"webgpu": "WebGPU", "cupy": "CuPy"}
 _NAMED_IN_BRANCH = 2
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """A patch, or one group of it, as a pull request. The branch exists only once it has been committed."""
+    """This presents a patch, or one group of it, as a pull request. The branch exists only after the commit."""
 
     patch: Patch
     branch: str
     title: str
     message: str
-    """The commit message."""
+    """This is the commit message."""
     description: str
-    """Markdown."""
     url: str | None = None
-    """The pull request's address, if one was opened."""
+    """This is the pull request's address, if one was opened."""
 
 
 def branch_name(patch: Patch, group: str | None, chosen: str | None) -> str:
-    """`opgap/cuda-round-22`. For a group, a chosen name is the start of the branch's."""
+    """Return a name such as `opgap/cuda-round-22`. For a group, a `chosen` name is the start of the branch's."""
     if chosen is not None:
         return f"{chosen}-{slug(group)}" if group else chosen
-    ops = [plan.op for plan in patch.plans]
-    subject = group or ("-".join(ops) if len(ops) <= _NAMED_IN_BRANCH else f"{len(ops)}-operators")
-    return f"opgap/{slug(f'{patch.provider}-{subject}-{_versions(patch.plans)[-1]}')}"
+    subject = group or ("-".join(patch.ops) if len(patch.ops) <= _NAMED_IN_BRANCH else f"{len(patch.ops)}-operators")
+    return f"opgap/{slug(f'{patch.provider}-{subject}-{_versions(patch.changes)[-1]}')}"
 
 
 def slug(name: str) -> str:
@@ -64,20 +62,20 @@ def propose(
     templates: Templates,
 ) -> Proposal:
     """docs/pull-requests.md lists the values that the templates get."""
-    plans = [plan for plan in patch.plans if not isinstance(plan, NewKernel)]
-    new = [plan for plan in patch.plans if isinstance(plan, NewKernel)]
+    new = [change for change in patch.changes if isinstance(change, NewKernel)]
+    edited = [change for change in patch.changes if change not in new]
     values = {
         "patch": patch,
         "provider": _PROVIDER_NAMES.get(patch.provider, slug(patch.provider).upper()),
         "group": group and slug(group).removesuffix("-review"),
-        "versions": _versions(plans),
-        "operators": list(map(_operator, plans)),
-        "kernels": [_new_kernel(plan) for plan in new if plan.backing],
-        "skeletons": [{"name": plan.op, "file": f"{plan.stem}.cc"} for plan in new if not plan.backing],
-        "schema_changes": _shared(plans, _schema_changes),
-        "left_out": _shared(patch.plans, _left_out),
+        "versions": _versions(edited),
+        "operators": list(map(_operator, edited)),
+        "kernels": [_new_kernel(change) for change in new if change.backing],
+        "skeletons": [{"name": change.op, "file": f"{change.stem}.cc"} for change in new if not change.backing],
+        "schema_changes": _shared(edited, _schema_changes),
+        "left_out": _shared(patch.changes, _left_out),
         "syntax": syntax,
-        "runs": [evidence.about(run, patch) for run in runs],
+        "runs": [evidence.summarize(run, patch, new) for run in runs],
         "listing": lambda items: schema_changes.listing(map(str, items)),
         "count": page.count,
         "text": markdown_text,
@@ -94,70 +92,69 @@ def propose(
 
 
 def markdown_text(text: str) -> str:
-    """Markdown that shows `text` as it is, but for its code spans.
+    """Return Markdown that shows `text` as it is, but for its code spans.
 
     GitHub finds mentions and issue numbers after it has removed the backslashes, so a word joiner breaks them.
     """
     escaped = page.markdown([text]).removesuffix("\n")
-    return re.sub(r"\\([@#])|\\.|`[^`]+`", lambda match: match[0] + "&#8288;" * bool(match[1]), escaped)
+    return re.sub(r"\\([@#])|\\.|`[^`]+`", lambda match: f"{match[0]}&#8288;" if match[1] else match[0], escaped)
 
 
-def _versions(plans: Sequence[Plan]) -> list[int]:
-    return sorted({new.since for plan in plans for new in plan.ranges})
+def _versions(changes: Sequence[Change]) -> list[int]:
+    return sorted({new.since for change in changes for new in change.ranges})
 
 
-def _new_kernel(plan: NewKernel) -> dict[str, object]:
-    assert plan.backing
-    types = [
-        short_types(coverage.union(k.types for k in plan.kernels_in(new))[new.schema.inputs[0].type])
-        for new in plan.ranges
-    ]
+def _new_kernel(change: NewKernel) -> dict[str, object]:
+    assert change.backing
+
+    def types(new: Range) -> str:
+        return short_types(coverage.union(k.types for k in change.kernels_in(new))[new.schema.inputs[0].type])
+
     return {
-        "name": plan.op,
-        "ranges": list(zip(map(str, plan.ranges), types, strict=True)),
-        "effect": effect_text(plan.gap),
-        "form": plan.backing.form,
-        "function": plan.backing.function,
-        "file": f"{plan.stem}_impl.cu" if plan.backing.source else None,
+        "name": change.op,
+        "ranges": [(str(new), types(new)) for new in change.ranges],
+        "effect": effect_text(change.gap),
+        "form": change.backing.form,
+        "function": change.backing.function,
+        "file": f"{change.stem}_impl.cu" if change.backing.source else None,
     }
 
 
-def _operator(plan: Plan) -> dict[str, object]:
+def _operator(change: Change) -> dict[str, object]:
     def ranges(kernels: Iterable[Registration]) -> list[str]:
         return list(dict.fromkeys(kernel.versions for kernel in sorted(kernels, key=lambda kernel: kernel.since)))
 
     return {
-        "name": plan.op,
-        "before": ranges(plan.kernels),
-        "after": [*ranges(map(plan.capped, plan.kernels)), *map(str, plan.ranges)],
-        "effect": effect_text(plan.gap),
-        "nhwc": any(kernel.domain == NHWC for kernel in plan.kernels),
-        "review": plan.gap.review_reasons,
+        "name": change.op,
+        "before": ranges(change.removed),
+        "after": ranges(change.added),
+        "effect": effect_text(change.gap),
+        "nhwc": any(kernel.domain == NHWC for kernel in change.added),
+        "review": change.gap.review_reasons,
     }
 
 
-def _schema_changes(plan: Plan) -> Iterable[str]:
-    new_versions = {new.since for new in plan.ranges}
-    for old, new in pairwise(history(plan.gap.domain, plan.op)):
+def _schema_changes(change: Change) -> Iterable[str]:
+    new_versions = {new.since for new in change.ranges}
+    for old, new in pairwise(history(change.gap.domain, change.op)):
         if new.version in new_versions:
             found = schema_changes.diff(old, new)
-            texts = [change.text for change in found if change.kind not in schema_changes.PROSE]
+            texts = [one.text for one in found if one.kind not in schema_changes.PROSE]
             # The checklist quotes the texts that matter.
-            if subjects := [change.subject_text for change in found if change.kind in schema_changes.PROSE]:
+            if subjects := [one.subject_text for one in found if one.kind in schema_changes.PROSE]:
                 label = labels.wording(old, new)
                 gist = f" (model-labelled: {label.why.rstrip('.')})" if label else ""
                 texts.append(f"Changes the description of {schema_changes.listing(subjects)}{gist}.")
             yield f"Version {new.version}: {' '.join(texts) or 'The schema shows no change.'}"
 
 
-def _left_out(plan: Plan) -> Iterable[str]:
-    types = coverage.union(plan.left_out().values())
-    return (f"`{name}`: {short_types(listed)}" for name, listed in types.items())
+def _left_out(change: Change) -> Iterable[str]:
+    return (f"`{name}`: {short_types(listed)}" for name, listed in change.left_out().items())
 
 
-def _shared(plans: Sequence[Plan], lines: Callable[[Plan], Iterable[str]]) -> list[tuple[list[str], tuple[str, ...]]]:
-    """The operators that have the same lines, with those lines: many versions make one change to many operators."""
+def _shared(changes: Sequence[Change], lines: Callable[[Change], Iterable[str]]) -> list[tuple[list[str], object]]:
+    """Group the operators that have the same lines, since one opset often changes many schemas in the same way."""
     by_lines = defaultdict(list)
-    for plan in plans:
-        by_lines[tuple(lines(plan))].append(plan.op)
+    for change in changes:
+        by_lines[tuple(lines(change))].append(change.op)
     return [(ops, own) for own, ops in by_lines.items() if own]

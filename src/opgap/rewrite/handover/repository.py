@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from opgap import edits
-from opgap.edits import FileChange
 from opgap.errors import OpgapError
-from opgap.journal import Journal, writing
+from opgap.journal import EditedFile, Journal, writing
 from opgap.rewrite.handover import programs, recovery
 from opgap.rewrite.handover.proposal import Proposal
 from opgap.rewrite.patch import Patch
@@ -113,7 +111,7 @@ def commit(repository: Repository, proposals: Sequence[Proposal], switch: bool) 
 def _switch(repository: Repository, proposal: Proposal, journal: Journal) -> None:
     """Not `git switch`, which may stop half-way and may rewrite the files' line ends."""
     ref = f"refs/heads/{proposal.branch}"
-    journal.write(edits.texts_of(proposal.patch.files))
+    journal.write(proposal.patch.files)
     repository.change("--literal-pathspecs", "reset", "--quiet", ref, "--", *_files(repository, proposal.patch))
     # `git switch -` looks for this wording in the reflog.
     reason = f"checkout: moving from {repository.branch or repository.start} to {proposal.branch}"
@@ -133,7 +131,7 @@ def _position(folder: Path) -> tuple[str, str]:
     return start, programs.run(folder, ["git", "symbolic-ref", "HEAD"], check=False)
 
 
-def _files(repository: Repository, patch: Patch) -> dict[str, FileChange]:
+def _files(repository: Repository, patch: Patch) -> dict[str, EditedFile]:
     """The patch's files, by the paths that git knows them by."""
     return {
         (patch.root / path).resolve().relative_to(repository.top).as_posix(): change
@@ -141,7 +139,7 @@ def _files(repository: Repository, patch: Patch) -> dict[str, FileChange]:
     }
 
 
-def _require_committed(repository: Repository, files: Mapping[str, FileChange], journal: Journal) -> None:
+def _require_committed(repository: Repository, files: Mapping[str, EditedFile], journal: Journal) -> None:
     """Compares the texts that were patched: `git status` overlooks ignored and assume-unchanged files."""
     compare = ("diff-index", "--cached", "--name-status", "-z", repository.start)
     with _staged(repository, journal, {path: change.before for path, change in files.items()}, "--info-only") as git:

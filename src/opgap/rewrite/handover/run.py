@@ -105,7 +105,7 @@ def _description_file(file: Path, group: str | None) -> Path:
 
 
 def _check(patch: Patch, database: Path, progress: Callable[[str], object]) -> syntax.SyntaxCheck:
-    progress(f"Checking the syntax of the change to {', '.join(plan.op for plan in patch.plans)}.")
+    progress(f"Checking the syntax of the change to {', '.join(patch.ops)}.")
     checked = syntax.check(patch, database)
     progress(f"{count(len(checked.passed), 'file')} passed.")
     for path in checked.unchecked:

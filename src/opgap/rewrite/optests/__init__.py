@@ -1,7 +1,7 @@
 """Writes the C++ OpTester cases that go into a registration patch."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -11,12 +11,13 @@ from opgap.errors import OpgapError
 from opgap.opinfo.core.samples import Sample
 from opgap.registry.checkout.reader import Checkout
 from opgap.registry.schemas import Schema
-from opgap.rewrite.new_kernels.plan import NewKernel
+from opgap.rewrite.changes.base import Change
+from opgap.rewrite.changes.new_kernel import NewKernel
+from opgap.rewrite.changes.versions import VersionChange
 from opgap.rewrite.optests import new_kernel, places, values
-from opgap.rewrite.optests.choice import choose
+from opgap.rewrite.optests.choice import Choice, Writable, choose
 from opgap.rewrite.optests.harness import Harness, read_harness
 from opgap.rewrite.optests.places import Place
-from opgap.rewrite.plan import Plan
 from opgap.templates import Templates
 
 _Texts = Mapping[str, str]
@@ -32,42 +33,44 @@ class OpTests:
     """These say what has no test, and why."""
 
 
-def optest_edits(plans: Sequence[Plan], checkout: Checkout, provider: str, templates: Templates) -> OpTests:
-    """Writes tests for every version that the plans register. Each fails if its node leaves the provider."""
-    plans = [plan for plan in plans if plan.kernels or plan.added]
-    if not plans:
+def optest_edits(changes: Sequence[Change], checkout: Checkout, provider: str, templates: Templates) -> OpTests:
+    """Writes tests for every version that the changes register. Each fails if its node leaves the provider."""
+    changes = [change for change in changes if change.added]
+    if not changes:
         return OpTests()
     try:
         harness, texts = read_harness(checkout, provider), places.read_tests(checkout.tree)
     except OpgapError as error:
         return OpTests(notes=[f"No tests were written: {error}."])
     result = OpTests()
-    for plan in plans:
+    for change in changes:
         try:
-            place = places.place(texts, plan.op)
+            place = places.place(texts, change.op)
         except OpgapError as error:
-            result.notes.append(f"{plan.op} has no test, as its test file cannot be read: {error}.")
+            result.notes.append(f"{change.op} has no test, as its test file cannot be read: {error}.")
             continue
         tests = {}
-        writable = partial(values.writable, harness)
-        examples = (
-            new_kernel.choose(plan, writable) if isinstance(plan, NewKernel) else choose(plan, provider, writable)
-        )
-        for schema, label, example in examples:
+        for schema, label, example in _examples(change, provider, partial(values.writable, harness)):
             if example:
                 name, text = _test(schema, label, example, harness, place, texts, templates)
                 tests[f"{place.suite}.{name}"] = text
             else:
                 what = f" of `{label}`" if label else ""
                 result.notes.append(
-                    f"{plan.op}-{schema.version} has no test{what}: opgap has no small case that {provider} is known"
+                    f"{change.op}-{schema.version} has no test{what}: opgap has no small case that {provider} is known"
                     " to serve."
                 )
         if tests:
-            result.names[plan.op] = tuple(tests)
+            result.names[change.op] = tuple(tests)
         if new := list(filter(None, tests.values())):
             result.edits.extend(_edits(place, new, texts.get(place.file), templates))
     return result
+
+
+def _examples(change: Change, provider: str, writable: Writable) -> Iterable[Choice]:
+    if isinstance(change, NewKernel):
+        return new_kernel.choose(change, writable)
+    return choose(change, provider, writable) if isinstance(change, VersionChange) else ()
 
 
 def _test(

@@ -1,4 +1,4 @@
-"""Chooses a plan's examples: one for each new version and, for a `review` gap, one for each new thing."""
+"""Chooses a version change's examples: one for each new version and, for a `review` gap, one for each new thing."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,8 +17,8 @@ from opgap.opinfo.core.values import element_of
 from opgap.registry.matching import admitted
 from opgap.registry.model import Registration, element_name
 from opgap.registry.schemas import Schema
+from opgap.rewrite.changes.versions import VersionChange
 from opgap.rewrite.optests.examples import cast_inputs, example
-from opgap.rewrite.plan import Plan
 
 _COMMON_TYPES = ("float", "double", "int8", "uint8", "int32", "int64", "bool")
 _NEVER_SET = {"layout", "seed"}
@@ -32,17 +32,17 @@ Choice = tuple[Schema, str, Sample | None]
 Writable = Callable[[Sample], bool]
 
 
-def choose(plan: Plan, provider: str, writable: Writable) -> Iterator[Choice]:
+def choose(extension: VersionChange, provider: str, writable: Writable) -> Iterator[Choice]:
     """Each version's plain example comes first, with an empty label."""
-    steps = [diff(old, new) for old, new in pairwise([plan.base, *(new.schema for new in plan.ranges)])]
+    steps = [diff(old, new) for old, new in pairwise([extension.base, *(new.schema for new in extension.ranges)])]
     refused = _NEVER_SET | _REFUSED.get(provider, set())
     # The plain test avoids what is new, so that it passes while the kernel still lacks that.
-    usable = sorted(_samples(plan.op), key=lambda s: (any(_uses(s, change) for change in chain(*steps)), _rank(s)))
-    for new, changes in zip(plan.ranges, steps, strict=True):
+    usable = sorted(_samples(extension.op), key=lambda s: (any(_uses(s, change) for change in chain(*steps)), _rank(s)))
+    for new, changes in zip(extension.ranges, steps, strict=True):
         pool = [sample for sample in usable if not sample.reviews or new.since in sample.reviews]
-        version = _Version(new.schema, plan.kernels_in(new), pool, refused, writable)
+        version = _Version(new.schema, extension.kernels_in(new), pool, refused, writable)
         plain = version.add("", (sample for sample in pool if not sample.reviews))
-        if plain and plan.gap.needs_review:
+        if plain and extension.gap.needs_review:
             version.add_review(changes, plain)
         distinct: dict[bytes | str, Choice] = {}
         for label, one in version.chosen:

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.lookup import opinfo_of
-from opgap.rewrite.new_kernels.plan import NewKernel, elements
+from opgap.rewrite.changes.new_kernel import NewKernel, elements
 from opgap.rewrite.optests.choice import Choice, Writable
 
 
-def choose(plan: NewKernel, writable: Writable) -> Iterator[Choice]:
+def choose(change: NewKernel, writable: Writable) -> Iterator[Choice]:
     """A skeleton gets no test. The outputs are the ones that conformance expects of the device code."""
-    if not plan.backing:
+    if not change.backing:
         return
-    samples_for = opinfo_of(plan.op).new_kernel_samples or (lambda schema, element: {"": None})
-    for schema in (new.schema for new in plan.ranges):
+    samples_for = opinfo_of(change.op).new_kernel_samples or (lambda schema, element: {"": None})
+    for schema in (new.schema for new in change.ranges):
         names = elements(schema.constraints[schema.inputs[0].type])
         corners = dict(samples_for(schema, names[0]))
         chosen = {"": corners.pop("")}
-        if schema is plan.ranges[-1].schema:
+        if schema is change.ranges[-1].schema:
             chosen = {name: samples_for(schema, name)[""] for name in names} | corners
         for label, sample in chosen.items():
             answer = oracle.answer(sample) if sample else None

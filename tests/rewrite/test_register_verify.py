@@ -11,8 +11,9 @@ from trees import PROVIDERS, list_kernel, write
 from opgap import api
 from opgap.errors import OpgapError
 from opgap.registry.checkout.reader import Checkout
-from opgap.rewrite.patch import unwritable
-from opgap.rewrite.plan import select
+from opgap.rewrite.changes import versions as version_changes
+from opgap.rewrite.changes.base import Selection
+from opgap.rewrite.patch import decline_unwritable
 from opgap.templates import Templates
 
 CLASSES = """
@@ -75,20 +76,20 @@ OTHER_BUILDS = [
 
 
 @pytest.mark.parametrize("macros", OTHER_BUILDS)
-def test_a_twin_that_is_wrong_in_another_build_is_declined(tmp_path, macros):
+def test_a_companion_macro_that_is_wrong_in_another_build_is_declined(tmp_path, macros):
     patch = register(provider(tmp_path, f"{macros}\nREGISTER(11)", entry("Round", 11)))
     (declined,) = patch.declined
     assert "with FAST defined" in declined.reasons[0]
     assert (declined.span.file, declined.span.line, patch.files) == (f"{FOLDER}/ops.cc", macros.count("\n") + 2, {})
 
 
-def test_a_twin_that_is_right_in_every_build_is_used(tmp_path):
+def test_a_companion_macro_that_is_right_in_every_build_is_used(tmp_path):
     fast, plain = (f"{wrapper('CAPPED', 'a, b', name)}\n{wrapper('REGISTER', 'v', name)}" for name in ("Fast", "Toy"))
     register(provider(tmp_path, f"#ifdef FAST\n{fast}\n#else\n{plain}\n#endif\nREGISTER(11)", entry("Round", 11)))
     assert (tmp_path / FOLDER / "ops.cc").read_text().endswith("CAPPED(11, 21)\nREGISTER(22)\n")
 
 
-def test_a_new_twin_does_not_take_the_name_of_a_later_macro(tmp_path):
+def test_a_new_companion_macro_does_not_take_the_name_of_a_later_macro(tmp_path):
     later = "#define REGISTER_VERSIONED(a, b) int a##b;"
     register(provider(tmp_path, f"{wrapper('REGISTER', 'v')}\nREGISTER(11)\n{later}", entry("Round", 11)))
     assert read(tmp_path) == [("Round", "11-21"), ("Round", "22+")]
@@ -122,21 +123,26 @@ def test_a_template_that_adds_code_is_refused(tmp_path):
         overridden(tmp_path, "{{ after }}){{ '; int twice' if 'EX' in macro else '' }}")
 
 
+def unwritable(root, templates):
+    selection, audit = Selection(), api.audit(root, provider="toy", against="onnx", opset=25)
+    version_changes.select(selection, audit, named=False, accept_review=True)
+    decline_unwritable(selection, Checkout(root), "toy", templates)
+    return selection.declined
+
+
 def test_unwritable_names_what_register_declines(tmp_path):
     definitions = f"{TWO_WRAPPERS}\nREGISTER(11)\n#define FIRST 7\n{kernel('Sin', 'FIRST')}\n{kernel('Cos', 7)}"
     root = provider(tmp_path, definitions, entry("Round", 11), entry("Sin", 7), entry("Cos", 7))
-    plans, _, _ = select(api.audit(root, provider="toy", against="onnx", opset=25), named=False, accept_review=True)
-    found = unwritable(Checkout(root), "toy", plans, Templates())
+    found = unwritable(root, Templates())
     assert [one.op for one in found] == ["Sin", "Round"]
     assert [(one.op, one.span) for one in found] == [(one.op, one.span) for one in register(root).declined]
 
 
-def test_unwritable_declines_every_plan_where_register_writes_nothing(tmp_path):
+def test_unwritable_declines_every_change_where_register_writes_nothing(tmp_path):
     (tmp_path / "own/cpp").mkdir(parents=True)
     (tmp_path / "own/cpp/unversioned.j2").write_text("{{ unknown }}")
     root = provider(tmp_path / "tree", kernel("Round", 11), entry("Round", 11))
-    plans, _, _ = select(api.audit(root, provider="toy", against="onnx", opset=25), named=False, accept_review=True)
-    assert [one.op for one in unwritable(Checkout(root), "toy", plans, Templates(tmp_path / "own"))] == ["Round"]
+    assert [one.op for one in unwritable(root, Templates(tmp_path / "own"))] == ["Round"]
 
 
 def test_a_stray_parenthesis_in_a_wrapper_that_is_not_used_harms_nothing(tmp_path):
