@@ -1,4 +1,4 @@
-"""Find and close the kernel registration gaps of ONNX Runtime's execution providers."""
+"""opgap finds and closes the kernel registration gaps of ONNX Runtime's execution providers."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Child processes that never outlive opgap, even when it is killed and they are stuck in native code."""
+"""Starts child processes that never outlive opgap, even when it is killed and they are stuck in native code."""
 
 import os
 import site
@@ -10,21 +10,21 @@ from pathlib import Path
 from typing import Any
 
 _SIGKILL = 9
-"""Windows lacks the name, and ends a process whatever the number."""
+"""Windows has no signal.SIGKILL, and ends a process whatever the number."""
 _WATCHER = "import os, sys; os.kill(*map(int, sys.stdin.read().split()))"
-"""Its input is a pipe from opgap, so the read returns when opgap ends, in whatever way."""
+"""The watcher's input is a pipe from opgap, so the read returns when opgap ends, in whatever way."""
 
 
 def _python_path() -> list[Path]:
     return [Path(folder).absolute() for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep) if folder]
 
 
-_FIRST_PYTHON_PATH = _python_path()
+_PYTHON_PATH_AT_START = _python_path()
 """The program may change PYTHONPATH or its current folder after it has found its packages."""
 
 
 def python_environment(other_python: Path | None = None) -> dict[str, str]:
-    """Returns the environment for a child Python, which is this one unless `other_python` is given.
+    """Return the environment for a child Python, which is this one unless `other_python` is given.
 
     This Python's child finds the same opgap. Another Python has packages of its own, so it does not get the folders on
     PYTHONPATH that hold opgap or NumPy. It keeps the others, since one may hold a build of ONNX Runtime.
@@ -32,7 +32,7 @@ def python_environment(other_python: Path | None = None) -> dict[str, str]:
     if other_python:
         folders = [one for one in _python_path() if not (one / "opgap").is_dir() and not (one / "numpy").is_dir()]
     else:
-        folders, home = [*_python_path(), *_FIRST_PYTHON_PATH], Path(__file__).absolute().parents[1]
+        folders, home = [*_python_path(), *_PYTHON_PATH_AT_START], Path(__file__).absolute().parents[1]
         # On PYTHONPATH, site-packages would come before the standard library.
         if str(home) not in (*site.getsitepackages(), site.getusersitepackages()):
             folders.append(home)

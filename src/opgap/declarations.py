@@ -6,7 +6,7 @@ from typing import Any
 
 
 def declared_in(package: str, name: str) -> list[Any]:
-    """The value of `name` in each module that has one, in the order of the modules' names."""
+    """Return the value of `name` in each module that has one, in the order of the modules' names."""
     found = pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
     modules = [importlib.import_module(module.name) for module in found]
     return [getattr(module, name) for module in modules if hasattr(module, name)]

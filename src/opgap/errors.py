@@ -1,15 +1,15 @@
-"""The error that a user can act on."""
+"""Defines the error that a user can act on."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class OpgapError(Exception):
-    """Unusable input or a missing dependency. The message names the cause; the command exits 2."""
+    """The input is unusable or a dependency is missing. The message names the cause; the command exits 2."""
 
 
 def choose(kind: str, name: str, known: Iterable[str]) -> str:
-    """The member of `known` that `name` spells, in any letter case."""
+    """Return the member of `known` that `name` spells, in any letter case."""
     by_lower = {member.lower(): member for member in sorted(known)}
     if name.lower() in by_lower:
         return by_lower[name.lower()]

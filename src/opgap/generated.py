@@ -1,7 +1,7 @@
-"""Files whose names opgap chooses, in a folder that also holds the user's.
+"""Writes files whose names opgap chooses, in a folder that also holds the user's.
 
-A hidden list in the folder has a digest of each file as opgap wrote it. Any other file, and one that has been edited
-since, is the user's: opgap leaves it alone, and numbers its own.
+A hidden manifest in the folder has a digest of each file as opgap wrote it. Any other file, and one that has been
+edited since, is the user's: opgap leaves it alone, and numbers its own.
 """
 
 import hashlib
@@ -13,12 +13,12 @@ from pathlib import Path
 
 from opgap import outputs
 
-_LIST = ".opgap-written.json"
+_MANIFEST = ".opgap-written.json"
 
 
 def write(file: Path, data: bytes) -> Path:
-    """Write `Mish.md`, or if that is the user's, `Mish.2.md`. Returns the file that was written."""
-    names = (f"{file.stem}{number}{file.suffix}" for number in _numbers())
+    """Write `Mish.md`, or if that is the user's, `Mish.2.md`. Return the file that was written."""
+    names = (f"{file.stem}{number}{file.suffix}" for number in _numberings())
     name = next(name for name in names if not os.path.lexists(file.parent / name) or _is_ours(file.parent, name))
     _write(file.parent, name, data)
     return file.parent / name
@@ -32,7 +32,7 @@ def remove(file: Path) -> None:
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Make `files`, by their paths, all that is in a folder that `free_folder` gave."""
+    """Replace the contents of a folder that `free_folder` gave with `files`, whose keys are relative paths."""
     stale = set(_names_in(folder)) - set(files)
     for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -43,11 +43,11 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def free_folder(folder: Path) -> Path:
-    """`folder`, or if that holds anything of the user's, `folder.2`."""
-    return next(filter(_is_free, (folder.with_name(f"{folder.name}{number}") for number in _numbers())))
+    """Return `folder`, or if that holds anything of the user's, `folder.2`."""
+    return next(filter(_is_free, (folder.with_name(f"{folder.name}{number}") for number in _numberings())))
 
 
-def _numbers() -> Iterator[str]:
+def _numberings() -> Iterator[str]:
     yield ""
     yield from (f".{number}" for number in count(2))
 
@@ -60,7 +60,7 @@ def _is_free(folder: Path) -> bool:
 
 def _names_in(folder: Path) -> list[str]:
     inside = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    return [path.relative_to(folder).as_posix() for path in inside if path != folder / _LIST]
+    return [path.relative_to(folder).as_posix() for path in inside if path != folder / _MANIFEST]
 
 
 def _is_ours(folder: Path, name: str) -> bool:
@@ -70,12 +70,12 @@ def _is_ours(folder: Path, name: str) -> bool:
 
 def _write(folder: Path, name: str, data: bytes) -> None:
     outputs.replace(folder / name, data)
-    outputs.replace(folder / _LIST, json.dumps(_digests(folder) | {name: _digest(data)}, indent=2).encode())
+    outputs.replace(folder / _MANIFEST, json.dumps(_digests(folder) | {name: _digest(data)}, indent=2).encode())
 
 
 def _digests(folder: Path) -> dict[str, str]:
     try:
-        return dict(json.loads((folder / _LIST).read_bytes()))
+        return dict(json.loads((folder / _MANIFEST).read_bytes()))
     except (FileNotFoundError, TypeError, ValueError):
         return {}
 

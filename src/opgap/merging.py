@@ -1,4 +1,4 @@
-"""A three-way merge of texts, by lines."""
+"""Merges two edited versions of a text, line by line."""
 
 import re
 from difflib import SequenceMatcher
@@ -9,12 +9,12 @@ class ConflictError(Exception):
 
 
 def lines_of(text: str) -> list[str]:
-    """With their ends. `str.splitlines` would also break at a form feed, and at other bytes."""
+    """The lines keep their ends. `str.splitlines` would also break at a form feed, and at other bytes."""
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
 def merge(base: str | None, ours: str | None, theirs: str | None) -> str | None:
-    """`base` with the changes of both sides. None is a file that does not exist; one that they deleted stays so."""
+    """Return `base` with the edits of both sides. None means no file, and a file that they deleted stays deleted."""
     if theirs in (base, ours):
         return ours
     if theirs is None:
@@ -24,7 +24,7 @@ def merge(base: str | None, ours: str | None, theirs: str | None) -> str | None:
     lines = lines_of(base)
     merged: list[str] = []
     position, previous = 0, None
-    for start, end, new in sorted(_changes(lines, ours) | _changes(lines, theirs)):
+    for start, end, new in sorted(_hunks(lines, ours) | _hunks(lines, theirs)):
         if start < position or (start, end) == previous:
             raise ConflictError
         merged += [*lines[position:start], *new]
@@ -32,8 +32,8 @@ def merge(base: str | None, ours: str | None, theirs: str | None) -> str | None:
     return "".join([*merged, *lines[position:]])
 
 
-def _changes(base: list[str], text: str) -> set[tuple[int, int, tuple[str, ...]]]:
-    """Each is a range of the base's lines, and the lines that take its place."""
+def _hunks(base: list[str], text: str) -> set[tuple[int, int, tuple[str, ...]]]:
+    """Each hunk is a range of the base's lines, and the lines that take its place."""
     lines = lines_of(text)
     steps = SequenceMatcher(None, base, lines, autojunk=False).get_opcodes()
     return {(start, end, tuple(lines[first:last])) for kind, start, end, first, last in steps if kind != "equal"}

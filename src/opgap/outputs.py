@@ -1,4 +1,4 @@
-"""Writes reports and other single files: never over an input, and never in part.
+"""Writes reports and other single files. It never overwrites an input, and never leaves half a file.
 
 Whatever reads a user's file calls `note_input`, so no command keeps a list of its inputs.
 """
@@ -22,7 +22,7 @@ class OverwriteError(OpgapError):
 
 @dataclass
 class Files:
-    """The files of one run, by their identity on disk."""
+    """These are the files of one run, by their identity on disk."""
 
     inputs: dict[Hashable, Path] = field(default_factory=dict)
     outputs: dict[Hashable, Path] = field(default_factory=dict)
@@ -46,7 +46,7 @@ def guarding_inputs() -> Iterator[Files]:
 def note_input(file: Path) -> None:
     if _files and (identity := _identity(file)):
         _files.inputs.setdefault(identity, file)
-        _require_apart(identity)
+        _refuse_overwrite(identity)
 
 
 def note_output(file: Path) -> None:
@@ -56,14 +56,14 @@ def note_output(file: Path) -> None:
     if _files and (identity := _identity(file)):
         if _files.outputs.setdefault(identity, file) is not file:
             raise OpgapError(f"cannot write {file}: it is named for two outputs")
-        _require_apart(identity)
+        _refuse_overwrite(identity)
 
 
 def write(file: Path, data: bytes) -> None:
     """After an error, an older file is as it was. A link is followed, and a pipe or a device is written in place."""
     if _files and (identity := _identity(file)):
         _files.outputs[identity] = file
-        _require_apart(identity)
+        _refuse_overwrite(identity)
         del _files.outputs[identity]  # Once it is written, the run may read it.
     try:
         if _is_stream(file):
@@ -75,7 +75,7 @@ def write(file: Path, data: bytes) -> None:
 
 
 def create(file: Path, data: bytes) -> None:
-    """Write a file that does not exist yet, through to the disk, which is when some systems first find it full."""
+    """Write a new file and flush it, because some systems report a full disk only then."""
     with file.open("xb") as stream:
         stream.write(data)
         stream.flush()
@@ -83,7 +83,7 @@ def create(file: Path, data: bytes) -> None:
 
 
 def replace(file: Path, data: bytes) -> None:
-    """Write beside the file, and then take its name in one step. It keeps its mode."""
+    """Write a temporary file beside `file`, and rename it to `file` in one step. The mode is kept."""
     beside = file.with_name(f".opgap-{secrets.token_hex(8)}")
     try:
         create(beside, data)
@@ -95,7 +95,7 @@ def replace(file: Path, data: bytes) -> None:
         beside.unlink(missing_ok=True)
 
 
-def _require_apart(identity: Hashable) -> None:
+def _refuse_overwrite(identity: Hashable) -> None:
     if _files and identity in _files.inputs and identity in _files.outputs:
         output, read = _files.outputs[identity], _files.inputs[identity]
         which = "an input" if output == read else f"the input {read}"
@@ -103,7 +103,7 @@ def _require_apart(identity: Hashable) -> None:
 
 
 def _identity(file: Path) -> Hashable | None:
-    """Every spelling of a file, and every link to it, has the same. A pipe or a device has none."""
+    """Every path to a file, through any link, has the same identity. A pipe or a device has none."""
     try:
         status = file.stat()
     except OSError:

@@ -1,4 +1,4 @@
-"""What a report says, apart from how it is shown. The terminal and Markdown both render a page."""
+"""A page is what a report says, apart from how it is shown. The terminal and Markdown both render it."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 @dataclass(frozen=True)
 class Text:
-    """Plain text with a colour for the terminal or a link for Markdown."""
+    """The text has a colour for the terminal, or a link for Markdown."""
 
     text: str
     style: str = ""
@@ -28,7 +28,7 @@ class Heading:
 
 @dataclass(frozen=True)
 class Items:
-    """A bulleted list."""
+    """The items form a bulleted list, or a checklist if they are `tasks`."""
 
     items: Sequence[Sequence[Cell]]
     tasks: bool = False
@@ -41,7 +41,7 @@ class Table:
 
 
 Page = Sequence[Heading | Items | Table | Cell]
-"""Blocks from top to bottom; a cell on its own is a paragraph."""
+"""The blocks run from top to bottom. A cell on its own is a paragraph."""
 
 
 def count(number: int, noun: str) -> str:
@@ -49,22 +49,22 @@ def count(number: int, noun: str) -> str:
 
 
 def code(name: str) -> str:
-    """A name from outside as a code span, in which Markdown finds no markup and no link."""
+    """Put a name from outside into a code span, in which Markdown finds no markup and no link."""
     return f"`{name.replace('`', chr(39))}`" if name else ""
 
 
 def command_line(words: Sequence[str]) -> str:
-    """As this system's shell reads it."""
+    """Quote the words for this system's shell."""
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def printable(text: str) -> str:
-    """`text` on one line, without the control characters that a terminal would obey or cannot encode."""
+    """Return `text` on one line, without the control characters that a terminal would obey or cannot encode."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]", " ", text)
 
 
 def markdown(page: Page) -> str:
-    """GitHub-flavoured Markdown. Only `code spans` are markup in a page's text; the rest is escaped."""
+    """Render GitHub-flavoured Markdown. Only `code spans` are markup in a page's text; the rest is escaped."""
     blocks = []
     for block in page:
         match block:
@@ -84,7 +84,6 @@ def markdown(page: Page) -> str:
 
 def _inline(cell: Cell) -> str:
     if isinstance(cell, Text):
-        return (
-            f"[{_inline(cell.text)}]({quote(cell.url, ':/#%', errors='replace')})" if cell.url else _inline(cell.text)
-        )
+        text = _inline(cell.text)
+        return f"[{text}]({quote(cell.url, ':/#%', errors='replace')})" if cell.url else text
     return re.sub(r"(`[^`]+`)|[\\`*_\[\]<>&~#@$]", lambda match: match[1] or "\\" + match[0], printable(cell))

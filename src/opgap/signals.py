@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_ENDINGS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+_TERMINATING = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 """Windows has no SIGHUP."""
 
 
@@ -24,7 +24,7 @@ def as_interrupts() -> Iterator[None]:
             raise KeyboardInterrupt
 
     may_handle = threading.current_thread() is threading.main_thread()
-    taken = [number for number in _ENDINGS if may_handle and signal.getsignal(number) is signal.SIG_DFL]
+    taken = [number for number in _TERMINATING if may_handle and signal.getsignal(number) is signal.SIG_DFL]
     try:
         for number in taken:
             signal.signal(number, interrupt)

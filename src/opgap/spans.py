@@ -1,11 +1,11 @@
-"""Places in source files."""
+"""A span is a place in a source file."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, order=True)
 class Span:
-    """Bytes `start` to `end` of a file, whose path is relative to the checkout and uses forward slashes."""
+    """It covers bytes `start` to `end` of a file, whose path is relative to the checkout and uses forward slashes."""
 
     file: str
     line: int

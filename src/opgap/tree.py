@@ -1,4 +1,4 @@
-"""A folder of source files that is only read, and never left."""
+"""Reads the source files of a folder, and nothing outside that folder."""
 
 import os
 import posixpath
@@ -11,7 +11,7 @@ from opgap.outputs import note_input
 MAX_FILE_BYTES = 64 * 2**20
 MAX_FOLDER_DEPTH = 100
 ENCODING = "latin-1"
-"""One character per byte: offsets are byte offsets, and any file is written back unchanged."""
+"""It has one character for each byte, so offsets are byte offsets, and any file is written back unchanged."""
 
 
 def read_file(file: Path) -> bytes:
@@ -24,9 +24,9 @@ def read_file(file: Path) -> bytes:
 
 
 class Tree:
-    """Files by their path from the root, with forward slashes. `overlay` holds edits that are not on disk.
+    """A file is named by its path from the root, with forward slashes. `overlay` holds edits that are not on disk.
 
-    Each file is read once, also for the trees that have this one as their `base`. A patch is thereby held against the
+    Each file is read once, also for the trees that have this one as their `base`. A patch is thus checked against the
     very text that it was computed from.
     """
 
@@ -41,7 +41,7 @@ class Tree:
         return path in self.overlay or self._listing(folder).get(name) is False
 
     def read(self, path: str) -> str | None:
-        """The file's text, or None if the tree has no such file."""
+        """Return the file's text, or None if the tree has no such file."""
         if path in self.overlay:
             return self.overlay[path]
         if not self.has(path):
@@ -51,17 +51,17 @@ class Tree:
         return self._texts[path]
 
     def head(self, path: str, size: int) -> str:
-        """The start of a file on disk."""
+        """Return the start of a file on disk."""
         note_input(self.root / path)
         with (self.root / path).open("rb") as file:
             return file.read(size).decode(ENCODING)
 
     def folders(self, folder: str) -> list[str]:
-        """The names of the folders directly in `folder`."""
+        """Return the names of the folders directly in `folder`."""
         return [name for name, is_folder in self._listing(folder).items() if is_folder]
 
     def walk(self, folder: str) -> list[str]:
-        """Every file under `folder`, in a fixed order."""
+        """Return every file under `folder`, in a fixed order."""
         paths = []
         for name, is_folder in self._listing(folder).items():
             path = posixpath.join(folder, name)
@@ -69,7 +69,7 @@ class Tree:
         return paths
 
     def _listing(self, folder: str) -> dict[str, bool]:
-        """Name to whether it is a folder. Paths are found only through listings, so `..` and `/` lead nowhere."""
+        """Map each name to whether it is a folder. Only listed paths are found, so `..` and `/` lead nowhere."""
         if folder not in self._listings:
             if folder.count("/") >= MAX_FOLDER_DEPTH:
                 raise OpgapError(f"{folder[:100]}... nests deeper than {MAX_FOLDER_DEPTH} folders")

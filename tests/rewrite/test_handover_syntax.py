@@ -96,7 +96,7 @@ def test_the_patched_text_is_what_is_compiled(patch, changed):
 
 def test_a_compiler_that_hangs_fails_the_check(patch, monkeypatch):
     monkeypatch.setattr(syntax, "TIMEOUT_SECONDS", 0.1)
-    monkeypatch.setattr(compile_commands.Entry, "syntax_check", lambda *_: [sys.executable, "-c", "while 1: pass"])
+    monkeypatch.setattr(compile_commands.Command, "syntax_check", lambda *_: [sys.executable, "-c", "while 1: pass"])
     with pytest.raises(CompileError, match="did not finish"):
         hand_over(patch, compile_commands=database(patch.root, SOURCE))
 

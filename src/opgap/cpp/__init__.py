@@ -1,1 +1,1 @@
-"""A C++ preprocessor whose tokens remember where they were written. It knows nothing of ONNX Runtime."""
+"""This C++ preprocessor keeps the place where each token was written. It knows nothing of ONNX Runtime."""

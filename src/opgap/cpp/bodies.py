@@ -1,4 +1,4 @@
-"""Where the function definitions of a file are."""
+"""Finds the function definitions of a file."""
 
 import re
 from collections.abc import Iterator
@@ -12,22 +12,24 @@ _NAME = re.compile(r"\b(\w+)\s*$")
 
 class Function(NamedTuple):
     start: int
-    """Where its parameter list opens."""
+    """Its parameter list opens here."""
     end: int
     name: str
-    """Empty for a lambda."""
+    """This is empty for a lambda."""
 
 
 def functions(code: str) -> Iterator[Function]:
-    """The definitions that are in no other function, in order."""
-    start = level = body = -1
+    """Yield the definitions that are in no other function, in order."""
+    start, in_body = None, False
     for mark, end, depth in punctuation(code, 0):
-        if start < 0:
-            start, level, body = (end - 1, depth - 1, -1) if mark == "(" else (-1, -1, -1)
-        elif depth == level and body >= 0:
+        if start is None:
+            if mark == "(":
+                start, outer_depth, in_body = end - 1, depth - 1, False
+        elif depth == outer_depth and in_body:
             name = _NAME.search(code[max(0, start - 100) : start])
             yield Function(start, end, name[1] if name else "")
-            start = -1
-        elif depth == level:
-            body = end
-            start = start if _SPECIFIERS.match(code, end) else -1
+            start = None
+        elif depth == outer_depth:
+            # The parentheses have closed. They held parameters only if a body follows.
+            in_body = True
+            start = start if _SPECIFIERS.match(code, end) else None

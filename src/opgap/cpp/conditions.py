@@ -1,4 +1,4 @@
-"""The conditions of `#if`."""
+"""Normalizes and evaluates the conditions of `#if`."""
 
 import operator
 import re
@@ -8,19 +8,19 @@ from opgap.cpp.macros import MAX_NESTING, Budget, Expander, Macro
 from opgap.cpp.source import Source, SourceError
 
 Guard = tuple[str, ...]
-"""The conditions around a piece of code, outermost first. `#ifndef X` is `!defined(X)`."""
+"""A guard is the conditions around a piece of code, outermost first. `#ifndef X` is `!defined(X)`."""
 
 
 def _divide(a: int, b: int) -> int:
-    """Toward zero, as in C. Dividing by zero gives 0, since `0 && 1 / 0` is valid."""
-    return b and (a // b if (a < 0) == (b < 0) else -(-a // b))
+    """Round toward zero, as C does. Dividing by zero gives 0, since `0 && 1 / 0` is valid."""
+    return 0 if b == 0 else (a // b if (a < 0) == (b < 0) else -(-a // b))
 
 
-def _wrap(value: int) -> int:
+def _int64(value: int) -> int:
     return (value + 2**63) % 2**64 - 2**63
 
 
-_LEVELS: list[dict[str, Callable[[int, int], int]]] = [
+_BY_PRECEDENCE: list[dict[str, Callable[[int, int], int]]] = [
     {"||": lambda a, b: bool(a or b)},
     {"&&": lambda a, b: bool(a and b)},
     {"|": operator.or_},
@@ -32,17 +32,18 @@ _LEVELS: list[dict[str, Callable[[int, int], int]]] = [
     {"+": operator.add, "-": operator.sub},
     {"*": operator.mul, "/": _divide, "%": lambda a, b: a - _divide(a, b) * b},
 ]
-_BINARY = {symbol: (level, apply) for level, table in enumerate(_LEVELS) for symbol, apply in table.items()}
+_BINARY = {mark: (level, apply) for level, table in enumerate(_BY_PRECEDENCE) for mark, apply in table.items()}
 _UNARY: dict[str, Callable[[int], int]] = {"!": operator.not_, "-": operator.neg, "+": operator.pos, "~": operator.inv}
 _DEFINED = re.compile(r"\bdefined\b\s*(?:\(\s*(\w+)\s*\)|(\w+))")
 _SINGLE_TEST = re.compile(r"(!?)defined\((\w+)\)")
 
 
 def normalize(keyword: str, text: str) -> str:
-    """One spelling for the condition of any `#if...` or `#elif...` directive."""
+    """Return one spelling for the condition of any `#if...` or `#elif...` directive."""
     text = " ".join(text.replace("\\", " ").split())
     if keyword.endswith("def"):
-        return f"{'!' * keyword.endswith('ndef')}defined({text.partition(' ')[0]})"
+        negation = "!" if keyword.endswith("ndef") else ""
+        return f"{negation}defined({text.partition(' ')[0]})"
     text = re.sub(r"\b(or|and|not)\b", lambda match: {"or": "||", "and": "&&", "not": "!"}[match[0]], text)
     return _DEFINED.sub(lambda match: f"defined({match[1] or match[2]})", text)
 
@@ -58,13 +59,13 @@ def flags_in(guard: Guard) -> set[str]:
 
 
 def define(flags: Mapping[str, str]) -> dict[str, Macro]:
-    """The macros that `-D NAME=VALUE` makes."""
+    """Return the macros that `-D NAME=VALUE` makes."""
     sources = {name: Source("<command line>", f" {value}") for name, value in flags.items()}
     return {name: Macro(name, source, 0, 0, len(source.text)) for name, source in sources.items()}
 
 
 def holds(condition: str, macros: Mapping[str, Macro], budget: Budget | None = None) -> bool:
-    """Evaluate a normalized condition. Raises ValueError if it is not an expression."""
+    """Evaluate a normalized condition. Raise ValueError if it is not an expression."""
     if single := _SINGLE_TEST.fullmatch(condition):
         return (single[2] in macros) != bool(single[1])
     text = _DEFINED.sub(lambda match: str(int(match[1] in macros)), condition)
@@ -72,10 +73,8 @@ def holds(condition: str, macros: Mapping[str, Macro], budget: Budget | None = N
         tokens = Expander(macros, budget=budget).expand(Source("#if", text).tokens(text))
     except SourceError as error:
         raise ValueError(error.message) from error
-    words = re.findall(
-        r"\w[\w']*|<<|>>|&&|\|\||[=!<>]=|\S", " ".join(t.text for t in tokens).replace("< <", "<<").replace("> >", ">>")
-    )
-    words.reverse()
+    spaced = " ".join(token.text for token in tokens).replace("< <", "<<").replace("> >", ">>")
+    words = re.findall(r"\w[\w']*|<<|>>|&&|\|\||[=!<>]=|\S", spaced)[::-1]
     value = _expression(words, 0, 0)
     if words:
         raise ValueError(f"unexpected {words[-1]}")
@@ -89,11 +88,11 @@ def _take(words: list[str], expected: str = "") -> str:
 
 
 def _expression(words: list[str], level: int, depth: int) -> int:
-    """Precedence climbing; `words` is reversed, and consumed from its end."""
+    """Parse by precedence climbing. `words` is reversed, and is consumed from its end."""
     value = _operand(words, depth + 1)
     while words and words[-1] in _BINARY and _BINARY[words[-1]][0] >= level:
         strength, apply = _BINARY[words.pop()]
-        value = _wrap(apply(value, _expression(words, strength + 1, depth + 1)))
+        value = _int64(apply(value, _expression(words, strength + 1, depth + 1)))
     if not level and words[-1:] == ["?"]:
         words.pop()
         chosen, _, other = _expression(words, 0, depth + 1), _take(words, ":"), _expression(words, 0, depth + 1)
@@ -106,7 +105,7 @@ def _operand(words: list[str], depth: int) -> int:
         raise ValueError(f"it nests deeper than {MAX_NESTING}")
     word = _take(words)
     if word in _UNARY:
-        return _wrap(_UNARY[word](_operand(words, depth + 1)))
+        return _int64(_UNARY[word](_operand(words, depth + 1)))
     if word == "(":
         value = _expression(words, 0, depth)
         _take(words, ")")
@@ -116,7 +115,7 @@ def _operand(words: list[str], depth: int) -> int:
         return int(digits, 8 if re.fullmatch(r"0\d+", digits) else 0)
     if not word.isidentifier():
         raise ValueError(f"unexpected {word}")
-    # `__has_include(...)`, or a macro from a third-party header that the checkout lacks.
+    # The name is `__has_include` or a macro from a header that the checkout lacks, so its arguments are skipped.
     unclosed = 0
     while unclosed or words[-1:] == ["("]:
         unclosed += {"(": 1, ")": -1}.get(_take(words), 0)

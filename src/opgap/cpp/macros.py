@@ -1,4 +1,4 @@
-"""Macro definitions, and an expander that records the chain of calls behind its output."""
+"""Expands macros, and records the chain of calls behind the output."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,16 +10,16 @@ from opgap.spans import Span
 
 MAX_NESTING = 100
 MAX_EXPANSION = 1_000_000
-"""Tokens that one file may produce. The largest file of ONNX Runtime needs less than a tenth of it."""
+"""One file may produce this many tokens. The largest file of ONNX Runtime needs less than a tenth of it."""
 
 
 class LimitError(SourceError):
-    """Input past a stated limit. Unlike other faults, it is not excused inside a disabled `#if`."""
+    """The input is past a stated limit. Unlike other errors, this one is not excused inside a disabled `#if`."""
 
 
 @dataclass
 class Budget:
-    """The work that is left for one file, in tokens."""
+    """This limits the work for one file, which is counted in tokens."""
 
     limit: int = MAX_EXPANSION
     spent: int = 0
@@ -32,12 +32,12 @@ class Budget:
 
 @dataclass(frozen=True, eq=False)
 class Macro:
-    """A `#define`. Most are never used, so the text is parsed on demand."""
+    """Most macros are never used, so the text of a `#define` is parsed on demand."""
 
     name: str
     source: Source
     start: int
-    """Where the directive starts."""
+    """The directive starts here."""
     name_end: int
     end: int
 
@@ -53,7 +53,7 @@ class Macro:
 
     @cached_property
     def parameters(self) -> list[str] | None:
-        """None for an object-like macro. A variadic one ends with `__VA_ARGS__`."""
+        """This is None for an object-like macro. A variadic one ends with `__VA_ARGS__`."""
         if not self._body_index:
             return None
         names = [token.text for token in self._tokens[1 : self._body_index - 1] if token.text != ","]
@@ -61,7 +61,7 @@ class Macro:
 
     @cached_property
     def _variadic_name(self) -> str | None:
-        """`rest` in the GNU form `F(first, rest...)`."""
+        """This is `rest` in the GNU form `F(first, rest...)`."""
         match [token.text for token in self._tokens[: self._body_index]][-3:]:
             case [name, "...", _] if name.isidentifier():
                 return name
@@ -79,23 +79,23 @@ class Macro:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Call:
-    """One use of a macro. `parent` is the call whose body made it; None if it is written in plain code."""
+    """A call is one use of a macro. `parent` is the call whose body made it, or None if it is in plain code."""
 
     name: Token
     arguments: Sequence[Sequence[Token]]
     last: Token
     macro: Macro | None
-    """None for a call that was kept."""
+    """This is None for a call that was kept unexpanded."""
     parent: "Call | None"
 
     @property
     def span(self) -> Span:
-        """Where the call is written, which may be inside a `#define`."""
+        """The call is written here, which may be inside a `#define`."""
         last = self.last if self.last.source is self.name.source and self.last.start >= self.name.start else self.name
         return self.name.source.span(self.name.start, last.end)
 
     def chain(self) -> Iterator["Call"]:
-        """This call, then each one around it."""
+        """Yield this call, then each one around it."""
         call: Call | None = self
         while call:
             yield call
@@ -103,7 +103,7 @@ class Call:
 
 
 def split_arguments(tokens: Sequence[Token], opening: int) -> tuple[list[list[Token]], int]:
-    """The arguments in the parentheses that open at `opening`, and the index after the closing one."""
+    """Return the arguments in the parentheses that open at `opening`, and the index after the closing one."""
     arguments: list[list[Token]] = [[]]
     depth = 0
     for index in range(opening + 1, len(tokens)):
@@ -123,7 +123,7 @@ def split_arguments(tokens: Sequence[Token], opening: int) -> tuple[list[list[To
 
 
 def flatten(tokens: Sequence[Token]) -> list[str]:
-    """The tokens' text, with kept calls written out."""
+    """Return the tokens' text, with kept calls written out."""
     words = []
     for token in tokens:
         words.append(token.text)
@@ -136,7 +136,7 @@ def flatten(tokens: Sequence[Token]) -> list[str]:
 
 
 class Expander:
-    """Expands `macros`, except calls to names that `keep` accepts: each of those becomes one token."""
+    """This expands `macros`, except calls to names that `keep` accepts: each of those becomes one token."""
 
     def __init__(
         self,
@@ -173,7 +173,7 @@ class Expander:
                     arguments, index = split_arguments(tokens, index)
                 self._spend(token, depth, (len(macro.body) if macro else 0) + sum(map(len, arguments)) // 2)
                 if macro is None:
-                    arguments = [self._argument(argument, parent, active, depth) for argument in arguments]
+                    arguments = [self._prescan(argument, parent, active, depth) for argument in arguments]
                     call = Call(token, arguments, tokens[index - 1], None, parent)
                     token = Token(token.text, token.start, token.source, True, call)
                     break
@@ -182,15 +182,16 @@ class Expander:
                 result = self.expand(body, call, active | {macro.name}, depth + 1)
                 if not result or not (result[-1].text in macros or keep(result[-1].text)):
                     output += result
-                    token = _NOTHING
+                    token = _CONSUMED
                     break
                 output += result[:-1]
                 token = result[-1]
-            if token is not _NOTHING:
+            if token is not _CONSUMED:
                 output.append(token)
         return output
 
-    def _argument(self, tokens: list[Token], parent: Call | None, active: frozenset[str], depth: int) -> list[Token]:
+    def _prescan(self, tokens: list[Token], parent: Call | None, active: frozenset[str], depth: int) -> list[Token]:
+        """Expand an argument before it is substituted. Most arguments name no macro, and are not copied."""
         for token in tokens:
             if token.text in self.macros or self.keep(token.text):
                 return self.expand(tokens, parent, active, depth + 1)
@@ -203,7 +204,7 @@ class Expander:
             raise LimitError(span, f"the expansion of {token.text} nests deeper than {MAX_NESTING}")
 
     def _substitute(self, macro: Macro, call: Call, active: frozenset[str], depth: int) -> list[Token]:
-        raw = _bind(macro, call)
+        raw = _arguments_by_parameter(macro, call)
         expanded: dict[str, list[Token]] = {}
         body = macro.body
         output: list[Token] = []
@@ -227,7 +228,7 @@ class Expander:
                 piece = raw[text]
             else:
                 if text not in expanded:
-                    expanded[text] = self._argument(raw[text], call.parent, active, depth)
+                    expanded[text] = self._prescan(raw[text], call.parent, active, depth)
                 piece = expanded[text]
             self._budget.spend(len(piece), token.source, token.start)
             if before != "##" or left_is_empty or not output:
@@ -243,17 +244,17 @@ class Expander:
         return output
 
 
-_NOTHING = Token("", 0, Source("", ""), inert=True)
+_CONSUMED = Token("", 0, Source("", ""), inert=True)
 
 
-def _bind(macro: Macro, call: Call) -> dict[str, list[Token]]:
+def _arguments_by_parameter(macro: Macro, call: Call) -> dict[str, list[Token]]:
     parameters = macro.parameters or []
     arguments = [list(argument) for argument in call.arguments]
     if parameters[-1:] == ["__VA_ARGS__"]:
         fixed = len(parameters) - 1
         comma = call.last._replace(text=",")
         arguments[fixed:] = [[token for argument in arguments[fixed:] for token in (comma, *argument)][1:]]
-    if len(arguments) != len(parameters) and not (not parameters and arguments == [[]]):
+    if len(arguments) != len(parameters) and (parameters or arguments != [[]]):
         message = f"{macro.name} takes {len(parameters)} arguments, not {len(call.arguments)}"
         raise SourceError(call.span, message)
     return dict(zip(parameters, arguments, strict=False))

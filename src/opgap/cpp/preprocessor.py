@@ -33,7 +33,7 @@ _ARGUMENT_END = re.compile(r"\s*[,)]")
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Site:
-    """A macro use in plain code, and what it expands to."""
+    """A site is a macro use in plain code. `output` is what it expands to."""
 
     source: Source
     start: int
@@ -41,27 +41,27 @@ class Site:
     output: Sequence[Token]
     guard: Guard
     enabled: bool
-    """False under an `#if` that this build skips. Such code is read too, as other builds compile it."""
+    """This is false under an `#if` that this build skips. Such code is read too, as other builds compile it."""
     macros: Mapping[str, Macro]
 
 
 @dataclass(eq=False)
 class Unit:
-    """A file after its directives have run."""
+    """A unit is a file after its directives have run."""
 
     source: Source
     macros: dict[str, Macro]
     includes: dict[str, "Unit"] = field(default_factory=dict)
-    """Every file that it includes, directly or not."""
+    """These are all the files that it includes, directly or not."""
     missing: list[Include] = field(default_factory=list)
-    """Its own `#include`s that this build follows and the tree lacks."""
+    """This build follows these `#include`s of the file, but the tree lacks their headers."""
     sites: list[Site] = field(default_factory=list)
     pieces: list[Code] = field(default_factory=list)
 
     @cached_property
     def code(self) -> str:
-        """The code that this build compiles, at its offsets in the file."""
-        return _join(self.source, self.pieces, 0)
+        """This is the code that this build compiles, at its offsets in the file."""
+        return _join_at_offsets(self.source, self.pieces, 0)
 
     @cached_property
     def _functions(self) -> list[Function]:
@@ -89,7 +89,7 @@ class Preprocessor:
         self.keep = keep
         self.hint = hint
         self.lower_case_macros: set[str] = set()
-        """Those, of any file so far, that lead to a kept call and that a search for capitals would miss."""
+        """These macros, from any file so far, lead to a kept call, but a search for capitals would miss them."""
         self._outlines: dict[str, tuple[Source, list[Node]]] = {}
         self._units: dict[str, Unit] = {}
         self._resolved: dict[tuple[str, str], str | None] = {}
@@ -98,18 +98,18 @@ class Preprocessor:
         """Run a file of the tree. `guard` holds the conditions under which the build compiles it at all."""
         if path not in self._units:
             source, nodes = self.outline(path)
-            # Stored before it runs, so that headers which include each other stop as `#pragma once` stops them.
+            # The unit is stored before it runs, so that headers which include each other stop as if by `#pragma once`.
             unit = self._units[path] = Unit(source, dict(self.flags))
             enabled = all(conditions.holds(condition, self.flags) for condition in guard)
             try:
-                _Run(self, unit, unit.macros, enabled, depth, Budget(), shared=depth > 0).finish(nodes, guard)
+                _Pass(self, unit, unit.macros, enabled, depth, Budget(), shared=depth > 0).finish(nodes, guard)
             except RecursionError:
                 raise LimitError(source.span(0, 0), "#include, #if and macros together nest too deep") from None
         return self._units[path]
 
     @property
     def units(self) -> Iterable[Unit]:
-        """The files that have been run so far."""
+        """These files have been run so far."""
         return self._units.values()
 
     def outline(self, path: str) -> tuple[Source, list[Node]]:
@@ -126,8 +126,8 @@ class Preprocessor:
 
 
 @dataclass
-class _Run:
-    """One pass over a file, or over a branch of it that the build skips."""
+class _Pass:
+    """This is one pass over a file, or over a branch of it that the build skips."""
 
     preprocessor: Preprocessor
     unit: Unit
@@ -136,11 +136,11 @@ class _Run:
     depth: int
     budget: Budget
     shared: bool
-    """The result serves every file that includes this one."""
+    """This is true if the result serves every file that includes this one."""
     skipped: bool = False
     defines: bool = False
-    dormant: dict[str, Macro] = field(default_factory=dict)
-    """Macros from skipped branches, which later skipped branches may use."""
+    skipped_macros: dict[str, Macro] = field(default_factory=dict)
+    """These macros come from skipped branches, and later skipped branches may use them."""
     pending: list[tuple[Code, Guard]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -148,17 +148,17 @@ class _Run:
 
     def finish(self, nodes: Iterable[Node], guard: Guard) -> None:
         self._walk(nodes, guard)
-        self._flush()
+        self._expand_pending()
 
     def _walk(self, nodes: Iterable[Node], guard: Guard) -> None:
         for node in nodes:
             if isinstance(node, Code):
                 self.pending.append((node, guard))
             elif isinstance(node, Conditional):
-                self._branch(node, guard)
+                self._conditional(node, guard)
             else:
                 # Code is expanded in long runs, because a call's arguments may have an `#if` among them.
-                self._flush()
+                self._expand_pending()
                 if isinstance(node, Include):
                     self._include(node, guard)
                 elif isinstance(node, Undefine):
@@ -166,21 +166,18 @@ class _Run:
                 else:
                     self.macros[node.name] = node
                     self.defines = True
-                    if not _WORD.match(node.name) and self._leading({node.name}, node.start):
+                    if not _WORD.match(node.name) and self._leading_to_kept({node.name}, node.start):
                         self.preprocessor.lower_case_macros.add(node.name)
 
-    def _branch(self, group: Conditional, guard: Guard) -> None:
+    def _conditional(self, group: Conditional, guard: Guard) -> None:
         taken = False
-        for branch in group.branches:
-            self._spend(len(guard), branch.start)
-            inner = guard if branch.condition is None else (*guard, branch.condition)
+        for branch, inner in group.guarded_branches(guard):
+            self._spend(len(inner), branch.start)
             if not taken and self._holds(branch):
                 taken = True
                 self._walk(branch.nodes, inner)
             elif not self.shared and branch.condition != "0":
-                self._explore(branch, inner)
-            if branch.condition is not None:
-                guard = (*guard, conditions.negate(branch.condition))
+                self._read_skipped(branch, inner)
 
     def _spend(self, size: int, offset: int) -> None:
         self.budget.spend(size, self.unit.source, offset)
@@ -191,10 +188,10 @@ class _Run:
         except ValueError as error:
             raise self.unit.source.error(branch.start, f"cannot evaluate this condition: {error}") from error
 
-    def _explore(self, branch: Branch, guard: Guard) -> None:
-        macros = self.dormant | self.macros
+    def _read_skipped(self, branch: Branch, guard: Guard) -> None:
+        macros = self.skipped_macros | self.macros
         self._spend(len(macros) // _COPIES_PER_TOKEN, branch.start)
-        run = _Run(self.preprocessor, self.unit, macros, False, self.depth, self.budget, False, skipped=True)
+        run = _Pass(self.preprocessor, self.unit, macros, False, self.depth, self.budget, False, skipped=True)
         try:
             run.finish(branch.nodes, guard)
         except LimitError:
@@ -202,7 +199,7 @@ class _Run:
         except SourceError:
             return  # The compiler does not read this branch either; it may hold half a call.
         if run.defines:
-            self.dormant = run.macros
+            self.skipped_macros = run.macros
 
     def _include(self, node: Include, guard: Guard) -> None:
         preprocessor, unit = self.preprocessor, self.unit
@@ -218,7 +215,7 @@ class _Run:
             source, nodes = preprocessor.outline(path)
             included = Unit(source, self.macros)
             self._spend(50 + len(source.text) // _COPIES_PER_TOKEN, node.start)
-            run = _Run(preprocessor, included, self.macros, self.enabled, self.depth + 1, self.budget, self.shared)
+            run = _Pass(preprocessor, included, self.macros, self.enabled, self.depth + 1, self.budget, self.shared)
             run.finish(nodes, guard)
             unit.sites += included.sites
             included.sites = []
@@ -231,7 +228,7 @@ class _Run:
             unit.includes[path] = included
             unit.includes.update(included.includes)
 
-    def _flush(self) -> None:
+    def _expand_pending(self) -> None:
         pending, self.pending = self.pending, []
         if not pending:
             return
@@ -242,7 +239,7 @@ class _Run:
         offset = pieces[0].start
         if self.shared and source.text.find(self.preprocessor.hint, offset, pieces[-1].end) < 0:
             return
-        code = _join(source, pieces, offset)
+        code = _join_at_offsets(source, pieces, offset)
         pattern = _WORD if self.macros.keys().isdisjoint(self.preprocessor.lower_case_macros) else _ANY_WORD
         words = list(pattern.finditer(code))
         names = self._names_to_expand(words, offset)
@@ -254,7 +251,7 @@ class _Run:
         end = 0
         for word in words:
             if word[0] in names and word.start() >= end:
-                tokens = _use(source, code, offset, word)
+                tokens = _call_tokens(source, code, offset, word)
                 end = tokens[-1].end - offset
                 output = self.expander.expand(tokens)
                 start = tokens[0].start
@@ -264,31 +261,32 @@ class _Run:
     def _names_to_expand(self, words: Sequence[re.Match[str]], offset: int) -> set[str]:
         present = {word[0] for word in words}
         used = self.macros.keys() & present
-        names = self._leading(used, offset)
+        names = self._leading_to_kept(used, offset)
         # A macro that is named but not called is an argument of another, as in `FOR_EACH_TYPE(REGISTER)`.
         if names and any(word[0] in names and _ARGUMENT_END.match(word.string, word.end()) for word in words):
             names = used
         return names | {name for name in present if self.preprocessor.hint in name and self.preprocessor.keep(name)}
 
-    def _leading(self, names: set[str], offset: int) -> set[str]:
-        leading, visited = _search(names, self.macros, self.preprocessor.keep)
+    def _leading_to_kept(self, names: set[str], offset: int) -> set[str]:
+        leading, visited = _find_leading(names, self.macros, self.preprocessor.keep)
         self._spend(visited, offset)
         return leading
 
 
 def leads_to(name: str, macros: Mapping[str, Macro], keep: Callable[[str], object]) -> bool:
-    """Whether expanding `name` can produce a call that `keep` accepts."""
-    return bool(_search({name}, macros, keep)[0])
+    """Tell whether expanding `name` can produce a call that `keep` accepts."""
+    return bool(_find_leading({name}, macros, keep)[0])
 
 
-def _search(names: set[str], macros: Mapping[str, Macro], keep: Callable[[str], object]) -> tuple[set[str], int]:
-    """Those of `names` that lead to a kept call, and the number of macros visited. Each is visited once."""
+def _find_leading(names: set[str], macros: Mapping[str, Macro], keep: Callable[[str], object]) -> tuple[set[str], int]:
+    """Return those of `names` that lead to a kept call, and the number of macros visited. Each is visited once."""
     users: dict[str, list[str]] = defaultdict(list, {name: [] for name in names})
     reached = list(names)
     for name in reached:
         for word in macros[name].words if name in macros and not keep(name) else ():
             if word in macros or keep(word):
-                reached += [word] * (word not in users)
+                if word not in users:
+                    reached.append(word)
                 users[word].append(name)
     leading = list(filter(keep, reached))
     for name in leading:
@@ -296,7 +294,7 @@ def _search(names: set[str], macros: Mapping[str, Macro], keep: Callable[[str], 
     return names.intersection(leading), len(reached)
 
 
-def _join(source: Source, pieces: Sequence[Code], offset: int) -> str:
+def _join_at_offsets(source: Source, pieces: Sequence[Code], offset: int) -> str:
     parts = []
     for piece in pieces:
         parts += [" " * (piece.start - offset), source.code[piece.start : piece.end]]
@@ -304,13 +302,13 @@ def _join(source: Source, pieces: Sequence[Code], offset: int) -> str:
     return "".join(parts)
 
 
-def _use(source: Source, code: str, offset: int, word: re.Match[str]) -> list[Token]:
-    """The name with the parenthesized groups that follow it."""
+def _call_tokens(source: Source, code: str, offset: int, word: re.Match[str]) -> list[Token]:
+    """Return the name with the parenthesized groups that follow it."""
     end = word.end()
     if _OPENING.match(code, end):
         unclosed = 0
         for mark, end, _ in punctuation(code, word.end()):
-            unclosed += (mark == "(") - (mark == ")")
+            unclosed += {"(": 1, ")": -1}.get(mark, 0)
             if not unclosed and not _OPENING.match(code, end):
                 break
         else:

@@ -1,4 +1,4 @@
-"""The text of one C++ file: its comments, its directives and its tokens."""
+"""Finds the comments, directives and tokens in the text of one C++ file."""
 
 import re
 from bisect import bisect_right
@@ -25,6 +25,7 @@ _LEXEME = re.compile(rf"{_COMMENT}|{_STRING}|{_CHARACTER}")
 _DIRECTIVE = rf"""\#(?:[^\n\\/"']++|{_CONTINUATION}|{_LEXEME.pattern}|[^\n])*+"""
 _DIRECTIVE_OR_LEXEME = re.compile(rf"{_DIRECTIVE.replace('end', 'inner')}|{_LEXEME.pattern}")
 _BRACKET = re.compile(rf"[(){{}};]|{_STRING}|{_CHARACTER}")
+_DEPTH_STEPS = {"(": 1, "{": 1, ")": -1, "}": -1}
 _TOKEN = re.compile(
     rf"[(),]|\d(?:[\w.]|'\w)*|\w+|{_STRING}|{_CHARACTER}|::|\#\#|->|\.\.\.|&&|\|\||[=!<>]=|[^\s\\]", re.ASCII
 )
@@ -35,9 +36,9 @@ class Token(NamedTuple):
     start: int
     source: "Source"
     inert: bool = False
-    """The expander has finished with it."""
+    """This is true once the expander has finished with the token."""
     call: "Call | None" = None
-    """Set on the one token that stands for a call which the expander was told to keep."""
+    """This is set on the one token that stands for a call which the expander was told to keep."""
 
     @property
     def end(self) -> int:
@@ -45,7 +46,7 @@ class Token(NamedTuple):
 
 
 class Source:
-    """A file, with one character for each of its bytes."""
+    """The text has one character for each byte of the file."""
 
     def __init__(self, path: str, text: str) -> None:
         if text.startswith(_UTF16_BOMS):
@@ -55,8 +56,8 @@ class Source:
 
     @cached_property
     def code(self) -> str:
-        """The text with its comments turned to spaces, so that offsets hold."""
-        return blank_comments(self.text.replace(_BOM, "   ", self.text.startswith(_BOM)))
+        """This is the text with its comments turned to spaces, so that offsets hold."""
+        return blank_comments(self.text.removeprefix(_BOM).rjust(len(self.text)))
 
     @cached_property
     def _line_ends(self) -> list[int]:
@@ -69,7 +70,7 @@ class Source:
         return SourceError(self.span(offset, offset), message)
 
     def directives(self) -> Iterator[tuple[int, int]]:
-        """The start and end of each preprocessor line, continuations included."""
+        """Yield the start and end of each preprocessor line, continuations included."""
         text = self.text
         for match in _DIRECTIVE_OR_LEXEME.finditer(text):
             start = match.start()
@@ -80,13 +81,13 @@ class Source:
                     yield match.span()
 
     def tokens(self, code: str, offset: int = 0) -> list[Token]:
-        """The tokens of `code`, a piece of this file that starts at `offset` and has no comments."""
+        """Return the tokens of `code`, a piece of this file that starts at `offset` and has no comments."""
         # Token() itself would cost a third of the time that reading a provider takes.
         return [tuple.__new__(Token, (m[0], offset + m.start(), self, False, None)) for m in _TOKEN.finditer(code)]
 
 
 class SourceError(OpgapError):
-    """C++ that cannot be read."""
+    """The C++ cannot be read."""
 
     def __init__(self, span: Span, message: str) -> None:
         super().__init__(f"{span}: {message}")
@@ -101,19 +102,19 @@ def blank_comments(text: str) -> str:
 
 
 def punctuation(code: str, start: int) -> Iterator[tuple[str, int, int]]:
-    """Each parenthesis, brace and semicolon from `start` on, with its end and the depth after it."""
+    """Yield each parenthesis, brace and semicolon from `start` on, with its end and the depth after it."""
     depth = 0
     for match in _BRACKET.finditer(code, start):
         mark = match[0]
-        depth += (mark in "({") - (mark in ")}")
         if len(mark) == 1:
+            depth += _DEPTH_STEPS.get(mark, 0)
             yield mark, match.end(), depth
 
 
 def spell(tokens: Sequence[Token]) -> str:
-    """Tokens as text, with a space only between words and after commas."""
+    """Join tokens into text, with a space only between words and after commas."""
     text = ""
     for token in tokens:
-        words = text[-1:].replace("_", "a").isalnum() and token.text[:1].replace("_", "a").isalnum()
-        text += " " * (words or text.endswith(",")) + token.text
+        between_words = text[-1:].replace("_", "a").isalnum() and token.text[:1].replace("_", "a").isalnum()
+        text += f" {token.text}" if between_words or text.endswith(",") else token.text
     return text

@@ -1,4 +1,4 @@
-"""Just enough C++ syntax to follow a declaration: brackets, lists, statements and name lookup."""
+"""Parses just enough C++ to follow a declaration: brackets, lists, statements and name lookup."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +11,7 @@ from opgap.cpp.source import Token, punctuation
 
 
 class Group(NamedTuple):
-    """What is between a pair of brackets."""
+    """A group holds what is between a pair of brackets."""
 
     bracket: str
     items: "Items"
@@ -30,7 +30,7 @@ def nest(words: Iterable[str]) -> Items:
     stack: list[tuple[str, list[str | Group]]] = [("", [])]
     for word in words:
         if word in _CLOSERS or word in (";", "&&", "||"):
-            _unwind(stack)
+            _ungroup_less_than(stack)
         if word in ("(", "[", "{", "<") and len(stack) <= MAX_NESTING:
             stack.append((word, []))
         elif len(stack) > 1 and (word in _CLOSERS or (word == ">" and stack[-1][0] == "<")):
@@ -38,18 +38,18 @@ def nest(words: Iterable[str]) -> Items:
             stack[-1][1].append(Group(bracket, tuple(items)))
         else:
             stack[-1][1].append(word)
-    _unwind(stack)
+    _ungroup_less_than(stack)
     return tuple(stack[0][1])
 
 
-def _unwind(stack: list[tuple[str, list[str | Group]]]) -> None:
+def _ungroup_less_than(stack: list[tuple[str, list[str | Group]]]) -> None:
     while stack[-1][0] == "<":
         items = stack.pop()[1]
         stack[-1][1].extend(["<", *items])
 
 
 def split(items: Items, separator: str = ",") -> list[Items]:
-    """The non-empty parts between separators."""
+    """Return the non-empty parts between separators."""
     parts: list[list[str | Group]] = [[]]
     for item in items:
         if item == separator:
@@ -68,7 +68,7 @@ def words_in(items: Items) -> Iterator[str]:
 
 
 def first_statement(items: Items) -> tuple[Items, Items]:
-    """The first statement, without its semicolon, and the rest.
+    """Return the first statement, without its semicolon, and the rest.
 
     The body of an `if` or a loop becomes a block, and an `if` always gets `else` and a second block.
     """
@@ -89,16 +89,16 @@ def first_statement(items: Items) -> tuple[Items, Items]:
 
 @dataclass(frozen=True)
 class Declaration:
-    """An alias, a variable, a function or a function's prototype."""
+    """This declares an alias, a variable, a function or a function's prototype."""
 
     unit: Unit
     template: list[Items]
     parameters: list[Items] | None
-    """None unless it is a function."""
+    """This is None unless it is a function."""
     body: Items | None
-    """The aliased type, the initializer or the function's statements; None for a prototype."""
+    """This is the aliased type, the initializer or the function's statements. A prototype has none."""
     constant: bool = True
-    """False for a variable that code may change."""
+    """This is false for a variable that code may change."""
 
 
 _BEFORE = re.compile(r"(?:\b(?!return\b|else\b)\w+\s+|[>&*]\s*)(?:\w+::)*$")
@@ -108,7 +108,7 @@ _CONSTANT = re.compile(r"\b(?:const|constexpr|using)\b[^;{}]*$")
 
 
 def declarations(unit: Unit, name: str, keep: Callable[[str], object]) -> Iterator[Declaration]:
-    """The places outside functions where `unit` declares `name`, with macros expanded."""
+    """Yield the places outside functions where `unit` declares `name`, with macros expanded."""
     if name not in unit.source.text:
         return
     code = unit.code
@@ -136,7 +136,7 @@ def declarations(unit: Unit, name: str, keep: Callable[[str], object]) -> Iterat
 
 
 def statement_at(unit: Unit, start: int) -> list[Token]:
-    """The tokens from `start` to the end of the declaration: its semicolon, or the brace that closes its body."""
+    """Return the tokens from `start` to the declaration's semicolon, or to the brace that closes its body."""
     code = unit.code
     assigned = code[start : start + 200].lstrip().startswith("=")
     for mark, end, depth in punctuation(code, start):

@@ -20,7 +20,7 @@ class _Driver:
     syntax_only: str
     quote_include: str
     dropped: str
-    """The options that compile, write a file or colour the messages."""
+    """This matches the options that compile, write a file or colour the messages."""
     dropped_with_next: str
 
 
@@ -41,11 +41,11 @@ _MSVC = _Driver(
 
 
 @dataclass(frozen=True)
-class Entry:
+class Command:
     folder: Path
     file: Path
     arguments: tuple[str, ...]
-    """From the compiler on, without any launcher."""
+    """These start with the compiler, and leave out any launcher such as ccache."""
 
     @property
     def compiler(self) -> str:
@@ -61,7 +61,7 @@ class Entry:
         return named and (self.folder / argument).resolve() == self.file.resolve()
 
     def syntax_check(self, source: Path, includes: Sequence[Path]) -> list[str]:
-        """The command that checks `source` as if it were this file, and looks for headers in `includes` first."""
+        """Return a command that checks `source` as if it were this file, and searches `includes` first."""
         msvc = self.compiler in ("cl", "clang-cl") or "--driver-mode=cl" in self.arguments
         driver = _MSVC if msvc else _GNU
         # Windows would look for a relative compiler in opgap's own working folder.
@@ -80,11 +80,11 @@ class Entry:
         return command
 
 
-def read(database: Path, files: Sequence[Path]) -> dict[Path, Entry]:
-    """The first usable entry of each of `files` that has one."""
+def read(database: Path, files: Sequence[Path]) -> dict[Path, Command]:
+    """Return the first usable command of each of `files` that has one."""
     wanted = {file.resolve(): file for file in files}
     names = {os.path.normcase(file.name) for file in wanted}
-    found: dict[Path, Entry] = {}
+    found: dict[Path, Command] = {}
     note_input(database)
     try:
         for item in json.loads(database.read_bytes()):
@@ -93,8 +93,8 @@ def read(database: Path, files: Sequence[Path]) -> dict[Path, Entry]:
             if os.path.normcase(file.name) in names and (own := wanted.get(file.resolve())):
                 words = item.get("arguments") or (windows_split if os.name == "nt" else shlex.split)(item["command"])
                 compiler, *arguments = dropwhile(lambda word: _program(word) in _LAUNCHERS, map(os.fspath, words))
-                if (entry := Entry(folder, file, (compiler, *arguments))).usable:
-                    found.setdefault(own, entry)
+                if (command := Command(folder, file, (compiler, *arguments))).usable:
+                    found.setdefault(own, command)
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         reason = f"an entry lacks {error}" if isinstance(error, KeyError) else error
         raise OpgapError(f"{database} is not a readable compile_commands.json: {reason}") from error
@@ -102,7 +102,7 @@ def read(database: Path, files: Sequence[Path]) -> dict[Path, Entry]:
 
 
 def windows_split(command: str) -> list[str]:
-    """A backslash escapes only in a run that ends at a quote."""
+    """Split a command as Windows does, where a backslash escapes only in a row of them that ends at a quote."""
     words = re.findall(r'(?:\\[\\"]|"(?:\\.|[^"\\])*"|[^\s"])+', command)
     return [re.sub(r'(\\*)"', lambda m: "\\" * (len(m[1]) // 2) + '"' * (len(m[1]) % 2), word) for word in words]
 

@@ -17,22 +17,21 @@ _HOSTED = re.compile(r"(?:(?:https?|ssh|git)://[^/]+/|[^/:]{2,}:)(?P<owner>[\w-]
 
 def choose_remote(repository: Repository, wanted: str | None) -> str:
     """The remote that a branch merely tracks is not a default: in a fork, that is the upstream project."""
-    configured = repository.setting(f"branch.{repository.branch}.pushRemote") or repository.setting(
-        "remote.pushDefault"
-    )
+    wanted = wanted or repository.setting(f"branch.{repository.branch}.pushRemote")
+    wanted = wanted or repository.setting("remote.pushDefault") or "origin"
     try:
-        return choose("remote", wanted or configured or "origin", repository.git("remote").splitlines())
+        return choose("remote", wanted, repository.git("remote").splitlines())
     except OpgapError as error:
         raise OpgapError(f"{error} (--remote names where to push)") from error
 
 
 def unpublished(repository: Repository) -> int:
-    """How many commits under the new branches no remote is known to have."""
+    """Return how many commits under the new branches no remote is known to have."""
     return int(repository.git("rev-list", "--count", repository.start, "--not", "--remotes"))
 
 
 def publish(repository: Repository, proposals: Sequence[Proposal], remote: str, base: str | None) -> list[str]:
-    """The address of each pull request. After a failure the branches stay, with what is needed to finish."""
+    """Return the address of each pull request. After a failure the branches stay, and the error says how to finish."""
     url = repository.setting(f"remote.{remote}.pushurl") or repository.setting(f"remote.{remote}.url")
     hosted = _HOSTED.fullmatch(url)
     # Without the owner, gh looks for a fork's branch in the upstream repository.
@@ -46,9 +45,8 @@ def publish(repository: Repository, proposals: Sequence[Proposal], remote: str, 
         body.write_bytes(proposal.description.encode())
         head = owner + proposal.branch
         if request:
-            commands.append(
-                [*request, f"--raw-field=title={proposal.title}", f"--raw-field=head={head}", f"--field=body=@{body}"]
-            )
+            fields = [f"--raw-field=title={proposal.title}", f"--raw-field=head={head}", f"--field=body=@{body}"]
+            commands.append([*request, *fields])
         else:
             options = {"title": proposal.title, "body-file": body, "head": head, "base": base}
             commands.append(["gh", "pr", "create", "--draft", *(f"--{k}={v}" for k, v in options.items() if v)])
@@ -58,9 +56,10 @@ def publish(repository: Repository, proposals: Sequence[Proposal], remote: str, 
             outputs.append(programs.run(repository.top, command).rpartition("\n")[2])
     except (OpgapError, OSError, KeyboardInterrupt) as error:
         branches = ", ".join(proposal.branch for proposal in proposals)
+        done = f"Committed and pushed to {remote}" if outputs else "Committed"
         lines = [
             str(error) or "interrupted",
-            f"Committed{f' and pushed to {remote}' * bool(outputs)}, and kept: {branches}",
+            f"{done}, and kept: {branches}",
             *(f"Opened {address}" for address in outputs[1:]),
             f"To finish, run in {repository.top}:",
             *(f"  {command_line(command)}" for command in commands[len(outputs) :]),
@@ -71,7 +70,7 @@ def publish(repository: Repository, proposals: Sequence[Proposal], remote: str, 
 
 
 def _organization_request(repository: Repository, fork: str, base: str | None) -> list[str] | None:
-    """The start of a command that opens a draft from `fork`, if an organization owns it.
+    """Return the start of a command that opens a draft from `fork`, if an organization owns it.
 
     `gh pr create` takes no organization in `--head`, and GitHub's REST API does. If gh cannot answer here, there is no
     request, and `gh pr create` reports what is wrong.

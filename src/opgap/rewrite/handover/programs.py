@@ -4,8 +4,9 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from opgap.children import Child
 from opgap.errors import OpgapError
@@ -26,11 +27,11 @@ def run(
     command: Sequence[str],
     *,
     text: str = "",
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str | Path] | None = None,
     check: bool = True,
     interactive: bool = True,
 ) -> str:
-    """The program's output, less its last line end. Without `check`, a failure gives an empty string.
+    """Return the program's output, less its last line end. Without `check`, a failure gives an empty string.
 
     A program that is not `interactive` cannot prompt, and is not killed along with opgap's process group.
     """
@@ -49,3 +50,8 @@ def run(
         reason = messages.decode(errors="replace").strip() or f"status {child.returncode}"
         raise ProgramError(f"{command[0]} failed: {reason}")
     return "" if child.returncode else os.fsdecode(output).rstrip("\r\n")
+
+
+def git(folder: Path, *arguments: str, settings: Iterable[str] = (), **options: Any) -> str:
+    """Each of `settings` reads `name=value`. The `options` are those of `run`."""
+    return run(folder, ["git", *(part for setting in settings for part in ("-c", setting)), *arguments], **options)

@@ -12,7 +12,7 @@ from opgap.journal import Journal, writing
 from opgap.rewrite.handover import programs
 
 _RECORD = "opgap-commit.json"
-"""It is in git's folder, where no commit can put a file, because it names branches to delete."""
+"""The record is in git's folder, where no commit can put a file, because it names branches to delete."""
 
 
 def recover(root: Path) -> None:
@@ -43,11 +43,11 @@ def repair(journal: Journal) -> None:
     is_on_branch = _git(journal, "symbolic-ref", "HEAD", check=False) in commits
     journal.repair(finish=is_on_branch)
     if not is_on_branch:
-        for ref, made in commits.items():
+        for ref, commit in commits.items():
             if switch:
-                _unstage(journal, made)
-            if _git(journal, "rev-parse", "--verify", ref, check=False) == made:
-                _git(journal, "update-ref", "--no-deref", "-d", ref, made)
+                _unstage(journal, commit)
+            if _git(journal, "rev-parse", "--verify", ref, check=False) == commit:
+                _git(journal, "update-ref", "--no-deref", "-d", ref, commit)
     end_commit(journal, Path(git_folder))
 
 
@@ -56,19 +56,19 @@ def _recorded(file: Path) -> tuple[dict[str, str], bool]:
     try:
         record = json.loads(file.read_bytes())
         commits = record["commits"].items()
-        valid = {ref: made for ref, made in commits if re.fullmatch(r"refs/heads/[^\0 ]+ [0-9a-f]+", f"{ref} {made}")}
+        valid = {ref: sha for ref, sha in commits if re.fullmatch(r"refs/heads/[^\0 ]+ [0-9a-f]+", f"{ref} {sha}")}
         return valid, bool(record["switch"])
     except (AttributeError, FileNotFoundError, KeyError, TypeError, ValueError):
         return {}, False
 
 
-def _unstage(journal: Journal, made: str) -> None:
+def _unstage(journal: Journal, commit: str) -> None:
     def paths(*command: str) -> set[str]:
         return set(_git(journal, *command, "--name-only", "-z", check=False).split("\0"))
 
-    patched = paths("diff-tree", "-r", "--no-commit-id", made)
+    patched = paths("diff-tree", "-r", "--no-commit-id", commit)
     staged = paths("diff-index", "--cached", "HEAD")
-    restaged = paths("diff-index", "--cached", made)
+    restaged = paths("diff-index", "--cached", commit)
     if own := patched & staged - restaged:
         _git(journal, "--literal-pathspecs", "reset", "--quiet", "HEAD", "--", *own)
 
@@ -80,7 +80,6 @@ def _git(journal: Journal, *arguments: str, check: bool = True) -> str:
     out like a bare repository for one.
     """
     settings = [f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "safe.bareRepository=explicit"]
-    command = ["git", *(part for setting in settings for part in ("-c", setting)), *arguments]
     with tempfile.TemporaryDirectory(dir=journal.folder) as empty:
         env = {"GIT_ALLOW_PROTOCOL": "", "GIT_WORK_TREE": empty}
-        return programs.run(journal.root, command, env=env, check=check, interactive=False)
+        return programs.git(journal.root, *arguments, settings=settings, env=env, check=check, interactive=False)

@@ -1,13 +1,13 @@
-"""Commits and branches. Commits are built apart from the user's index and files, which change last."""
+"""Makes commits and branches. A commit is built apart from the user's index and files, which change last."""
 
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 from opgap.errors import OpgapError
 from opgap.journal import EditedFile, Journal, writing
@@ -24,11 +24,8 @@ _UNFINISHED = {
     "REVERT_HEAD": "a revert",
     "BISECT_LOG": "a bisection",
 }
-_NOT_FOR_SCRATCH = ("fsmonitor", "ignoreStat", "sparseCheckout", "splitIndex")
-
-
-class _Git(Protocol):
-    def __call__(self, *arguments: str) -> str: ...
+_SCRATCH_SETTINGS = [f"core.{name}=false" for name in ("fsmonitor", "ignoreStat", "sparseCheckout", "splitIndex")]
+_Git = Callable[..., str]
 
 
 @dataclass(frozen=True)
@@ -36,37 +33,33 @@ class Repository:
     top: Path
     git_folder: Path
     start: str
-    """The commit that every new branch starts from."""
+    """Every new branch starts from this commit."""
     head: str
-    """The ref of the branch that the user is on; empty on a detached HEAD."""
+    """This is the ref of the branch that the user is on. It is empty on a detached HEAD."""
 
     @property
     def branch(self) -> str:
         return self.head.removeprefix("refs/heads/")
 
     def git(self, *arguments: str, text: str = "", check: bool = True) -> str:
-        return programs.run(self.top, ["git", *arguments], text=text, check=check)
+        return programs.git(self.top, *arguments, text=text, check=check)
 
-    def change(self, *arguments: str) -> None:
+    def update(self, *arguments: str) -> None:
         """Run a command that takes one of git's locks, which a killed git would leave behind."""
-        programs.run(self.top, ["git", *arguments], interactive=False)
+        programs.git(self.top, *arguments, interactive=False)
 
     def setting(self, name: str) -> str:
         return self.git("config", "--get", name, check=False)
 
 
 def open_repository(patch: Patch) -> Repository:
-    """The repository around the patch's checkout, if the patch can be committed there."""
-
-    def ask(*arguments: str, check: bool = False) -> str:
-        return programs.run(patch.root, ["git", *arguments], check=check)
-
+    """Return the repository around the patch's checkout, if the patch can be committed there."""
+    git = partial(programs.git, patch.root)
     try:
-        top = ask("rev-parse", "--show-toplevel", check=True)
+        top = git("rev-parse", "--show-toplevel")
     except programs.ProgramError as error:
         raise OpgapError(f"{patch.root} is not in a git work tree; --write needs none ({error})") from error
-    git_folder = Path(ask("rev-parse", "--absolute-git-dir", check=True))
-    found = Repository(Path(top).resolve(), git_folder, *_position(patch.root))
+    found = Repository(Path(top).resolve(), Path(git("rev-parse", "--absolute-git-dir")), *_head_of(patch.root))
     if not found.start:
         raise OpgapError(f"{found.top} has no commit to start a branch from")
     for name, work in _UNFINISHED.items():
@@ -74,7 +67,7 @@ def open_repository(patch: Patch) -> Repository:
             raise OpgapError(f"{found.top} is in the middle of {work}; finish or abort it first")
     # Left to itself, git makes an address up from the host's name.
     no_guess = f"user.useConfigOnly={not os.environ.get('EMAIL')}"
-    if not all(ask("-c", no_guess, "var", f"GIT_{role}_IDENT") for role in ("AUTHOR", "COMMITTER")):
+    if not all(git("-c", no_guess, "var", f"GIT_{role}_IDENT", check=False) for role in ("AUTHOR", "COMMITTER")):
         raise OpgapError("git has no identity to commit with; set user.name and user.email with `git config`")
     with writing(patch.root, recovery.repair) as journal:
         _require_committed(found, _files(found, patch), journal)
@@ -84,10 +77,8 @@ def open_repository(patch: Patch) -> Repository:
 def require_new_branch(repository: Repository, name: str, remote: str | None) -> None:
     if name[:1] in ("", "-") or repository.git("check-ref-format", "--branch", name, check=False) != name:
         raise OpgapError(f"{name!r} is not a valid branch name")
-    places = ["refs/heads", *[f"refs/remotes/{remote}"] * bool(remote)]
-    if taken := repository.git(
-        "for-each-ref", "--count=1", "--format=%(refname:short)", *(f"{p}/{name}" for p in places)
-    ):
+    refs = [f"refs/heads/{name}", f"refs/remotes/{remote}/{name}"] if remote else [f"refs/heads/{name}"]
+    if taken := repository.git("for-each-ref", "--count=1", "--format=%(refname:short)", *refs):
         raise OpgapError(f"the branch {taken} exists already; delete it, or choose another name with --branch")
 
 
@@ -96,72 +87,70 @@ def commit(repository: Repository, proposals: Sequence[Proposal], switch: bool) 
     with writing(proposals[0].patch.root, recovery.repair) as journal:
         commits = {f"refs/heads/{one.branch}": _make_commit(repository, one, journal) for one in proposals}
         # The checks of the syntax can take minutes, in which the user or another run may have used git.
-        if _position(repository.top) != (repository.start, repository.head):
+        if _head_of(repository.top) != (repository.start, repository.head):
             raise OpgapError(f"HEAD of {repository.top} moved while opgap was working; nothing was changed")
         for proposal in proposals:
             require_new_branch(repository, proposal.branch, None)
         recovery.begin_commit(journal, repository.git_folder, commits, switch)
         for ref, made in commits.items():
-            repository.change("update-ref", "-m", "opgap register", ref, made, "")
+            repository.update("update-ref", "-m", "opgap register", ref, made, "")
         if switch:
             _switch(repository, proposals[0], journal)
         recovery.end_commit(journal, repository.git_folder)
 
 
 def _switch(repository: Repository, proposal: Proposal, journal: Journal) -> None:
-    """Not `git switch`, which may stop half-way and may rewrite the files' line ends."""
+    """This avoids `git switch`, which may stop half-way and may rewrite the files' line ends."""
     ref = f"refs/heads/{proposal.branch}"
     journal.write(proposal.patch.files)
-    repository.change("--literal-pathspecs", "reset", "--quiet", ref, "--", *_files(repository, proposal.patch))
+    repository.update("--literal-pathspecs", "reset", "--quiet", ref, "--", *_files(repository, proposal.patch))
     # `git switch -` looks for this wording in the reflog.
     reason = f"checkout: moving from {repository.branch or repository.start} to {proposal.branch}"
     try:
-        repository.change("symbolic-ref", "-m", reason, "HEAD", ref)
+        repository.update("symbolic-ref", "-m", reason, "HEAD", ref)
     except KeyboardInterrupt:
         if repository.head:
-            repository.change("symbolic-ref", "HEAD", repository.head)
+            repository.update("symbolic-ref", "HEAD", repository.head)
         else:
-            repository.change("update-ref", "--no-deref", "HEAD", repository.start)
+            repository.update("update-ref", "--no-deref", "HEAD", repository.start)
         raise
 
 
-def _position(folder: Path) -> tuple[str, str]:
-    """The commit and the ref of HEAD. Either may be empty."""
-    start = programs.run(folder, ["git", "rev-parse", "--verify", "HEAD^{commit}"], check=False)
-    return start, programs.run(folder, ["git", "symbolic-ref", "HEAD"], check=False)
+def _head_of(folder: Path) -> tuple[str, str]:
+    """Return the commit and the ref of HEAD. Either may be empty."""
+    start = programs.git(folder, "rev-parse", "--verify", "HEAD^{commit}", check=False)
+    return start, programs.git(folder, "symbolic-ref", "HEAD", check=False)
 
 
 def _files(repository: Repository, patch: Patch) -> dict[str, EditedFile]:
-    """The patch's files, by the paths that git knows them by."""
-    return {
-        (patch.root / path).resolve().relative_to(repository.top).as_posix(): change
-        for path, change in patch.files.items()
-    }
+    """Return the patch's files, by the paths that git knows them by."""
+    root, top = patch.root, repository.top
+    return {(root / path).resolve().relative_to(top).as_posix(): file for path, file in patch.files.items()}
 
 
 def _require_committed(repository: Repository, files: Mapping[str, EditedFile], journal: Journal) -> None:
-    """Compares the texts that were patched: `git status` overlooks ignored and assume-unchanged files."""
+    """Compare the texts that were patched, because `git status` overlooks ignored and assume-unchanged files."""
     compare = ("diff-index", "--cached", "--name-status", "-z", repository.start)
-    with _staged(repository, journal, {path: change.before for path, change in files.items()}, "--info-only") as git:
+    with _staged(repository, journal, {path: file.before for path, file in files.items()}, "--info-only") as git:
         fields = (git(*compare) + repository.git(*compare)).split("\0")
     states = {path: state for state, path in zip(fields[::2], fields[1::2], strict=False) if path in files}
     if states:
-        lines = [f"  {path}{' (not in the last commit)' * (state == 'A')}" for path, state in sorted(states.items())]
+        lines = [f"  {one} (not in the last commit)" if states[one] == "A" else f"  {one}" for one in sorted(states)]
         advice = "commit or stash them, or use --write"
         raise OpgapError("\n".join([f"files that the patch touches have uncommitted changes; {advice}:", *lines]))
 
 
 def _make_commit(repository: Repository, proposal: Proposal, journal: Journal) -> str:
     files = _files(repository, proposal.patch)
-    with _staged(repository, journal, {path: change.after for path, change in files.items()}) as git:
+    with _staged(repository, journal, {path: file.after for path, file in files.items()}) as git:
         tree = git("write-tree")
-    sign = ["-S"] * (repository.git("config", "--type=bool", "commit.gpgSign", check=False) == "true")
+    sign = ["-S"] if repository.git("config", "--type=bool", "commit.gpgSign", check=False) == "true" else []
     return repository.git("commit-tree", *sign, "-p", repository.start, tree, text=proposal.message)
 
 
 @contextmanager
 def _staged(repository: Repository, journal: Journal, texts: Mapping[str, str | None], *options: str) -> Iterator[_Git]:
-    """git, on a scratch index that holds the starting commit with `texts` added as `git add` would convert them."""
+    """Yield a git whose scratch index holds the starting commit, with `texts` added as `git add` would add them."""
     with tempfile.TemporaryDirectory(dir=journal.folder) as folder:
         work = Path(folder, "work")
         for path, text in texts.items():
@@ -171,11 +160,7 @@ def _staged(repository: Repository, journal: Journal, texts: Mapping[str, str | 
                 if (repository.top / path).exists():
                     shutil.copymode(repository.top / path, work / path)
         env = {"GIT_DIR": repository.git_folder, "GIT_WORK_TREE": work, "GIT_INDEX_FILE": Path(folder, "index")}
-        settings = [part for name in _NOT_FOR_SCRATCH for part in ("-c", f"core.{name}=false")]
-
-        def git(*arguments: str) -> str:
-            return programs.run(work, ["git", *settings, *arguments], env={k: str(v) for k, v in env.items()})
-
+        git = partial(programs.git, work, settings=_SCRATCH_SETTINGS, env=env)
         git("read-tree", repository.start)
         git("update-index", "--add", "--remove", *options, "--", *texts)
         yield git

@@ -1,4 +1,4 @@
-"""The order of a hand-over: every refusal and check comes before the first change."""
+"""Runs the steps of a hand-over, with every refusal and check before the first write."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -51,7 +51,7 @@ def hand_over(
     `opgap conform`, whose results go into the description. `progress` gets messages for the user.
     After any error the checkout is as it was, except that the branches stay if the push or gh fails.
     """
-    _require_fitting(action, {"split": split or None, "branch": branch, "remote": remote, "base": base})
+    _check_options(action, {"split": split or None, "branch": branch, "remote": remote, "base": base})
     if not patch.files:
         return ()
     renderer = Templates(templates)
@@ -73,7 +73,7 @@ def hand_over(
         outputs.note_input(patch.root / path)
     proposals = []
     for (group, part), name in zip(parts, names, strict=True):
-        checked = _check(part, Path(compile_commands), progress) if compile_commands else None
+        checked = _check_syntax(part, Path(compile_commands), progress) if compile_commands else None
         proposals.append(proposal := propose(part, group, name, checked, runs, renderer))
         if remote and len(proposal.description) > MAX_DESCRIPTION:
             raise OpgapError(f"the description exceeds GitHub's {MAX_DESCRIPTION} characters; try --split")
@@ -92,7 +92,7 @@ def hand_over(
     return tuple(proposals)
 
 
-def _require_fitting(action: str, options: Mapping[str, object]) -> None:
+def _check_options(action: str, options: Mapping[str, object]) -> None:
     if action not in get_args(Action):
         raise OpgapError(f"unknown action {action!r}; choose from {', '.join(get_args(Action))}")
     for name, actions in _ACTIONS_OF_OPTION.items():
@@ -104,7 +104,7 @@ def _description_file(file: Path, group: str | None) -> Path:
     return file.parent / f"{file.stem}-{slug(group)}{file.suffix}" if group else file
 
 
-def _check(patch: Patch, database: Path, progress: Callable[[str], object]) -> syntax.SyntaxCheck:
+def _check_syntax(patch: Patch, database: Path, progress: Callable[[str], object]) -> syntax.SyntaxCheck:
     progress(f"Checking the syntax of the change to {', '.join(patch.ops)}.")
     checked = syntax.check(patch, database)
     progress(f"{count(len(checked.passed), 'file')} passed.")

@@ -1,4 +1,4 @@
-"""Puts the patched C++ through the user's compiler, from a scratch folder: the checkout is only read."""
+"""Puts the patched C++ through the user's compiler. It works in a scratch folder, and only reads the checkout."""
 
 import os
 import re
@@ -15,14 +15,14 @@ from opgap.children import Child
 from opgap.errors import OpgapError
 from opgap.registry.checkout.conventions import INCLUDE_DIRS
 from opgap.rewrite.handover import compile_commands
-from opgap.rewrite.handover.compile_commands import Entry
+from opgap.rewrite.handover.compile_commands import Command
 from opgap.rewrite.patch import Patch
 from opgap.tree import ENCODING
 
 TIMEOUT_SECONDS = 600
 _SOURCES = (".cc", ".cpp", ".cxx", ".cu", ".mm")
 _HEADERS = (".h", ".hpp", ".cuh", ".inc")
-_MOST_WORKERS = 8  # A provider's table takes the compiler about a gigabyte.
+_MAX_WORKERS = 8  # A provider's table takes the compiler about a gigabyte.
 _FILES_SHOWN, _LINES_SHOWN = 3, 12
 
 
@@ -34,7 +34,7 @@ class CompileError(OpgapError):
 class SyntaxCheck:
     passed: tuple[str, ...]
     unchecked: tuple[str, ...]
-    """The touched C++ files that have no usable entry."""
+    """These touched C++ files have no usable compile command."""
 
 
 def check(patch: Patch, database: Path) -> SyntaxCheck:
@@ -50,7 +50,7 @@ def check(patch: Patch, database: Path) -> SyntaxCheck:
             _copy(patch, path, scratch)
         includes = [scratch / name for name in INCLUDE_DIRS if (scratch / name).is_dir()]
         cancelled = Event()
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS)) as pool:
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_WORKERS)) as pool:
             try:
                 results = pool.map(lambda path: _errors(entries[path], scratch / path, includes, cancelled), entries)
                 failed = {path: errors for path, errors in zip(entries, results, strict=True) if errors}
@@ -60,19 +60,19 @@ def check(patch: Patch, database: Path) -> SyntaxCheck:
         lines = [f"the syntax check failed for {len(failed)} of {len(entries)} patched files; nothing was changed"]
         for path in list(failed)[:_FILES_SHOWN]:
             if patch.files[path].before is None:
-                lines.append(f"{path} (which is new):")
+                state = "is new"
+            elif _errors(entries[path], entries[path].file, [], Event()):
+                state = "fails without the patch too"
             else:
-                before = _errors(entries[path], entries[path].file, [], Event())
-                lines.append(
-                    f"{path} (which {'fails' if before else 'passes'} without the patch{' too' * bool(before)}):"
-                )
+                state = "passes without the patch"
+            lines.append(f"{path} (which {state}):")
             lines += [f"  {line}".replace(folder, str(patch.root)) for line in failed[path]]
         raise CompileError("\n".join(lines))
     return SyntaxCheck(tuple(entries), tuple(path for path in touched if path not in entries))
 
 
 def _compiled_like(patch: Patch, path: str) -> list[Path]:
-    """The files whose command may check `path`. A new source has none yet, and takes a neighbour's."""
+    """Return the files whose command may check `path`. A new source has none yet, and takes a neighbour's."""
     file = patch.root / path
     if patch.files[path].before is None and path.endswith(_SOURCES):
         return sorted(other for other in file.parent.iterdir() if other.suffix == file.suffix)
@@ -90,10 +90,10 @@ def _copy(patch: Patch, path: str, scratch: Path) -> None:
                 shutil.copy2(neighbour, target.parent)
 
 
-def _errors(entry: Entry, source: Path, includes: list[Path], cancelled: Event) -> list[str]:
-    """The compiler's messages from its first error on; none if the file passes."""
+def _errors(entry: Command, source: Path, includes: list[Path], cancelled: Event) -> list[str]:
+    """Return the compiler's messages from its first error on, or none if the file passes."""
     command = entry.syntax_check(source, includes)
-    # A file, as the compiler's own children would hold a pipe open past the timeout.
+    # The log is a file, because the compiler's own children would hold a pipe open past the timeout.
     with tempfile.TemporaryFile() as log:
         try:
             with Child(command, cwd=entry.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as compiler:
