@@ -21,13 +21,14 @@ class LimitError(SourceError):
 class Budget:
     """This limits the work for one file, which is counted in tokens."""
 
-    limit: int = MAX_EXPANSION
     spent: int = 0
 
     def spend(self, size: int, source: Source, offset: int) -> None:
         self.spent += size
-        if self.spent > self.limit:
-            raise LimitError(source.span(offset, offset), f"preprocessing exceeds the limit of {self.limit:,} tokens")
+        if self.spent > MAX_EXPANSION:
+            raise LimitError(
+                source.span(offset, offset), f"preprocessing exceeds the limit of {MAX_EXPANSION:,} tokens"
+            )
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,11 +107,6 @@ class Preprocessor:
                 raise LimitError(source.span(0, 0), "#include, #if and macros together nest too deep") from None
         return self._units[path]
 
-    @property
-    def units(self) -> Iterable[Unit]:
-        """These files have been run so far."""
-        return self._units.values()
-
     def outline(self, path: str) -> tuple[Source, list[Node]]:
         if path not in self._outlines:
             source = Source(path, self.tree.read(path) or "")

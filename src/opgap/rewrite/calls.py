@@ -104,16 +104,16 @@ def without_backslashes(text: str) -> str:
     return re.sub(r"[ \t]*\\?\r?\n", "\n", text)
 
 
-def with_backslashes(text: str, model: str) -> str:
-    """End every line of a `#define` but the last with a backslash, lined up in the way that those of `model` are."""
+def with_backslashes(text: str, original: str) -> str:
+    """End every line of a `#define` but the last with a backslash, lined up as in the `original`."""
     lines = without_backslashes(text).split("\n")
-    old = model.replace("\r", "").split("\n")
+    old = original.replace("\r", "").split("\n")
     columns = {len(line) - 1 for line in old[:-1]}
     if len(columns) > 1 and all(not line.endswith("  \\") for line in old[:-1]):
         return " \\\n".join(lines)
     # clang-format puts them one space after the longest line that has one; a wider column was someone's choice.
     chosen = max(columns, default=0)
-    is_tight = chosen <= max(map(len, without_backslashes(model).split("\n")[:-1]), default=0) + 1
+    is_tight = chosen <= max(map(len, without_backslashes(original).split("\n")[:-1]), default=0) + 1
     width = max(max(map(len, lines[:-1]), default=0) + 1, 0 if is_tight else chosen)
     return "".join(f"{line:<{width}}\\\n" for line in lines[:-1]) + lines[-1]
 

@@ -83,7 +83,7 @@ def make_patch(
 
 
 def decline_unwritable(selection: Selection, checkout: Checkout, provider: str, templates: Templates) -> None:
-    """Decline what `make_patch` would for the way that it is written. Only the edited files are read again."""
+    """Decline the changes whose source `make_patch` could not edit. Only the edited files are read again."""
     try:
         _patch_source(selection, checkout, provider, templates, verify.expansion_mismatches)
     except OpgapError as error:  # `make_patch` writes none of the changes then.

@@ -48,7 +48,7 @@ class Item:
 
 @dataclass(frozen=True)
 class NewItem:
-    model: Item
+    sibling: Item
     """The new item goes into the same list as this one, and under the same `#if`s."""
     version: int
     text: str
@@ -67,12 +67,12 @@ def extent(site: Site) -> tuple[int, int, int]:
 
 
 def placement_edits(added: Sequence[NewItem], provider: Provider, templates: Templates) -> Iterator[Edit]:
-    """Put new items under their `// Opset N` heading if the list has such headings, or else after their models."""
-    sources = {new.model.source for new in added}
+    """Put new items under their `// Opset N` heading if the list has such headings, or else after their siblings."""
+    sources = {new.sibling.source for new in added}
     mentions = (one for one in provider.mentions if one.role is not Role.DEFINITION and one.site.source in sources)
     for members in lists_of(mentions):
         present = {item.mention for item in members}
-        unplaced = [new for new in added if new.model.mention in present]
+        unplaced = [new for new in added if new.sibling.mention in present]
         for version in sorted({new.version for new in unplaced}):
             if place := _section_end(members, version):
                 position, heading, guards = place
@@ -81,7 +81,7 @@ def placement_edits(added: Sequence[NewItem], provider: Provider, templates: Tem
                 if own:
                     text = templates.render("cpp/section.j2", heading=heading, groups=list(_by_guard(own, guards)))
                     yield Edit(members[0].source.path, position, position, text)
-        yield from _after_models(unplaced)
+        yield from _after_siblings(unplaced)
 
 
 def lists_of(mentions: Iterable[Mention]) -> list[list[Item]]:
@@ -146,7 +146,7 @@ def _section_end(members: Sequence[Item], version: int) -> tuple[int, str, dict[
 
 
 def _guards(new: NewItem) -> dict[str, str]:
-    return _guards_at(new.model.source, new.model.start)
+    return _guards_at(new.sibling.source, new.sibling.start)
 
 
 def _guards_at(source: Source, position: int) -> dict[str, str]:
@@ -167,18 +167,20 @@ def _by_guard(items: Sequence[NewItem], around: dict[str, str]) -> Iterator[dict
     def own_guards(new: NewItem) -> list[str]:
         return [line for condition, line in _guards(new).items() if condition not in around]
 
-    indent = indentation(items[0].model.source.text, items[0].model.start)
-    ordered = sorted(items, key=lambda new: (new.model.mention.op, bool(own_guards(new)), new.model.start))
+    indent = indentation(items[0].sibling.source.text, items[0].sibling.start)
+    ordered = sorted(items, key=lambda new: (new.sibling.mention.op, bool(own_guards(new)), new.sibling.start))
     for guards, group in groupby(ordered, key=own_guards):
-        yield {"guards": guards, "lines": [indent + new.text + new.model.separator for new in group]}
+        yield {"guards": guards, "lines": [indent + new.text + new.sibling.separator for new in group]}
 
 
-def _after_models(items: Sequence[NewItem]) -> Iterator[Edit]:
-    """Insert the items after the block of neighbours that their model is in, and so under the same `#if`s."""
-    models = sorted({new.model for new in items}, key=lambda item: item.mention.span)
-    for block in consecutive_groups(models, _are_neighbours):
+def _after_siblings(items: Sequence[NewItem]) -> Iterator[Edit]:
+    """Insert the items after the block of neighbours that their sibling is in, and so under the same `#if`s."""
+    siblings = sorted({new.sibling for new in items}, key=lambda item: item.mention.span)
+    for block in consecutive_groups(siblings, _are_neighbours):
         last, source = block[-1], block[-1].source
-        ordered = sorted((new for new in items if new.model in block), key=lambda new: (new.version, new.model.start))
+        ordered = sorted(
+            (new for new in items if new.sibling in block), key=lambda new: (new.version, new.sibling.start)
+        )
         lines = [f"\n{indentation(source.text, last.start)}{new.text}" for new in ordered]
         if last.stop > last.end and not _rest_of_line(source, last.stop):
             end = line_end(source.text, last.stop)

@@ -122,14 +122,14 @@ class NewKernel(Change):
         before = f"kCudaExecutionProvider, {_DOMAIN_CONSTANTS[self.gap.domain]}, "
         for new in self.ranges:
             limit = tables.next_section_start(members, new.since)
-            model = next((item for item in reversed(usual) if item.start < limit), usual[0])
+            sibling = next((item for item in reversed(usual) if item.start < limit), usual[0])
             infix = ("" if new.until is None else "VERSIONED_") + ("TYPED_" if self.is_typed else "")
             values = {"macro": f"ONNX_OPERATOR_{infix}KERNEL_CLASS_NAME", "before": before, "op": self.op}
             for kernel in self.kernels_in(new):
                 tags = _cpp_types(*kernel.types.values()) if self.is_typed else []
                 after = "".join(f", {word}" for word in (*tags, self.op))
                 call = render_range(templates, "cpp", new.since, new.until, after=after, **values)
-                yield tables.NewItem(model, new.since, _ITEM_SPELLINGS[role].format(call.strip()))
+                yield tables.NewItem(sibling, new.since, _ITEM_SPELLINGS[role].format(call.strip()))
 
 
 def elements(types: frozenset[str]) -> list[str]:

@@ -102,7 +102,7 @@ def read(database: Path, files: Sequence[Path]) -> dict[Path, Command]:
 
 
 def windows_split(command: str) -> list[str]:
-    """Split a command as Windows does, where a backslash escapes only in a row of them that ends at a quote."""
+    """Split a command as Windows does. Backslashes are escapes only if a quote follows them."""
     words = re.findall(r'(?:\\[\\"]|"(?:\\.|[^"\\])*"|[^\s"])+', command)
     return [re.sub(r'(\\*)"', lambda m: "\\" * (len(m[1]) // 2) + '"' * (len(m[1]) % 2), word) for word in words]
 
