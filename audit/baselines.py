@@ -1,8 +1,11 @@
 """The JSON of an earlier audit or lint, and what is new against it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NotRequired, Required
+
+from typing_extensions import TypedDict
 
 from opgap import stored
 from opgap.audit import coverage
@@ -11,39 +14,34 @@ from opgap.audit.lint import Finding
 from opgap.tree import read_file
 
 
-@dataclass
-class _StoredMissing:
-    version: int
-    types: dict[str, list[str]] = field(default_factory=dict)
-    combinations: tuple[dict[str, list[str]], ...] = ()
-    unresolved: bool = False
+class _Missing(TypedDict, total=False):
+    version: Required[int]
+    types: dict[str, list[str]]
+    combinations: list[dict[str, list[str]]]
+    unresolved: bool
 
 
-@dataclass
-class _StoredGap:
+class _Gap(TypedDict):
     provider: str
     domain: str
     op: str
-    versions: tuple[int, ...] = ()
-    missing: tuple[_StoredMissing, ...] = ()
+    versions: list[int]
+    missing: NotRequired[list[_Missing]]
 
 
-@dataclass
-class _StoredAudit:
-    gaps: list[_StoredGap]
-    opsets: dict[str, int] = field(default_factory=dict)
-    common_types: list[str] | None = None
+class _Audit(TypedDict, total=False):
+    gaps: Required[list[_Gap]]
+    opsets: dict[str, int]
+    common_types: list[str]
 
 
-@dataclass
-class _StoredFinding:
+class _Finding(TypedDict):
     fingerprint: str
     severity: str
 
 
-@dataclass
-class _StoredLint:
-    findings: list[_StoredFinding]
+class _Lint(TypedDict):
+    findings: list[_Finding]
 
 
 @dataclass(frozen=True)
@@ -80,15 +78,15 @@ class Baseline:
 
 
 def read_baseline(file: Path) -> Baseline:
-    audit = stored.AUDIT.read(str(file), read_file(file), _StoredAudit)
+    audit = stored.AUDIT.read(str(file), read_file(file), _Audit)
     parts: set[tuple[object, ...]] = set()
-    for gap in audit.gaps:
-        for missing in gap.missing or [_StoredMissing(version) for version in gap.versions]:
-            where = gap.provider, gap.domain, gap.op, missing.version
+    for gap in audit["gaps"]:
+        for missing in gap.get("missing") or [_Missing(version=version) for version in gap["versions"]]:
+            where = gap["provider"], gap["domain"], gap["op"], missing["version"]
             # What was only unknown then does not excuse what is missing now.
-            if not missing.unresolved:
-                parts.update(_typed(where, [missing.types, *missing.combinations]) or [where])
-    return Baseline(frozenset(parts), audit.opsets, audit.common_types is not None)
+            if not missing.get("unresolved"):
+                parts.update(_typed(where, [missing.get("types", {}), *missing.get("combinations", [])]) or [where])
+    return Baseline(frozenset(parts), audit.get("opsets", {}), "common_types" in audit)
 
 
 def _typed(where: tuple[object, ...], boxes: Iterable[Mapping[str, Iterable[str]]]) -> list[tuple[object, ...]]:
@@ -97,6 +95,6 @@ def _typed(where: tuple[object, ...], boxes: Iterable[Mapping[str, Iterable[str]
 
 def new_findings(findings: Sequence[Finding], baseline: Path) -> list[Finding]:
     """The findings that the baseline, an earlier lint's JSON, does not have at the same severity."""
-    lint = stored.LINT.read(str(baseline), read_file(baseline), _StoredLint)
-    known = {(item.fingerprint, item.severity) for item in lint.findings}
+    lint = stored.LINT.read(str(baseline), read_file(baseline), _Lint)
+    known = {(item["fingerprint"], item["severity"]) for item in lint["findings"]}
     return [finding for finding in findings if (finding.fingerprint, finding.severity) not in known]

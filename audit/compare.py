@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from opgap.audit import coverage
 from opgap.audit.coverage import Box
@@ -52,13 +53,10 @@ def compare(old: Registry, new: Registry, ceiling: Ceiling) -> Comparison:
     doubted &= set(providers)
     keys |= {(provider, *operator) for provider in doubted for operator in schemas.operators()}
     differences: list[Difference] = []
-    for key in sorted(keys):
-        for change, one, other in (("lost", old, new), ("won", new, old)):
-            differences += _only_in(key, change, one, other, ceiling)
-    if MERGED_NOTE not in (*old.notes, *new.notes):
-        for key in sorted(keys):
-            for change, one, other in (("lost", old, new), ("won", new, old)):
-                differences += _only_together_in(key, change, one, other, ceiling)
+    for key, (change, one, other) in product(sorted(keys), (("lost", old, new), ("won", new, old))):
+        differences += _only_in(key, change, one, other, ceiling)
+        if MERGED_NOTE not in (*old.notes, *new.notes):
+            differences += _only_together_in(key, change, one, other, ceiling)
     differences.sort(key=lambda one: (one.change, one.provider, one.domain, one.op))
     unknown = [
         Difference(*key, "unknown", versions, {})

@@ -32,13 +32,9 @@ class Visibility:
 
     def may_hide(self, op: str) -> bool:
         """Whether the operator may have a kernel, or a table entry, that was not read."""
-        provider = self._provider
-        return (
-            bool(self.absent)
-            or any(not item.ops or op in item.ops for item in provider.unresolved)
-            or any(entry.op == op for entry in provider.undefined)
-            or any(unread_use(unit, op) for unit in provider.tables)
-        )
+        _, unresolved = self._provider.contents
+        is_named = any(not item.ops or op in item.ops for item in unresolved)
+        return is_named or bool(self.absent) or any(unread_use(unit, op) for unit in self._provider.tables)
 
     def unseen_rows(self, domain: str, op: str) -> list[Registration]:
         """The operator's rows of OperatorKernels.md that say more than the source does, and may yet be right."""

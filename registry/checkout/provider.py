@@ -92,7 +92,7 @@ class Provider:
         items = (one for one in self.mentions if one.role is not Role.DEFINITION and one.site.enabled)
         return list(dict.fromkeys(one.unit for one in items))
 
-    @property
+    @cached_property
     def contents(self) -> Contents:
         """The provider's share of a registry. Half of a kernel may be a whole one whose other half was not read."""
         found = [*self.unresolved]

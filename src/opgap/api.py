@@ -1,4 +1,4 @@
-"""opgap from Python: one function for each command. Unusable input raises OpgapError.
+"""opgap from Python, for the commands that read or patch a source. Unusable input raises OpgapError.
 
 A `source` is a checkout, an OperatorKernels.md, a snapshot, a shipped release such as "1.32.0", "installed", or
 None for the newest shipped release. `opset` is a number or "latest". `flags` are a checkout's build flags: a value
@@ -34,17 +34,16 @@ if TYPE_CHECKING:
 __all__ = ["OpgapError", "audit", "diff", "explain", "fix", "lint", "model", "place", "register", "registry"]
 
 _CUPY = "cupy"
+_NO_CPU = "The source has no cpu provider, so what happens to a node, and which types only the CPU has, is unknown."
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """One file or several. A folder of models counts as the models under it."""
 
 
-def registry(source: SourceName = None, *, providers: Sequence[str] = (), flags: Flags | None = None) -> Registry:
+def registry(
+    source: SourceName | Checkout = None, *, providers: Sequence[str] = (), flags: Flags | None = None
+) -> Registry:
     """The kernels of `providers`, or of every provider that the source has. "cupy" names opgap's own."""
-    return _registry(source, providers, flags)
-
-
-def _registry(source: SourceName | Checkout, providers: Sequence[str], flags: Flags | None) -> Registry:
     names = list(dict.fromkeys(map(provider_name, providers)))
     found = sources.read(source, [name for name in names if name != _CUPY] if names else None, flags)
     if _CUPY in names:
@@ -76,10 +75,7 @@ def audit(
     checkout = sources.open_checkout(source, flags)
     found = _with_cpu(checkout or source, [provider] if against in (CPU, SCHEMAS) else [provider, against], flags)
     if CPU not in found.providers:
-        note = (
-            "The source has no cpu provider, so what happens to a node, and which types only the CPU has, is unknown."
-        )
-        found = replace(found, notes=(*found.notes, note))
+        found = replace(found, notes=(*found.notes, _NO_CPU))
     limit = ceiling.choose(found.opsets, opset, found.notes)
     result = run.audit(found, limit, provider, against, ops, runs)
     result = replace(result, declines=_declines(checkout, found, limit, provider))
@@ -122,9 +118,9 @@ def _writable(provider: str) -> dict[str, tuple[int, ...]]:
 def _with_cpu(source: SourceName | Checkout, providers: Sequence[str], flags: Flags | None) -> Registry:
     """These providers, and the CPU's if the source has it."""
     try:
-        return _registry(source, [*providers, CPU], flags)
+        return registry(source, providers=[*providers, CPU], flags=flags)
     except MissingProviderError:
-        return _registry(source, providers, flags)
+        return registry(source, providers=providers, flags=flags)
 
 
 def _listed(paths: Paths) -> Sequence[str | os.PathLike[str]]:

@@ -1,21 +1,13 @@
 """`opgap audit` and `opgap explain`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import Format, FormatOption, OutputOption, fail_with, say, show, write
+from opgap.cli.output import FORMAT, FormatOption, OutputOption, fail_with, say, show, write
 from opgap.errors import OpgapError
 from opgap.page import count
-
-
-class AuditFormat(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    MARKDOWN = "markdown"
-    HTML = "html"
 
 
 def audit(
@@ -32,9 +24,7 @@ def audit(
         typer.Option(metavar="PATH", help="Rank the gaps by this model, or folder of models. May be repeated."),
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="Show every gap with its types and reasons.")] = False,
-    form: Annotated[
-        AuditFormat, typer.Option("--format", case_sensitive=False, help="The form of the report.")
-    ] = AuditFormat.TABLE,
+    form: Annotated[Literal["table", "json", "markdown", "html"], FORMAT] = "table",
     output: OutputOption = None,
     baseline: options.Baseline = None,
     fail_on: Annotated[
@@ -54,7 +44,7 @@ def audit(
     from opgap.audit.report.common import links_for
 
     flags = options.build_flags(define, undefine)
-    if models and form is AuditFormat.HTML:
+    if models and form == "html":
         raise OpgapError("the HTML report is not ranked by models; use another format with --models")
     known = baselines.read_baseline(baseline) if baseline else None
     result = api.audit(
@@ -79,16 +69,16 @@ def audit(
 
         show(form, output, ranked_document(result, ranking, new), ranked_page(result, ranking, links, new, full))
         ranking.survey.require_all()
-    elif form is AuditFormat.HTML:
+    elif form == "html":
         from opgap.audit.report import html
 
         write(html.render(result, links), output)
-    elif form is AuditFormat.JSON:
+    elif form == "json":
         show(form, output, report.document(result, new), ())
     elif full or op or baseline:
         show(form, output, {}, report.full(result, links, new))
     else:
-        page = report.tracking_issue if form is AuditFormat.MARKDOWN else report.overview
+        page = report.tracking_issue if form == "markdown" else report.overview
         show(form, output, {}, page(result, links))
     if known and not known.has_common_types and any(one.unserved for gap in result.gaps for one in gap.missing):
         say(f"{baseline} does not cover the common types that no provider serves; record it again to check those too.")
@@ -103,7 +93,7 @@ def explain(
     provider: options.Provider = "cuda",
     against: options.Against = "cpu",
     opset: options.Opset = None,
-    form: FormatOption = Format.TABLE,
+    form: FormatOption = "table",
     output: OutputOption = None,
     evidence: options.Evidence = None,
     kernels: options.Kernels = None,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import Format, FormatOption, OutputOption, as_output, say, show, write
+from opgap.cli.output import FormatOption, OutputOption, as_output, say, show, write
 
 
 def bench(
@@ -31,7 +31,7 @@ def bench(
     ] = None,
     chart: Annotated[Path | None, typer.Option(callback=as_output, help="Also draw the report as an SVG file.")] = None,
     _kernels: options.Kernels = None,
-    form: FormatOption = Format.TABLE,
+    form: FormatOption = "table",
     output: OutputOption = None,
 ) -> None:
     """Time the kernels beside the memory floor and their peers. Exits 1 if one of opgap's results is wrong."""

@@ -1,26 +1,12 @@
 """`opgap conform`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import OutputOption, progress_bar, say, show, write
-
-
-class ConformFormat(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    MARKDOWN = "markdown"
-    JUNIT = "junit"
-
-
-class AlsoFailing(StrEnum):
-    FALLBACK = "fallback"
-    UNSUPPORTED = "unsupported"
-    DISPUTED = "disputed"
+from opgap.cli.output import FORMAT, OutputOption, progress_bar, say, show, write
 
 
 def conform(
@@ -40,7 +26,8 @@ def conform(
         Path | None, typer.Option(metavar="FILE", help="Names or patterns, one a line, or an earlier JSON report.")
     ] = None,
     fail_on: Annotated[
-        list[AlsoFailing] | None, typer.Option(case_sensitive=False, help="Exit 1 on this status too. Repeatable.")
+        list[Literal["fallback", "unsupported", "disputed"]] | None,
+        typer.Option(case_sensitive=False, help="Exit 1 on this status too. Repeatable."),
     ] = None,
     save: Annotated[Path, typer.Option(metavar="FOLDER", help="Where shrunk failures go.")] = Path("opgap-failures"),
     no_save: Annotated[bool, typer.Option("--no-save", help="Neither shrink nor save failures.")] = False,
@@ -48,9 +35,7 @@ def conform(
     jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Processes; by default one a core, up to 8.")] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="After this long, a case has hung.")] = 60,
     _kernels: options.Kernels = None,
-    form: Annotated[
-        ConformFormat, typer.Option("--format", case_sensitive=False, help="The form of the report.")
-    ] = ConformFormat.TABLE,
+    form: Annotated[Literal["table", "json", "markdown", "junit"], FORMAT] = "table",
     output: OutputOption = None,
 ) -> None:
     """Test that a provider runs what it registers, and gets it right. Exits 1 on a failure, or if no case passes."""
@@ -73,11 +58,11 @@ def conform(
             progress=progress,
         )
     failing = [*results.FAILURES, *map(results.Status, fail_on or ())]
-    if form == ConformFormat.JUNIT:
+    if form == "junit":
         write(report.junit(found, failing), output)
     else:
         show(form, output, results.document(found), report.page(found, python))
-    if target is None and (output or form in (ConformFormat.JSON, ConformFormat.JUNIT)):
+    if target is None and (output or form in ("json", "junit")):
         say(found.notes[0])
     if found.shows_nothing:
         say(f"opgap: no case passed on {found.target}")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from opgap import generated
-from opgap.cli.output import Format, progress_bar, say, show
+from opgap.cli.output import progress_bar, say, show
 from opgap.page import command_line
 
 
@@ -32,7 +32,7 @@ def kernel(
     evidence, diff, description = (file.with_suffix(suffix) for suffix in (".json", ".diff", ".md"))
     evidence = generated.write(evidence, f"{json.dumps(results.document(trial.conformance), indent=2)}\n".encode())
     pages = [*report.page(trial.conformance), *(timings.page(trial.benchmark) if trial.benchmark else ())]
-    show(Format.TABLE, None, {}, pages)
+    show("table", None, {}, pages)
     for stale in (diff, description):
         generated.remove(stale)
     say(f"Wrote the results to {evidence}.")

@@ -1,42 +1,21 @@
 """`opgap lint`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import Format, OutputOption, say, show
+from opgap.cli.output import FORMAT, OutputOption, say, show
 from opgap.page import count
 
-
-class LintFormat(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    MARKDOWN = "markdown"
-    SARIF = "sarif"
-
-
-class FailOn(StrEnum):
-    ERROR = "error"
-    WARNING = "warning"
-    ANY = "any"
-    NEVER = "never"
-
-
-_FAILING = {
-    FailOn.ERROR: ("error",),
-    FailOn.WARNING: ("error", "warning"),
-    FailOn.ANY: ("error", "warning", "note"),
-    FailOn.NEVER: (),
-}
+_FAILING = {"error": ("error",), "warning": ("error", "warning"), "any": ("error", "warning", "note"), "never": ()}
 
 
 def _list_rules(wanted: bool) -> None:
     if wanted:
         from opgap.audit.report.lint import rules_page
 
-        show(Format.TABLE, None, {}, rules_page())
+        show("table", None, {}, rules_page())
         raise typer.Exit
 
 
@@ -46,12 +25,13 @@ def lint(
     opset: options.Opset = None,
     full: Annotated[bool, typer.Option("--full", help="Show the notes too.")] = False,
     fix: Annotated[bool, typer.Option("--fix", help="Repair stale declarations and doc rows first.")] = False,
-    form: Annotated[
-        LintFormat, typer.Option("--format", case_sensitive=False, help="The form of the report.")
-    ] = LintFormat.TABLE,
+    form: Annotated[Literal["table", "json", "markdown", "sarif"], FORMAT] = "table",
     output: OutputOption = None,
     baseline: options.Baseline = None,
-    fail_on: Annotated[FailOn, typer.Option(case_sensitive=False, help="Exit 1 from this severity up.")] = FailOn.ERROR,
+    fail_on: Annotated[
+        Literal["error", "warning", "any", "never"],
+        typer.Option(case_sensitive=False, help="Exit 1 from this severity up."),
+    ] = "error",
     define: options.Define = None,
     undefine: options.Undefine = None,
     link_base: options.LinkBase = None,
@@ -74,8 +54,8 @@ def lint(
     else:
         result = api.lint(checkout, providers=provider or (), opset=opset, flags=flags)
     new = baselines.new_findings(result.findings, baseline) if baseline else None
-    if form is LintFormat.SARIF:
-        show(Format.JSON, output, report.sarif(result, new), ())
+    if form == "sarif":
+        show("json", output, report.sarif(result, new), ())
     else:
         page = report.page(result, links_for(result.checkout.tree, link_base), new, full)
         show(form, output, report.document(result, new), page)

@@ -1,18 +1,12 @@
 """`opgap model`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import Format, FormatOption, OutputOption, fail_with, show
+from opgap.cli.output import FormatOption, OutputOption, fail_with, show
 from opgap.page import count
-
-
-class FailOn(StrEnum):
-    FALLBACK = "fallback"
-    UNKNOWN = "unknown"
 
 
 def model(
@@ -23,10 +17,10 @@ def model(
     provider: options.Provider = "cuda",
     opset: options.Opset = None,
     full: Annotated[bool, typer.Option("--full", help="List every node.")] = False,
-    form: FormatOption = Format.TABLE,
+    form: FormatOption = "table",
     output: OutputOption = None,
     fail_on: Annotated[
-        list[FailOn] | None,
+        list[Literal["fallback", "unknown"]] | None,
         typer.Option(
             case_sensitive=False,
             help="Exit 1 if a node is unknown; with fallback, also if one leaves the GPU or will not load.",
@@ -45,7 +39,7 @@ def model(
 
     flags = options.build_flags(define, undefine)
     result = api.model(models, source, provider=provider, opset=opset, verify=verify, flags=flags)
-    show(form, output, report.document(result) if form is Format.JSON else {}, report.page(result, full))
+    show(form, output, report.document(result) if form == "json" else {}, report.page(result, full))
     result.require_all()
     failures = [f"--fail-on matched {text}" for text in gate.failing_models(result.models, fail_on or ())]
     for one in result.models:

@@ -5,9 +5,8 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import rich.box
 import rich.console
@@ -19,12 +18,6 @@ from opgap import outputs, page
 from opgap.page import Cell, Heading, Items, Page, Table, Text
 
 
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    MARKDOWN = "markdown"
-
-
 def as_output(file: Path | None) -> Path | None:
     """The callback of an option that names an output. Found out later, a bad name would cost the whole run."""
     if file:
@@ -32,7 +25,8 @@ def as_output(file: Path | None) -> Path | None:
     return file
 
 
-FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="The form of the report.")]
+FORMAT = typer.Option("--format", case_sensitive=False, help="The form of the report.")
+FormatOption = Annotated[Literal["table", "json", "markdown"], FORMAT]
 OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", callback=as_output, help="Write the report to this file.")
 ]
@@ -55,9 +49,9 @@ def fail_with(failures: Sequence[str]) -> None:
 
 def show(form: str, output: Path | None, document: Mapping[str, object], content: Page) -> None:
     """Write a report: `document` is its JSON, `content` its table or Markdown."""
-    if form == Format.JSON:
+    if form == "json":
         write(json.dumps(document, indent=2) + "\n", output)
-    elif form == Format.MARKDOWN:
+    elif form == "markdown":
         write(page.markdown(content), output)
     elif output is None and sys.stdout.isatty():
         _print(rich.console.Console(), content)

@@ -1,22 +1,17 @@
 """`opgap registry` and `opgap diff`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import Format, FormatOption, OutputOption, fail_with, show
-
-
-class FailOn(StrEnum):
-    LOST = "lost"
+from opgap.cli.output import FormatOption, OutputOption, fail_with, show
 
 
 def registry(
     source: options.Source = None,
     provider: options.Providers = None,
-    form: FormatOption = Format.TABLE,
+    form: FormatOption = "table",
     output: OutputOption = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
@@ -37,10 +32,10 @@ def diff(
     new: Annotated[str, typer.Argument(help="The source to compare it with.")],
     provider: options.Providers = None,
     opset: options.Opset = None,
-    form: FormatOption = Format.TABLE,
+    form: FormatOption = "table",
     output: OutputOption = None,
     fail_on: Annotated[
-        FailOn | None, typer.Option(case_sensitive=False, help="Exit 1 if coverage is or may be lost.")
+        Literal["lost"] | None, typer.Option(case_sensitive=False, help="Exit 1 if coverage is or may be lost.")
     ] = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
