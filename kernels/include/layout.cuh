@@ -94,8 +94,7 @@ struct StridedAxis {
 };
 
 // This loads the N input elements behind the outputs from `first` on, with one instruction if they allow it.
-// A kernel that SparesRegisters crosses the end of a row with one pointer, instead of finding all sources first.
-template <int N, bool SparesRegisters = false, typename Word, int MaxAxes, typename Index>
+template <int N, typename Word, int MaxAxes, typename Index>
 __device__ __forceinline__ PackWord<Word, N> LoadStrided(const Word* in, const Layout<StridedAxis, MaxAxes>& layout,
                                                          Index first) {
   const StridedAxis& inner = layout.axes[0];
@@ -116,14 +115,6 @@ __device__ __forceinline__ PackWord<Word, N> LoadStrided(const Word* in, const L
     } else {
 #pragma unroll
       for (int j = 0; j < N; ++j) pack.at[j] = __ldg(start + j * stride);
-    }
-  } else if constexpr (SparesRegisters) {
-    const Index stride = static_cast<Index>(inner.stride);
-    const Word* start = in + (base.offset + column * stride);
-#pragma unroll
-    for (int j = 0; j < N; ++j, ++column, start += stride) {
-      if (column == size) column = 0, start = in + layout.template LocateRow<0>(++row).offset;
-      pack.at[j] = __ldg(start);
     }
   } else {
     Source<Index> sources[N];

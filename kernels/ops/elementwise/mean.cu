@@ -21,6 +21,43 @@ struct MeanPlan {
   MeanLayout layouts[kMeanInputs];
 };
 
+// This finds the input behind a position in the output, and that position's column.
+template <typename T, typename Index>
+__device__ __forceinline__ const T* Find(const T* x, const MeanLayout& layout, Index position, Index& column) {
+  column = layout.axes[0].extent.Take(position);
+  Index offset = layout.axes[0].Seek(column);
+#pragma unroll 1
+  for (int k = 1; k < static_cast<int>(layout.rank); ++k) offset += layout.Take(k, position).offset;
+  return x + offset;
+}
+
+// Mean loads a pack in its own way, because with LoadStrided a broadcast takes up to 9% longer here.
+template <int N, typename T, typename Index>
+__device__ __forceinline__ uint4 LoadBroadcast(const T* x, const MeanLayout& layout, Index first) {
+  const Index size = static_cast<Index>(layout.axes[0].extent.size), stride = static_cast<Index>(layout.axes[0].stride);
+  Index column;
+  const T* source = Find(x, layout, first, column);
+  Pack<T, N> pack;
+  if (column + N > size) {
+#pragma unroll
+    for (int j = 0; j < N; ++j, ++column, source += stride) {
+      if (column == size) source = Find(x, layout, first + j, column);
+      pack.at[j] = LoadOne(source);
+    }
+  } else if (stride == 1 && StartsPack(source)) {
+    return __ldg(reinterpret_cast<const uint4*>(source));
+  } else if (stride == 0) {
+    const T value = LoadOne(source);
+#pragma unroll
+    for (int j = 0; j < N; ++j) pack.at[j] = value;
+    return SameBits<uint4>(pack);
+  } else {
+#pragma unroll
+    for (int j = 0; j < N; ++j) pack.at[j] = LoadOne(source + j * stride);
+  }
+  return SameBits<uint4>(pack);
+}
+
 // `sums` has an element for each that the grid covers. It is not touched if one launch takes all the inputs.
 template <typename T, typename Index>
 __global__ void __launch_bounds__(kMeanThreads, MEAN_RESIDENT_BLOCKS)
@@ -50,9 +87,7 @@ __global__ void __launch_bounds__(kMeanThreads, MEAN_RESIDENT_BLOCKS)
       for (int p = 0; p < kMeanPacks; ++p) packs[p] = __ldg(reinterpret_cast<const uint4*>(x + first + p * kStep));
     } else {
 #pragma unroll
-      for (int p = 0; p < kMeanPacks; ++p) {
-        packs[p] = LoadStrided<N, true>(reinterpret_cast<const WordOf<T>*>(x), layout, first + p * kStep);
-      }
+      for (int p = 0; p < kMeanPacks; ++p) packs[p] = LoadBroadcast<N>(x, layout, first + p * kStep);
     }
 #pragma unroll
     for (int i = 0; i < kMeanPacks * N; ++i) sum[i] += static_cast<Sum>(SameBits<Pack<T, N>>(packs[i / N]).at[i % N]);
