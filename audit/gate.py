@@ -7,7 +7,6 @@ from opgap.audit.compare import Comparison
 from opgap.audit.gaps import SCHEMAS, Gap, Kind
 from opgap.audit.models.results import Placement, Prediction
 from opgap.audit.run import Audit
-from opgap.errors import choose
 from opgap.page import count
 from opgap.registry.model import CPU, Registry
 
@@ -15,25 +14,20 @@ GAP_CONDITIONS = ("any", *Kind, "P1", "P2", "P3")
 _NAMES_SHOWN = 10
 
 
-def failing_gaps(gaps: Iterable[Gap], conditions: Iterable[str], baseline: Baseline | None = None) -> list[Gap]:
+def failing_gaps(gaps: Iterable[Gap], conditions: Collection[str], baseline: Baseline | None = None) -> list[Gap]:
     """The gaps that meet any condition: `any`, a kind, or a priority, which includes those above it."""
-    chosen = _chosen(conditions)
 
     def meets(gap: Gap, condition: str) -> bool:
         if condition.startswith("P"):
             return gap.priority <= condition
         return condition in ("any", gap.kind) or (baseline is not None and baseline.lost(gap))
 
-    return [gap for gap in gaps if gap.is_certain and any(meets(gap, condition) for condition in chosen)]
+    return [gap for gap in gaps if gap.is_certain and any(meets(gap, condition) for condition in conditions)]
 
 
-def _chosen(conditions: Iterable[str]) -> list[str]:
-    return [choose("--fail-on condition", condition, GAP_CONDITIONS) for condition in conditions]
-
-
-def blind_spots(audit: Audit, conditions: Iterable[str]) -> Iterator[str]:
+def blind_spots(audit: Audit, conditions: Collection[str]) -> Iterator[str]:
     """Why the audit cannot show that no gap meets the conditions. No baseline excuses these."""
-    if not (chosen := _chosen(conditions)):
+    if not conditions:
         return
     if audit.ceiling.doubt:
         yield audit.ceiling.doubt
@@ -44,7 +38,7 @@ def blind_spots(audit: Audit, conditions: Iterable[str]) -> Iterator[str]:
         if unknown := sum(node.placement is Placement.UNKNOWN for node in nodes):
             yield f"the placement of {count(unknown, 'node')} is unknown"
     providers = [audit.provider]
-    if not set(chosen) <= {Kind.VERSION, Kind.OPERATOR}:
+    if not set(conditions) <= {Kind.VERSION, Kind.OPERATOR}:
         # Type gaps are measured against another provider, and priorities follow from what the CPU has.
         providers += [CPU] if audit.against == SCHEMAS else [audit.against, CPU]
     for provider in dict.fromkeys(providers):

@@ -1,9 +1,9 @@
 """ONNX Runtime's rule for whether a kernel serves a node (core/framework/kernel_registry.cc)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from opgap.registry.model import ANY_CONSTRAINT, Registration, served_versions
+from opgap.registry.model import ANY_CONSTRAINT, CpuMemory, Registration, served_versions
 from opgap.registry.schemas import Schema
 
 
@@ -61,3 +61,11 @@ def admitted(kernel: Registration, schema: Schema) -> dict[str, frozenset[str]]:
         if constraint in result and name not in kernel.unresolved:
             result[constraint] &= types
     return result
+
+
+def cpu_memory_like(kernel: Registration, others: Iterable[Registration]) -> CpuMemory | None:
+    """The CPU memory of another source's kernels at the last range that starts no later, or None if they differ."""
+    earlier = [other for other in others if other.since <= kernel.since]
+    last = max((other.since for other in earlier), default=0)
+    found = {other.cpu_memory for other in earlier if other.since == last}
+    return found.pop() if len(found) == 1 else None

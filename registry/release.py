@@ -11,7 +11,7 @@ from typing import Any
 
 from opgap import outputs, stored
 from opgap.registry import runtime_schemas, schemas, snapshot, sources
-from opgap.registry.memory import cpu_memory_like
+from opgap.registry.matching import cpu_memory_like
 from opgap.registry.model import ONNX, CpuMemory, Registration, Registry
 
 _SEEN_ON_DEVICE = {"BitShift", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "LpNormalization"}

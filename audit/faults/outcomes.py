@@ -22,6 +22,8 @@ class Outcome(StrEnum):
         return _VERBS[self]
 
 
+# No answer is worse than a right one, and a wrong answer is worse still, because nobody notices it.
+_HARM = dict.fromkeys(Outcome, 1) | {Outcome.RIGHT: 0, Outcome.LAST_DIGIT: 0, Outcome.WRONG: 2}
 _VERBS = {
     Outcome.RIGHT: "gets it right",
     Outcome.LAST_DIGIT: "is off in the last digit",
@@ -29,14 +31,4 @@ _VERBS = {
     Outcome.ERROR: "raises an error",
     Outcome.CRASH: "crashes",
     Outcome.WRONG: "gives a wrong result",
-}
-
-# No answer is worse than a right one, and a wrong answer is worse still, because nobody notices it.
-_HARM = {
-    Outcome.RIGHT: 0,
-    Outcome.LAST_DIGIT: 0,
-    Outcome.REFUSED: 1,
-    Outcome.ERROR: 1,
-    Outcome.CRASH: 1,
-    Outcome.WRONG: 2,
 }

@@ -122,15 +122,8 @@ def document(run: Run) -> dict[str, object]:
     """The form that `read_run` reads."""
     cases: dict[str, dict[int, str]] = {}
     for fault in run.faults:
-        shared = {
-            "op": fault.case.op,
-            "types": dict(fault.case.types),
-            "node": fault.node,
-            "outcome": fault.outcome,
-            "detail": fault.detail,
-            "on_cpu": fault.on_cpu,
-            "always": fault.always,
-        }
+        shared = {"op": fault.case.op, "types": dict(fault.case.types)}
+        shared |= {name: getattr(fault, name) for name in ("node", "outcome", "detail", "on_cpu", "always")}
         cases.setdefault(json.dumps(shared), {})[fault.case.version] = fault.case.name
     faults = [json.loads(shared) | {"cases": names} for shared, names in cases.items()]
     return {"hardware": run.hardware, "totals": run.totals, "tried": run.tried, "faults": faults}

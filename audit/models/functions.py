@@ -1,6 +1,6 @@
 """Function bodies: ONNX's for its operators, and the limits on a model's own."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -23,6 +23,8 @@ _ARGUMENTS_PER_NODE = 8
 _CHARACTERS_PER_NODE = 512
 _STAND_IN_SHAPES = (None, (1, 1, 1), (1, 1, 1, 1), (1, 1), (1,))
 """A few bodies cannot be built without a shape, which they copy into an attribute."""
+
+_parse_function: Callable[[bytes], onnx.FunctionProto] = onnx.FunctionProto.FromString
 
 FunctionKey = tuple[str, str, str]
 """The domain, the name and the overload."""
@@ -98,16 +100,10 @@ def operator_body(
             types = [type_proto(name, shape).SerializeToString() for name in inputs]
             with suppress(ValueError, RuntimeError, IndexError, onnx.defs.SchemaError):
                 if data := definition.get_context_dependent_function_with_opset_version(since, node, types):
-                    return _parsed(data)
+                    return _parse_function(data)
         return None
-    body = _parsed(definition.get_function_with_opset_version(since))
+    body = _parse_function(definition.get_function_with_opset_version(since))
     # A fixed body is void once an operator in it has a newer version than it was written for.
     used = {node.op_type for node in body.node if domain_name(node.domain) == ONNX}
     outdated = any(schemas.schema_at(ONNX, op, since) != schemas.schema_at(ONNX, op, opset) for op in used)
     return None if outdated else body
-
-
-def _parsed(data: bytes) -> onnx.FunctionProto:
-    function = onnx.FunctionProto()
-    function.ParseFromString(data)
-    return function

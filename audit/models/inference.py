@@ -14,11 +14,10 @@ from opgap.registry.schemas import Parameter, Schema, parameters
 
 _ELEMENTS = {number: name.lower() for name, number in onnx.TensorProto.DataType.items() if number}
 _NUMBERS = {name: number for number, name in _ELEMENTS.items()}
-_TENSORS = {number: f"tensor({name})" for number, name in _ELEMENTS.items()}
 
 
 def tensor_type(element: int) -> str:
-    return _TENSORS.get(element, UNTYPED)
+    return f"tensor({_ELEMENTS[element]})" if element in _ELEMENTS else UNTYPED
 
 
 def type_string(proto: onnx.TypeProto) -> str:

@@ -14,8 +14,7 @@ from opgap.audit.run import Declines
 from opgap.errors import OpgapError
 from opgap.registry import runtime_schemas, sources
 from opgap.registry.ceiling import Ceiling
-from opgap.registry.matching import Node, bind, serves, serving
-from opgap.registry.memory import cpu_memory_like
+from opgap.registry.matching import Node, bind, cpu_memory_like, serves, serving
 from opgap.registry.model import ANY_CONSTRAINT, CPU, NHWC, ONNX, CpuMemory, Registration, Registry
 from opgap.registry.schemas import Schema
 

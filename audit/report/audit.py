@@ -73,11 +73,6 @@ def verdict_name(gap: Gap) -> str:
     return "" if gap.verdict is None else "safe" if gap.verdict.safe else "review"
 
 
-def register_command(audit: Audit, gap: Gap) -> str:
-    """What closes a version gap, or a missing operator's that is backed by a patch."""
-    return closing_command(audit.registry, audit.ceiling, gap)
-
-
 def effect_text(gap: Gap) -> str:
     if gap.kind is Kind.VERSION and len({missing.effect for missing in gap.missing}) > 1:
         return "; ".join(f"{missing.version}: {EFFECTS[missing.effect]}" for missing in gap.missing)

@@ -7,7 +7,7 @@ from opgap.audit import coverage, labels
 from opgap.audit.explain import Explanation, Step
 from opgap.audit.gaps import Backed, Kind
 from opgap.audit.report import audit as audit_report
-from opgap.audit.report.common import Links, box_text, caveats, numbers, operator_name
+from opgap.audit.report.common import Links, box_text, caveats, closing_command, numbers, operator_name
 from opgap.page import Cell, Heading, Items, Page, Text, code
 from opgap.registry import snapshot
 from opgap.registry.model import ONNX, Registry
@@ -58,7 +58,8 @@ def page(explanation: Explanation, links: Links) -> Page:
         if reason := audit.declined([gap]).get(gap.op):
             blocks.append(f"`opgap register` declines it: {reason}")
         elif gap.backing is Backed.PATCH:
-            blocks.append(f"It has a backing kernel, which {code(audit_report.register_command(audit, gap))} writes.")
+            command = closing_command(audit.registry, audit.ceiling, gap)
+            blocks.append(f"It has a backing kernel, which {code(command)} writes.")
         elif gap.backing:
             blocks.append(f"It is backed: {audit_report.BACKINGS[gap.backing]}.")
         if gap.verdict:

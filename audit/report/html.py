@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from urllib.parse import quote
 
@@ -13,7 +14,7 @@ from opgap.audit import coverage, explain
 from opgap.audit.explain import Step
 from opgap.audit.gaps import SCHEMAS, Gap, Kind, Missing
 from opgap.audit.report import audit as wording
-from opgap.audit.report.common import Links, box_text, numbers, short_types
+from opgap.audit.report.common import Links, box_text, closing_command, numbers, short_types
 from opgap.audit.report.explain import step_notes
 from opgap.audit.run import Audit
 from opgap.page import count, printable
@@ -70,7 +71,7 @@ def render(audit: Audit, links: Links) -> str:
         "verdict": wording.verdict_name,
         "alike": _alike,
         "one_per_place": _one_per_place,
-        "command": lambda gap: wording.register_command(audit, gap),
+        "command": partial(closing_command, audit.registry, audit.ceiling),
     }
     environment.globals |= {
         "audit": audit,

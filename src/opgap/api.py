@@ -152,20 +152,11 @@ def model(
     found = _with_cpu(checkout or source, [provider], flags)
     limit = ceiling.choose(found.opsets, opset)
     runtime = Runtime(found, provider, limit, _writable(provider), _declines(checkout, found, limit, provider))
-    return survey.survey(_listed(models), runtime, partial(verifying.verify, _observe) if verify else None)
+    if not verify:
+        return survey.survey(_listed(models), runtime)
+    from opgap.conformance import placement
 
-
-def _observe(data: bytes) -> Sequence[tuple[str, str, str, str]] | str:
-    """A model that does not load is an answer; a runtime or a GPU that is missing is not."""
-    from opgap.conformance.placement import observe
-    from opgap.kernels import UnavailableError
-
-    try:
-        return observe(data)
-    except UnavailableError as error:
-        raise OpgapError(f"cannot verify without onnxruntime-gpu and a GPU: {error}") from error
-    except OpgapError as error:
-        return str(error)
+    return survey.survey(_listed(models), runtime, partial(verifying.verify, placement.observe))
 
 
 def place(proto: "onnx.ModelProto", found: Registry, *, provider: str = "cuda") -> tuple["PlacedNode", ...]:

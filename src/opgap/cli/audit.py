@@ -6,7 +6,7 @@ import typer
 
 from opgap.cli import options
 from opgap.cli.output import FORMAT, FormatOption, OutputOption, fail_with, say, show, write
-from opgap.errors import OpgapError
+from opgap.errors import OpgapError, choose
 from opgap.page import count
 
 
@@ -46,6 +46,7 @@ def audit(
     flags = options.build_flags(define, undefine)
     if models and form == "html":
         raise OpgapError("the HTML report is not ranked by models; use another format with --models")
+    conditions = [choose("--fail-on condition", one, gate.GAP_CONDITIONS) for one in fail_on or ()]
     known = baselines.read_baseline(baseline) if baseline else None
     result = api.audit(
         source,
@@ -60,8 +61,8 @@ def audit(
     new = known.new(result.gaps) if known else None
     ranking = result.ranking
     counted = [gap for gap in (result.gaps if new is None else new) if not ranking or ranking.impact(gap).models]
-    failures = [f"--fail-on cannot pass: {text}" for text in gate.blind_spots(result, fail_on or ())]
-    if failing := gate.failing_gaps(counted, fail_on or (), known):
+    failures = [f"--fail-on cannot pass: {text}" for text in gate.blind_spots(result, conditions)]
+    if failing := gate.failing_gaps(counted, conditions, known):
         failures.append(f"--fail-on matched {count(len(failing), 'gap')}: {gate.some_names(gap.op for gap in failing)}")
     links = links_for(result.registry.tree, link_base)
     if ranking:

@@ -7,6 +7,7 @@ import typer
 
 from opgap.cli import options
 from opgap.cli.output import FORMAT, OutputOption, progress_bar, say, show, write
+from opgap.errors import choose
 
 
 def conform(
@@ -26,8 +27,8 @@ def conform(
         Path | None, typer.Option(metavar="FILE", help="Names or patterns, one a line, or an earlier JSON report.")
     ] = None,
     fail_on: Annotated[
-        list[Literal["fallback", "unsupported", "disputed"]] | None,
-        typer.Option(case_sensitive=False, help="Exit 1 on this status too. Repeatable."),
+        list[str] | None,
+        typer.Option(metavar="fallback|unsupported|disputed", help="Exit 1 on this status too. Repeatable."),
     ] = None,
     save: Annotated[Path, typer.Option(metavar="FOLDER", help="Where shrunk failures go.")] = Path("opgap-failures"),
     no_save: Annotated[bool, typer.Option("--no-save", help="Neither shrink nor save failures.")] = False,
@@ -42,6 +43,7 @@ def conform(
     from opgap import conformance
     from opgap.conformance import report, results
 
+    conditions = [choose("--fail-on condition", one, ("fallback", "unsupported", "disputed")) for one in fail_on or ()]
     with progress_bar() as progress:
         found = conformance.conform(
             ops or (),
@@ -57,7 +59,7 @@ def conform(
             timeout=timeout,
             progress=progress,
         )
-    failing = [*results.FAILURES, *map(results.Status, fail_on or ())]
+    failing = [*results.FAILURES, *map(results.Status, conditions)]
     if form == "junit":
         write(report.junit(found, failing), output)
     else:

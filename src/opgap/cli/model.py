@@ -1,11 +1,12 @@
 """`opgap model`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from opgap.cli import options
 from opgap.cli.output import FormatOption, OutputOption, fail_with, show
+from opgap.errors import choose
 from opgap.page import count
 
 
@@ -20,9 +21,9 @@ def model(
     form: FormatOption = "table",
     output: OutputOption = None,
     fail_on: Annotated[
-        list[Literal["fallback", "unknown"]] | None,
+        list[str] | None,
         typer.Option(
-            case_sensitive=False,
+            metavar="fallback|unknown",
             help="Exit 1 if a node is unknown; with fallback, also if one leaves the GPU or will not load.",
         ),
     ] = None,
@@ -37,11 +38,12 @@ def model(
     from opgap.audit import gate
     from opgap.audit.report import models as report
 
+    conditions = [choose("--fail-on condition", one, ("fallback", "unknown")) for one in fail_on or ()]
     flags = options.build_flags(define, undefine)
     result = api.model(models, source, provider=provider, opset=opset, verify=verify, flags=flags)
     show(form, output, report.document(result) if form == "json" else {}, report.page(result, full))
     result.require_all()
-    failures = [f"--fail-on matched {text}" for text in gate.failing_models(result.models, fail_on or ())]
+    failures = [f"--fail-on matched {text}" for text in gate.failing_models(result.models, conditions)]
     for one in result.models:
         if one.verification and (wrong := one.verification.disagreements):
             failures.append(f"a real session disagrees on {count(len(wrong), 'placement')} in {one.path}")
