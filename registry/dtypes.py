@@ -125,3 +125,24 @@ def of(dtype: "np.dtype[Any]") -> ElementType:
 def tensors(names: str) -> frozenset[str]:
     """The tensor types of some element types, whose ONNX names are separated by spaces."""
     return frozenset(BY_NAME[name].tensor for name in names.split())
+
+
+_WIDER = {
+    "bool": "uint8 int8 int32 int64 float16 float",
+    "int8": "int16 int32 int64 float16 float",
+    "uint8": "int16 uint16 int32 int64 float16 float",
+    "int16": "int32 int64 float double",
+    "uint16": "int32 uint32 int64 float double",
+    "int32": "int64 double",
+    "uint32": "int64 uint64 double",
+    "float16": "float double",
+    "bfloat16": "float double",
+    "float": "double",
+    **dict.fromkeys(("int2", "int4"), "int8 int32 float"),
+    **dict.fromkeys(("uint2", "uint4"), "int8 uint8 int32 float"),
+}
+
+
+def wider_types(tensor: str) -> list[str]:
+    """The tensor types that hold every value of this one, the cheapest first."""
+    return [f"tensor({name})" for name in _WIDER.get(tensor.removeprefix("tensor(").removesuffix(")"), "").split()]

@@ -7,9 +7,11 @@ from opgap.audit.effects import Effect, Fallback
 from opgap.audit.faults import record
 from opgap.audit.faults.outcomes import Outcome
 from opgap.audit.faults.record import CaseId, Fault, Run, release_key
+from opgap.audit.faults.triggers import may_trigger
+from opgap.audit.node_facts import NodeFacts
 from opgap.audit.schema_changes import counterparts, listing
 from opgap.registry import schemas
-from opgap.registry.matching import Node, serves, serving
+from opgap.registry.matching import Node, bind, serves, serving
 from opgap.registry.model import CPU, Registration, Registry
 from opgap.registry.schemas import Schema
 
@@ -78,15 +80,22 @@ class KnownFaults:
 
     def harms(self, kernel: Schema, node: Schema) -> Iterator[Harm]:
         """What gets worse if the kernel for one version of an operator takes the nodes of another, or of the same."""
-        versions = {schema.version: schema for schema in schemas.history(kernel.domain, kernel.op)}
         fallback = Fallback(self._registry, node)
         for fault in self._faults(kernel, max(kernel.version, node.version)):
-            # An older onnx than the recorded one may lack the version of the fault.
-            types = _renamed(dict(fault.case.types), versions.get(fault.case.version, node), node)
+            types = _types_at(fault, node)
             if all(one in node.constraints.get(name, {one}) for name, one in types.items()):
                 outcome, today = self._today(fault, fallback, node, types)
                 if fault.outcome.is_worse_than(outcome):
                     yield Harm(fault, node, types, today)
+
+    def met_by(self, node: NodeFacts, kernel: Schema) -> Iterator[Fault]:
+        """The faults that a node may meet on the kernel for this version of its operator."""
+        own = bind(node.schema, *node.types).types
+        for fault in self._faults(kernel, kernel.version):
+            types = _types_at(fault, node.schema)
+            fits = all(own.get(name, one) == one for name, one in types.items())
+            if fits and fault.outcome.is_worse_than(Outcome.RIGHT) and may_trigger(node, fault.release):
+                yield fault
 
     def _today(self, fault: Fault, fallback: Fallback, node: Schema, types: Mapping[str, str]) -> tuple[Outcome, str]:
         """A path that was not seen to fail is taken to be right."""
@@ -145,6 +154,12 @@ def _repeats(passed: CaseId, failed: CaseId, kernel: Schema) -> bool:
     if failed.is_sweep and failed.version == kernel.version:
         return passed.name == failed.name
     return passed.version >= kernel.version
+
+
+def _types_at(fault: Fault, schema: Schema) -> dict[str, str]:
+    """An older onnx than the recorded one may lack the fault's own version. The nearest below it is taken then."""
+    recorded = schemas.schema_at(schema.domain, schema.op, fault.case.version) or schema
+    return _renamed(dict(fault.case.types), recorded, schema)
 
 
 def _renamed(types: Mapping[str, str], old: Schema, new: Schema) -> dict[str, str]:

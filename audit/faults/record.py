@@ -51,6 +51,8 @@ class Fault:
     """The kernel got no case of this version and these types right."""
     origin: str
     """Where the fault was seen, such as `onnxruntime 1.32.0`."""
+    release: str | None = None
+    """Only a fault of a shipped run has this."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def read_run(file_name: str, data: bytes) -> Run:
     provider, _, release = file_name.removesuffix(".json").rpartition("-")
     stored = json.loads(data)
     tried = {op: tuple(versions) for op, versions in stored["tried"].items()}
-    faults = tuple(fault for item in stored["faults"] for fault in _faults(item, f"onnxruntime {release}"))
+    faults = tuple(fault for item in stored["faults"] for fault in _faults(item, f"onnxruntime {release}", release))
     return Run(provider, release, tried, faults, (), stored["hardware"], stored["totals"])
 
 
@@ -109,13 +111,13 @@ def labelled() -> Mapping[str, tuple[Fault, ...]]:
     }
 
 
-def _faults(item: Mapping[str, Any], origin: str) -> Iterator[Fault]:
+def _faults(item: Mapping[str, Any], origin: str, release: str | None = None) -> Iterator[Fault]:
     """An item holds the cases that differ only in their version."""
     types = tuple(item.get("types", {}).items())
     outcome, on_cpu = Outcome(item["outcome"]), Outcome(item["on_cpu"]) if item.get("on_cpu") else None
     for version, name in item["cases"].items():
         case = CaseId(item["op"], int(version), name, types)
-        yield Fault(case, item["node"], outcome, item["detail"], on_cpu, item.get("always", False), origin)
+        yield Fault(case, item["node"], outcome, item["detail"], on_cpu, item.get("always", False), origin, release)
 
 
 def document(run: Run) -> dict[str, object]:

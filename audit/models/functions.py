@@ -1,6 +1,6 @@
 """Function bodies: ONNX's for its operators, and the limits on a model's own."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -9,6 +9,7 @@ import onnx
 
 from opgap.audit.models.graph import Attributes, Types, domain_name, nodes_in, text
 from opgap.audit.models.inference import example, onnx_schema, type_proto
+from opgap.audit.node_facts import Shape
 from opgap.errors import OpgapError
 from opgap.registry import schemas
 from opgap.registry.model import ONNX
@@ -85,9 +86,18 @@ def defaults(schema: Schema) -> dict[str, onnx.AttributeProto]:
 
 
 def operator_body(
-    schema: Schema, attributes: Attributes, inputs: Types, outputs: Types, opsets: Mapping[str, int]
+    schema: Schema,
+    attributes: Attributes,
+    inputs: Types,
+    outputs: Types,
+    opsets: Mapping[str, int],
+    shapes: Sequence[Shape | None] | None = None,
+    even_if_outdated: bool = False,
 ) -> onnx.FunctionProto | None:
-    """The body that the runtime would put in place of this node, if there is one."""
+    """The body that the runtime would put in place of this node, if there is one.
+
+    Without the inputs' `shapes`, a body may be built for made-up ones. It then has the right nodes, and must not run.
+    """
     definition: Any = onnx_schema(schema.domain, schema.op, schema.version)  # onnx's stubs lack these methods.
     opset = opsets[ONNX] if schema.domain == ONNX else schema.version
     built = definition.has_context_dependent_function
@@ -96,8 +106,8 @@ def operator_body(
         return None
     if built:
         node = example(schema, {**defaults(schema), **attributes}, inputs, outputs).SerializeToString()
-        for shape in _STAND_IN_SHAPES:
-            types = [type_proto(name, shape).SerializeToString() for name in inputs]
+        for tried in [[shape] * len(inputs) for shape in _STAND_IN_SHAPES] if shapes is None else [shapes]:
+            types = [type_proto(name, shape).SerializeToString() for name, shape in zip(inputs, tried, strict=True)]
             with suppress(ValueError, RuntimeError, IndexError, onnx.defs.SchemaError):
                 if data := definition.get_context_dependent_function_with_opset_version(since, node, types):
                     return _parse_function(data)
@@ -106,4 +116,4 @@ def operator_body(
     # A fixed body is void once an operator in it has a newer version than it was written for.
     used = {node.op_type for node in body.node if domain_name(node.domain) == ONNX}
     outdated = any(schemas.schema_at(ONNX, op, since) != schemas.schema_at(ONNX, op, opset) for op in used)
-    return None if outdated else body
+    return None if outdated and not even_if_outdated else body

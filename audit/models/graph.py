@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import onnx
 
@@ -108,6 +109,14 @@ def elements(dims: Sequence[int]) -> int:
 def text(name: str | bytes) -> str:
     """Protobuf gives bytes for a string that is not UTF-8."""
     return name if isinstance(name, str) else name.decode(errors="replace")
+
+
+def attribute_value(attribute: onnx.AttributeProto) -> Any:
+    """The value as Python has it, with text in place of bytes."""
+    value = onnx.helper.get_attribute_value(attribute)
+    if attribute.type == attribute.STRINGS:
+        return list(map(text, value))
+    return text(value) if attribute.type == attribute.STRING else value
 
 
 def domain_name(domain: str | bytes) -> str:

@@ -39,7 +39,7 @@ def type_string(proto: onnx.TypeProto) -> str:
     return UNTYPED if UNTYPED in name else name
 
 
-def type_proto(name: str | None, shape: Sequence[int] | None = None) -> onnx.TypeProto:
+def type_proto(name: str | None, shape: Sequence[int | None] | None = None) -> onnx.TypeProto:
     """The reverse of `type_string`."""
     kind, _, inner = (name or "").removesuffix(")").partition("(")
     match kind:
@@ -79,6 +79,16 @@ def unify(schema: Schema, inputs: Types, outputs: Types) -> tuple[Types, Types]:
         return *(new if old == UNTYPED else old for old, new in zip(types, tied, strict=False)), *types[len(tied) :]
 
     return filled(schema.inputs, inputs), filled(schema.outputs, outputs)
+
+
+def retyped(schema: Schema, inputs: Types, outputs: Types, old: str, new: str) -> tuple[Types, Types]:
+    """The types with `new` in place of `old`. A parameter that does not allow it, such as an index, keeps its own."""
+
+    def side(formal: Sequence[Parameter], types: Types) -> Types:
+        allowed = [new in (schema.allowed(one.type) or ()) for one in parameters(formal, len(types))]
+        return tuple(new if one == old and fits else one for one, fits in zip(types, allowed, strict=True))
+
+    return side(schema.inputs, inputs), side(schema.outputs, outputs)
 
 
 def violation(schema: Schema, inputs: Types, outputs: Types) -> str | None:

@@ -10,7 +10,7 @@ from opgap.audit.models.results import Cause, CauseKind, Placement
 from opgap.audit.models.runtime import KernelMatch, Runtime
 from opgap.audit.models.shape_arithmetic import kept_on_cpu
 from opgap.audit.report.common import operator_name
-from opgap.registry.model import CPU
+from opgap.registry.model import CPU, ONNX
 
 SHAPE = Cause(CauseKind.SHAPE, "shape arithmetic, which the runtime keeps on the CPU by choice")
 _UNSURE = Cause(
@@ -34,6 +34,18 @@ def partition(loader: Loader) -> Graph:
     for node, found in left.items():
         _cast_for_cpu(node, found)
     return main
+
+
+def place_alone(node: GraphNode, runtime: Runtime, opset: int) -> Placement:
+    """Places a node that reads nothing from another one. It is `EXPANDED` if its function body would take its place."""
+    assert node.schema
+    if found := _placement_round(Graph(running=[node]), runtime).get(node):
+        has_body = node.schema.has_function and functions.is_defined(node.schema)
+        if has_body and functions.operator_body(node.schema, node.attributes, *node.types, {ONNX: opset}):
+            return Placement.EXPANDED
+        _cast_for_cpu(node, found)
+    assert node.placement
+    return node.placement
 
 
 def _expand_ahead(graph: Graph, loader: Loader) -> bool:

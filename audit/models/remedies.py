@@ -4,31 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from opgap.audit.faults.known import Harm
 from opgap.audit.gaps import SCHEMAS, Gap, Kind, find_gaps, kernels_before
-from opgap.audit.models.graph import GraphNode, Types
-from opgap.audit.models.inference import violation
+from opgap.audit.models.graph import GraphNode
+from opgap.audit.models.inference import retyped, violation
 from opgap.audit.models.reexport import arguments_at, harms_at
 from opgap.audit.models.results import Cause, CauseKind, Placement, Remedy
 from opgap.audit.models.runtime import Runtime
 from opgap.audit.report.common import closing_command, short_types
 from opgap.page import code
+from opgap.registry.dtypes import wider_types
 from opgap.registry.matching import bind, serves, serving
 from opgap.registry.model import ONNX
-from opgap.registry.schemas import Schema, parameters
+from opgap.registry.schemas import Schema
 
-_WIDER = {
-    "bool": "uint8 int8 int32 int64 float16 float",
-    "int8": "int16 int32 int64 float16 float",
-    "uint8": "int16 uint16 int32 int64 float16 float",
-    "int16": "int32 int64 float double",
-    "uint16": "int32 uint32 int64 float double",
-    "int32": "int64 double",
-    "uint32": "int64 uint64 double",
-    "float16": "float double",
-    "bfloat16": "float double",
-    "float": "double",
-    **dict.fromkeys(("int2", "uint2", "int4", "uint4"), "int8 uint8 int32 float"),
-}
-"""The types that hold every value of a type, the cheapest first."""
 _NARROWER = {
     "int32": "float",
     "int64": "int32 double float",
@@ -136,25 +123,21 @@ def _older_kernel_takes(node: GraphNode, runtime: Runtime) -> bool:
 
 
 def _cast(cause: Cause, forms: Sequence[GraphNode], runtime: Runtime) -> Remedy | None:
-    for table, proviso in ((_WIDER, ""), (_NARROWER, ", if its values fit")):
+    for candidates, proviso in ((wider_types, ""), (_narrower_types, ", if its values fit")):
         for old in dict.fromkeys(name for _, name in cause.types):
-            for new in table.get(short_types([old]), "").split():
-                if new.startswith("u") and short_types([old]).startswith("i"):
-                    continue
-                if all(node.schema and _served_as(node, node.schema, old, f"tensor({new})", runtime) for node in forms):
-                    return Remedy("cast", f"Cast {short_types([old])} to {new}{proviso}.", f"tensor({new})")
+            for new in candidates(old):
+                if all(node.schema and _served_as(node, node.schema, old, new, runtime) for node in forms):
+                    return Remedy("cast", f"Cast {short_types([old])} to {short_types([new])}{proviso}.", new)
     return None
+
+
+def _narrower_types(tensor: str) -> list[str]:
+    return [f"tensor({name})" for name in _NARROWER.get(short_types([tensor]), "").split()]
 
 
 def _served_as(node: GraphNode, schema: Schema, old: str, new: str, runtime: Runtime) -> bool:
     """Whether there is a kernel once `new` replaces `old` wherever the schema allows it."""
-
-    def changed(side: str, types: Types) -> Types:
-        formal = parameters(getattr(schema, side), len(types))
-        allowed = [new in (schema.allowed(one.type) or ()) for one in formal]
-        return tuple(new if one == old and fits else one for one, fits in zip(types, allowed, strict=True))
-
-    types = changed("inputs", node.types[0]), changed("outputs", node.types[1])
+    types = retyped(schema, *node.types, old, new)
     if violation(schema, *types) or not runtime.match(schema, *types).gpu:
         return False
     return not any(harm.fault.always for harm in runtime.harms(schema, schema, *types))

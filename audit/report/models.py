@@ -38,7 +38,7 @@ def document(survey: Survey) -> dict[str, object]:
             "opsets": dict(runtime.ceiling.wanted),
             "notes": [BEFORE_OPTIMIZATION, *survey.notes],
             "unreadable": _unreadable(survey),
-            "models": list(map(_model_document, survey.models)),
+            "models": list(map(model_document, survey.models)),
         }
     )
 
@@ -47,7 +47,7 @@ def _unreadable(survey: Survey) -> list[dict[str, str]]:
     return [{"path": path, "message": message} for path, message in survey.unreadable]
 
 
-def _model_document(model: Prediction) -> dict[str, object]:
+def model_document(model: Prediction) -> dict[str, object]:
     causes = {(group.cause, group.placement): index for index, group in enumerate(model.causes)}
 
     def node_document(node: PlacedNode) -> dict[str, object]:
@@ -115,7 +115,7 @@ def page(survey: Survey, full: bool = False) -> Page:
             summary(model),
         ]
         for group in model.causes if full else model.causes[:_ROWS_SHOWN]:
-            blocks += _group(group)
+            blocks += group_blocks(group)
         if not full and len(model.causes) > _ROWS_SHOWN:
             blocks.append(f"`--full` shows {count(len(model.causes) - _ROWS_SHOWN, 'more cause')}.")
         if model.verification:
@@ -155,10 +155,14 @@ def _overview(models: Sequence[Prediction]) -> Table:
     return Table(["model", *shown, "copies"], rows)
 
 
-def _group(group: Group) -> list[Heading | Items]:
-    names = ", ".join(_name(node.label) for node in group.nodes[:_NAMES_SHOWN])
+def some_labels(labels: Sequence[str]) -> str:
+    return ", ".join(map(_name, labels[:_NAMES_SHOWN])) + (", ..." if len(labels) > _NAMES_SHOWN else "")
+
+
+def group_blocks(group: Group) -> list[Heading | Items]:
+    names = some_labels([node.label for node in group.nodes])
     line = count(len(group.nodes), "node") + (f", {_copies(group.copies)}" if group.copies else "")
-    line += f": {names}{', ...' if len(group.nodes) > _NAMES_SHOWN else ''}" if names else ""
+    line += f": {names}" if names else ""
     items: list[list[Cell]] = [[line]]
     if group.followers:
         items.append([f"The runtime then keeps {count(group.followers, 'more node')} on the CPU, to avoid a copy."])

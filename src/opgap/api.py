@@ -12,6 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from opgap import outputs
 from opgap.audit import backing, compare, run
 from opgap.audit import explain as explaining
 from opgap.audit import lint as linting
@@ -27,11 +28,13 @@ from opgap.registry.sources import SourceName
 if TYPE_CHECKING:
     import onnx
 
+    from opgap.adapt import Adaptation
     from opgap.audit.models.results import PlacedNode
+    from opgap.audit.models.runtime import Runtime
     from opgap.audit.models.survey import Survey
     from opgap.rewrite.patch import Patch
 
-__all__ = ["OpgapError", "audit", "diff", "explain", "fix", "lint", "model", "place", "register", "registry"]
+__all__ = ["OpgapError", "adapt", "audit", "diff", "explain", "fix", "lint", "model", "place", "register", "registry"]
 
 _CUPY = "cupy"
 _NO_CPU = "The source has no cpu provider, so what happens to a node, and which types only the CPU has, is unknown."
@@ -143,20 +146,41 @@ def model(
     """
     from opgap.audit.models import survey
     from opgap.audit.models import verify as verifying
-    from opgap.audit.models.runtime import Runtime
 
     provider = provider_name(provider)
     if verify and provider != "cuda":
         raise OpgapError(f"only cuda's placement can be verified, not {provider}'s")
-    checkout = sources.open_checkout(source, flags)
-    found = _with_cpu(checkout or source, [provider], flags)
-    limit = ceiling.choose(found.opsets, opset)
-    runtime = Runtime(found, provider, limit, _writable(provider), _declines(checkout, found, limit, provider))
+    runtime = _runtime(source, provider, opset, flags)
     if not verify:
         return survey.survey(_listed(models), runtime)
     from opgap.conformance import placement
 
     return survey.survey(_listed(models), runtime, partial(verifying.verify, placement.observe))
+
+
+def adapt(
+    model: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    source: SourceName = None,
+    *,
+    provider: str = "cuda",
+    flags: Flags | None = None,
+) -> "Adaptation":
+    """Write to `output` a standard model that gives the same results, and falls into fewer of the provider's gaps."""
+    from opgap.adapt import adapt_file
+
+    with outputs.guarding_inputs():
+        outputs.note_input(Path(model))
+        return adapt_file(Path(model), Path(output), _runtime(source, provider_name(provider), None, flags))
+
+
+def _runtime(source: SourceName, provider: str, opset: int | str | None, flags: Flags | None) -> "Runtime":
+    from opgap.audit.models.runtime import Runtime
+
+    checkout = sources.open_checkout(source, flags)
+    found = _with_cpu(checkout or source, [provider], flags)
+    limit = ceiling.choose(found.opsets, opset)
+    return Runtime(found, provider, limit, _writable(provider), _declines(checkout, found, limit, provider))
 
 
 def place(proto: "onnx.ModelProto", found: Registry, *, provider: str = "cuda") -> tuple["PlacedNode", ...]:

@@ -83,10 +83,16 @@ def create(file: Path, data: bytes) -> None:
 
 
 def replace(file: Path, data: bytes) -> None:
-    """Write a temporary file beside `file`, and rename it to `file` in one step. The mode is kept."""
+    with replacing(file) as beside:
+        create(beside, data)
+
+
+@contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """Yields a name beside the file. What is written there then takes the file's name in one step, and its mode."""
     beside = file.with_name(f".opgap-{secrets.token_hex(8)}")
     try:
-        create(beside, data)
+        yield beside
         if file.exists():
             file.open("ab").close()  # A rename alone would get past a file that is read-only.
             shutil.copymode(file, beside)

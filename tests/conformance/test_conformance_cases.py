@@ -8,7 +8,7 @@ import pytest
 from opgap.conformance.cases import cases_of
 from opgap.conformance.shrinking import shrunk
 from opgap.kernels.registrations import registrations
-from opgap.opinfo.core import oracle, versions
+from opgap.opinfo.core import oracle
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.opinfo.core.node_cases import node_cases
 from opgap.opinfo.core.values import array
@@ -75,7 +75,7 @@ def test_a_case_is_left_out_where_it_means_something_else_or_overflows(op, valid
 def test_a_version_that_nobody_has_reviewed_can_only_be_disputed(monkeypatch):
     case = cases("Softmax", "float")["test_softmax_axis_2-v11"]
     assert case.dispute([case.expected[0] + 1]) is None
-    monkeypatch.setattr(versions, "REVIEWED_UP_TO", 12)
+    monkeypatch.setattr("opgap.audit.meaning.REVIEWED_UP_TO", 12)
     assert "version 13 may have changed" in case.dispute([case.expected[0] + 1])
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from opgap import __version__, signals
+from opgap.cli.adapt import adapt
 from opgap.cli.audit import audit, explain
 from opgap.cli.bench import bench
 from opgap.cli.conform import conform
@@ -42,6 +43,7 @@ _SUMMARIES: dict[Callable[..., None], str] = {
     audit: "List a provider's gaps. Start here.",
     explain: "Show what each version of an operator changed.",
     model: "Tell which nodes of a model leave the GPU, and why.",
+    adapt: "Write an equivalent model that falls into fewer gaps.",
     lint: "Find defects in a checkout's registrations.",
     register: "Close gaps, as a diff, a commit or a pull request.",
     conform: "Test that a provider runs what it registers, and is right.",

@@ -12,9 +12,7 @@ from opgap.page import count
 
 def model(
     models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="An .onnx file, or a folder of them.")],
-    source: Annotated[
-        str | None, typer.Option(help=f"{options.SOURCE_HELP} The default is the newest shipped release.")
-    ] = None,
+    source: options.SourceOption = None,
     provider: options.Provider = "cuda",
     opset: options.Opset = None,
     full: Annotated[bool, typer.Option("--full", help="List every node.")] = False,

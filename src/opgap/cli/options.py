@@ -29,6 +29,7 @@ _PROVIDERS = ["cpu", "cuda", "webgpu", "js", "cann", "dml", "cupy"]
 SOURCE_HELP = "A checkout, an OperatorKernels.md, a .json snapshot, a shipped release such as 1.32.0, or 'installed'."
 
 Source = Annotated[str | None, typer.Argument(help=f"{SOURCE_HELP} The default is the newest shipped release.")]
+SourceOption = Annotated[str | None, typer.Option(help=f"{SOURCE_HELP} The default is the newest shipped release.")]
 CheckoutPath = Annotated[Path, typer.Argument(help="An ONNX Runtime checkout. It need not be built.")]
 Provider = Annotated[
     str,

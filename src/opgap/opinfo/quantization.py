@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from opgap.audit.meaning import casts_infinity_to_fnuz
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.sweeps import SEVERAL_BLOCKS, Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, array, dtype, floats, is_integer, limits, ones, type_number
-from opgap.opinfo.core.versions import casts_infinity_to_fnuz
 from opgap.opinfo.core.workloads import ODD_SQUARE, SQUARE, STANDARD, VARIED, in_set
 from opgap.opinfo.quantization_reference import dequantize, quantize
 from opgap.opinfo.quantization_workloads import dequantize_workload, dynamic_workload, quantize_workload
@@ -149,7 +149,7 @@ OPINFOS = [
         disputes=[
             Dispute(
                 "before version 24, Cast's tables make NaN of infinity in a FNUZ type",
-                lambda s: s.schema.version < 24 and casts_infinity_to_fnuz(s),
+                lambda s: s.schema.version < 24 and casts_infinity_to_fnuz(s.facts),
             )
         ],
         sweep=_quantize_sweep,

@@ -9,6 +9,8 @@ import numpy as np
 import onnx
 import onnx.parser
 
+from opgap.audit.models.graph import attribute_value
+from opgap.audit.node_facts import Argument, NodeFacts
 from opgap.opinfo.core.values import Array, Value, arrays_in, dtype, element_of, floats, type_number
 from opgap.registry import matching, schemas
 from opgap.registry.model import ONNX
@@ -61,6 +63,19 @@ class Sample:
         """These are the inputs by position, with None for each one that is omitted."""
         given = [self.inputs.get(name) for name in self.node.input]
         return given + [None] * (len(self.schema.inputs) - len(given))
+
+    @property
+    def facts(self) -> NodeFacts:
+        """An output whose value is not known yet has no type."""
+
+        def argument(name: str) -> Argument | None:
+            if name not in self.values:
+                return Argument("") if name else None
+            array = self.values[name] if isinstance(self.values[name], np.ndarray) else None
+            return Argument(self.type_of(name), None if array is None else array.shape, array)
+
+        inputs, outputs = list(map(argument, self.node.input)), list(map(argument, self.node.output))
+        return NodeFacts(self.schema, self.attributes, inputs, outputs)
 
     @property
     def input_arrays(self) -> list[Array]:
@@ -136,12 +151,6 @@ def is_valid(model: onnx.ModelProto) -> bool:
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
         return False
     return True
-
-
-def attribute_value(attribute: onnx.AttributeProto) -> Any:
-    if attribute.type == attribute.STRINGS:
-        return [text.decode() for text in attribute.strings]
-    return attribute.s.decode() if attribute.type == attribute.STRING else onnx.helper.get_attribute_value(attribute)
 
 
 def make_sample(

@@ -8,8 +8,9 @@ import numpy as np
 import onnx
 import onnx.printer
 
+from opgap.audit.models.graph import attribute_value
 from opgap.opinfo.core.retyping import PREFERRED_TYPES
-from opgap.opinfo.core.samples import Sample, attribute_value
+from opgap.opinfo.core.samples import Sample
 from opgap.opinfo.core.values import Array, dtype, element_of, is_float
 from opgap.registry import dtypes
 from opgap.registry.schemas import Parameter, Schema, parameter

@@ -1,0 +1,109 @@
+"""Which nodes can meet an operator's known faults. The table is model-labelled, and a test holds it to the record.
+
+Without an entry here, every node of a fault's types is taken to meet it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from opgap.audit.faults.record import release_key
+from opgap.audit.meaning import REDUCTIONS
+from opgap.audit.node_facts import NodeFacts
+
+
+@dataclass(frozen=True)
+class _Trigger:
+    ops: str
+    holds: Callable[[NodeFacts], object]
+    """This must hold wherever the facts do not rule the fault out."""
+    last_release: str | None = None
+    """No later recorded release has the fault."""
+
+
+def may_trigger(node: NodeFacts, release: str | None) -> bool:
+    """Whether the node may meet a fault that was recorded for its operator and types in this release."""
+    triggers = [one for one in _TRIGGERS if node.schema.op in one.ops.split()]
+    if not triggers or release is None:
+        return True
+    current = (one for one in triggers if not one.last_release or release_key(release) <= release_key(one.last_release))
+    return any(one.holds(node) for one in current)
+
+
+def _is_dilated(node: NodeFacts) -> bool:
+    return any(dilation != 1 for dilation in node.setting("dilations") or ())
+
+
+def _pads_itself(node: NodeFacts) -> bool:
+    return bool(node.setting("auto_pad").startswith("SAME"))
+
+
+def _may_order_ties_otherwise(node: NodeFacts) -> bool:
+    """CUDA walks a window by columns, so among equal maxima it may give another index than the CPU does."""
+    return sum(length > 1 for length in node.setting("kernel_shape")) > 1
+
+
+def _reduces_nothing(node: NodeFacts) -> bool:
+    """Whether an axis that is reduced may have no elements."""
+    shape, given = node.data.shape, node.input(1)
+    axes = node.setting("axes") if given is None else given.values
+    if shape is None or axes is None or not len(axes):
+        return node.data.may_be_empty
+    return not all(-len(shape) <= axis < len(shape) and shape[axis] for axis in axes)
+
+
+def _is_unusual_resize(node: NodeFacts) -> bool:
+    """The faults lie outside the common use, which scales the last two axes of a float image."""
+    roi, scales, sizes = node.input(1), node.input(2), node.input(3)
+    options = ("antialias", "axes", "exclude_outside")
+    if any(node.setting(name) for name in options) or node.setting("keep_aspect_ratio_policy") not in (None, "stretch"):
+        return True
+    if node.setting("coordinate_transformation_mode") not in ("half_pixel", "asymmetric", "align_corners"):
+        return True
+    shape = node.data.shape
+    if not node.data.is_float or shape is None or len(shape) != 4 or (roi and roi.shape != (0,)):
+        return True
+    if sizes:
+        result = None if sizes.values is None else sizes.values.tolist()
+        return result is None or None in shape or result[:2] != list(shape[:2]) or _has_odd_ratio(node, result[2:])
+    factors = None if scales is None or scales.values is None else scales.values.astype(np.float64).tolist()
+    if factors is None or factors[:2] != [1, 1] or min(factors[2:], default=0) < 1:
+        return True
+    # The runtime finds a length in float32, and a scale that leaves a length unchanged is taken for a copy.
+    return any(
+        factor % 1 and (not length or int(length * factor) == length or 1 - length * factor % 1 < 1e-3)
+        for length, factor in zip(shape[2:], factors[2:], strict=False)
+    )
+
+
+def _has_odd_ratio(node: NodeFacts, lengths: list[int]) -> bool:
+    """A ratio that is no whole number is rounded, which can move a nearest pixel."""
+    assert node.data.shape
+    pairs = zip(node.data.shape[2:], lengths, strict=False)
+    return node.setting("mode") == "nearest" and any(not old or new % old for old, new in pairs)
+
+
+_TRIGGERS = (
+    _Trigger("AveragePool", _is_dilated),
+    _Trigger("LpPool MaxPool", lambda node: len(node.setting("kernel_shape")) > 3),
+    _Trigger("LpPool MaxPool", lambda node: _is_dilated(node) and _pads_itself(node)),
+    _Trigger(
+        "MaxPool", lambda node: node.has_output(1) and (_may_order_ties_otherwise(node) or node.data.may_be_empty)
+    ),
+    _Trigger("MaxPool", lambda node: node.has_output(1) or _is_dilated(node) or not node.data.is_float, "1.27.0"),
+    _Trigger("ConvTranspose", _pads_itself),
+    _Trigger("BatchNormalization", lambda node: node.setting("training_mode")),
+    _Trigger("BatchNormalization", lambda node: any("double" in one.type for one in node.arguments), "1.24.4"),
+    _Trigger("GRU LSTM RNN", lambda node: node.setting("layout") or "double" in node.data.type),
+    _Trigger("EyeLike TopK", lambda node: node.data.may_be_empty),
+    _Trigger(REDUCTIONS, _reduces_nothing),
+    _Trigger("ReduceLogSumExp", lambda node: "float16" in node.data.type),
+    _Trigger("ReduceMax ReduceMin", lambda node: not node.data.is_float, "1.24.4"),
+    _Trigger("Pad", lambda node: node.setting("mode") == "wrap"),
+    _Trigger("Resize", _is_unusual_resize),
+    _Trigger("ScatterElements ScatterND", lambda node: node.setting("reduction") not in (None, "none")),
+    _Trigger("Squeeze", lambda node: len(node.inputs) > 1 and node.inputs[1] is None),
+    _Trigger("DequantizeLinear", lambda node: node.setting("block_size") or node.data.rank in (None, 1)),
+    _Trigger("DequantizeLinear", lambda node: len({one.type for one in node.arguments[1:] if one.is_float}) > 1),
+)
