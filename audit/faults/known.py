@@ -94,7 +94,7 @@ class KnownFaults:
         for fault in self._faults(kernel, kernel.version):
             types = _types_at(fault, node.schema)
             fits = all(own.get(name, one) == one for name, one in types.items())
-            if fits and fault.outcome.is_worse_than(Outcome.RIGHT) and may_trigger(node, fault.release):
+            if fits and fault.outcome.is_worse_than(Outcome.RIGHT) and may_trigger(node, self._provider, fault.release):
                 yield fault
 
     def _today(self, fault: Fault, fallback: Fallback, node: Schema, types: Mapping[str, str]) -> tuple[Outcome, str]:

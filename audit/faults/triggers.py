@@ -20,15 +20,17 @@ class _Trigger:
     """This must hold wherever the facts do not rule the fault out."""
     last_release: str | None = None
     """No later recorded release has the fault."""
+    provider: str | None = None
+    """No other provider has the fault."""
 
 
-def may_trigger(node: NodeFacts, release: str | None) -> bool:
-    """Whether the node may meet a fault that was recorded for its operator and types in this release."""
+def may_trigger(node: NodeFacts, provider: str, release: str | None) -> bool:
+    """Whether the node may meet a fault that was recorded for its operator and types in this provider and release."""
     triggers = [one for one in _TRIGGERS if node.schema.op in one.ops.split()]
     if not triggers or release is None:
         return True
     current = (one for one in triggers if not one.last_release or release_key(release) <= release_key(one.last_release))
-    return any(one.holds(node) for one in current)
+    return any(one.holds(node) for one in current if one.provider in (None, provider))
 
 
 def _is_dilated(node: NodeFacts) -> bool:
@@ -41,7 +43,7 @@ def _pads_itself(node: NodeFacts) -> bool:
 
 def _may_order_ties_otherwise(node: NodeFacts) -> bool:
     """CUDA walks a window by columns, so among equal maxima it may give another index than the CPU does."""
-    return sum(length > 1 for length in node.setting("kernel_shape")) > 1
+    return node.has_output(1) and sum(length > 1 for length in node.setting("kernel_shape")) > 1
 
 
 def _reduces_nothing(node: NodeFacts) -> bool:
@@ -88,9 +90,8 @@ _TRIGGERS = (
     _Trigger("AveragePool", _is_dilated),
     _Trigger("LpPool MaxPool", lambda node: len(node.setting("kernel_shape")) > 3),
     _Trigger("LpPool MaxPool", lambda node: _is_dilated(node) and _pads_itself(node)),
-    _Trigger(
-        "MaxPool", lambda node: node.has_output(1) and (_may_order_ties_otherwise(node) or node.data.may_be_empty)
-    ),
+    _Trigger("MaxPool", lambda node: node.has_output(1) and node.data.may_be_empty),
+    _Trigger("MaxPool", _may_order_ties_otherwise, provider="cuda"),
     _Trigger("MaxPool", lambda node: node.has_output(1) or _is_dilated(node) or not node.data.is_float, "1.27.0"),
     _Trigger("ConvTranspose", _pads_itself),
     _Trigger("BatchNormalization", lambda node: node.setting("training_mode")),

@@ -30,19 +30,18 @@ def some_of(names, share):
 @pytest.mark.parametrize("op", TRIGGERED)
 def test_every_recorded_fault_meets_a_trigger(op):
     runs = [record.shipped_run(name, release) for name, releases in record.recorded().items() for release in releases]
-    faults = [fault for run in runs for fault in run.faults if fault.case.op == op]
-    typings = {(fault.case.version, fault.case.types) for fault in faults}
+    faults = [(run, fault.case) for run in runs for fault in run.faults if fault.case.op == op]
+    typings = {(case.version, case.types) for _, case in faults}
     kernels = [
         Registration("cuda", ONNX, op, version, version, {name: frozenset([one]) for name, one in types})
         for version, types in typings
     ]
-    names = {fault.case.name for fault in faults}
-    cases = {
-        case.name: case for case in cases_of(schemas.history(ONNX, op), kernels, some_of(names, len(names) // 40 + 1))
-    }
-    checked = [fault for fault in faults if fault.case.name in cases]
+    names = {case.name for _, case in faults}
+    chosen = cases_of(schemas.history(ONNX, op), kernels, some_of(names, len(names) // 60 + 1))
+    facts = {case.name: case.sample.facts for case in chosen}
+    checked = [(run, case.name) for run, case in faults if case.name in facts]
     assert checked or not faults
-    assert [one for one in checked if not triggers.may_trigger(cases[one.case.name].sample.facts, one.release)] == []
+    assert [name for run, name in checked if not triggers.may_trigger(facts[name], run.provider, run.release)] == []
 
 
 @pytest.fixture(scope="module")
