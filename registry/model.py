@@ -36,6 +36,24 @@ class CpuMemory:
     outputs: frozenset[int] = frozenset()
 
 
+Setting = tuple[str, str]
+"""A provider option's key and value, such as `("enableInt64", "1")`."""
+
+
+@dataclass(frozen=True)
+class Option:
+    """A provider option that a source knows."""
+
+    provider: str
+    key: str
+    values: tuple[str, ...] = ()
+    """The values that it may have. This is empty if they are not known."""
+    value: str | None = None
+    """The value that it has in this registry: the default, if that is known, unless the user gave another."""
+    implies: tuple[str, ...] = ()
+    """The keys of the options that are 1 whenever this one is."""
+
+
 @dataclass(frozen=True)
 class Registration:
     """A claim that a provider runs an operator, at some schema versions, for some types."""
@@ -53,6 +71,8 @@ class Registration:
     span: Span | None = field(default=None, compare=False)
     cpu_memory: CpuMemory | None = field(default=None, compare=False)
     """This is None where the source does not say."""
+    needs: frozenset[Setting] = frozenset()
+    """A session has the kernel only if its provider's options have all these values."""
 
     @property
     def versions(self) -> str:
@@ -110,6 +130,9 @@ class Registry:
     """The checkout that the kernels' spans point into."""
     release: str | None = None
     """A wheel's version, such as `1.32.0`. A checkout that is on its way to that release has `1.32.0.dev`."""
+    options: tuple[Option, ...] = ()
+    inactive: tuple[Registration, ...] = ()
+    """The kernels that only other values of the options give. They are not among `kernels`."""
 
     def may_hide(self, provider: str, domain: str, op: str, version: int) -> bool:
         """Whether the provider may have a kernel for this schema version that was not read."""

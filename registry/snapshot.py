@@ -1,7 +1,7 @@
 """A registry as JSON. docs/formats.md describes the format."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.resources import files
 from typing import NotRequired, Required
 
@@ -14,6 +14,7 @@ from opgap.registry.model import (
     ONNX,
     ONNX_ML,
     CpuMemory,
+    Option,
     Registration,
     Registry,
     Unresolved,
@@ -22,6 +23,7 @@ from opgap.registry.model import (
     type_name,
     wheel_release,
 )
+from opgap.registry.options import with_kernels
 from opgap.spans import Span
 
 _SHIPPED = files("opgap.registry") / "snapshots"
@@ -45,6 +47,15 @@ class _Kernel(_Place):
     unresolved: NotRequired[list[str]]
     cpu_inputs: NotRequired[list[int]]
     cpu_outputs: NotRequired[list[int]]
+    needs: NotRequired[dict[str, str]]
+
+
+class _Option(TypedDict, total=False):
+    provider: Required[str]
+    key: Required[str]
+    values: list[str]
+    value: str | None
+    implies: list[str]
 
 
 class _Unresolved(_Place, total=False):
@@ -64,6 +75,8 @@ class _Snapshot(TypedDict, total=False):
     opsets: dict[str, int]
     notes: list[str]
     unresolved: list[_Unresolved]
+    options: list[_Option]
+    inactive: list[_Kernel]
 
 
 def shipped_releases() -> list[str]:
@@ -108,8 +121,18 @@ def kernel_document(kernel: Registration) -> dict[str, object]:
         "types": {name: sorted(types) for name, types in sorted(kernel.types.items())},
         **({"unresolved": sorted(kernel.unresolved)} if kernel.unresolved else {}),
         **({"cpu_inputs": sorted(memory.inputs), "cpu_outputs": sorted(memory.outputs)} if memory else {}),
+        **({"needs": dict(sorted(kernel.needs))} if kernel.needs else {}),
         **_place(kernel.span),
     }
+
+
+def _options_document(registry: Registry) -> dict[str, object]:
+    """Inactive kernels have a list of their own, so that a reader who knows no options does not count on them."""
+    options = [
+        {**asdict(option), "values": list(option.values), "implies": list(option.implies)}
+        for option in registry.options
+    ]
+    return {"options": options, "inactive": list(map(kernel_document, registry.inactive))} if options else {}
 
 
 def document(registry: Registry) -> dict[str, object]:
@@ -121,6 +144,7 @@ def document(registry: Registry) -> dict[str, object]:
             "opsets": dict(registry.opsets),
             "notes": list(registry.notes),
             "unresolved": [unresolved_document(item) for item in registry.unresolved],
+            **_options_document(registry),
             "kernels": [kernel_document(kernel) for kernel in registry.kernels],
         }
     )
@@ -132,7 +156,7 @@ def read(name: str, data: bytes) -> Registry:
 
 def _registry(name: str, snapshot: _Snapshot) -> Registry:
     """A snapshot needs only its kernels. The rest can be inferred from them."""
-    kernels = tuple(map(_kernel, snapshot["kernels"]))
+    kernels = tuple(map(_kernel, [*snapshot["kernels"], *snapshot.get("inactive", [])]))
     opsets, inferred_note = ceiling.from_kernels(kernels)
     stated, notes = snapshot.get("opsets", {}), snapshot.get("notes", [])
     opsets |= {domain: stated[domain] for domain in (ONNX, ONNX_ML) if domain in stated}
@@ -140,7 +164,7 @@ def _registry(name: str, snapshot: _Snapshot) -> Registry:
     untyped = {(kernel.provider, kernel.op, kernel.span) for kernel in kernels if kernel.unresolved}
     unresolved = map(_unresolved, snapshot.get("unresolved", []))
     source = snapshot.get("source", name)
-    return Registry(
+    registry = Registry(
         source,
         tuple(dict.fromkeys(providers)),
         kernels,
@@ -148,7 +172,14 @@ def _registry(name: str, snapshot: _Snapshot) -> Registry:
         tuple(replace(item, only_types=(item.provider, item.op, item.span) in untyped) for item in unresolved),
         tuple(notes if ONNX in stated else [*notes, inferred_note]),
         release=wheel_release(f"onnxruntime {snapshot.get('release')}") or wheel_release(source),
+        options=tuple(map(_option, snapshot.get("options", []))),
     )
+    return with_kernels(registry, kernels)
+
+
+def _option(item: _Option) -> Option:
+    values, implies = tuple(item.get("values", ())), tuple(item.get("implies", ()))
+    return Option(provider_name(item["provider"]), item["key"], values, item.get("value"), implies)
 
 
 def _span(item: _Place) -> Span | None:
@@ -168,6 +199,7 @@ def _kernel(item: _Kernel) -> Registration:
         unresolved=frozenset(item.get("unresolved", ())),
         span=_span(item),
         cpu_memory=memory if "cpu_inputs" in item and "cpu_outputs" in item else None,
+        needs=frozenset(item.get("needs", {}).items()),
     )
 
 

@@ -10,6 +10,7 @@ from opgap.errors import OpgapError
 from opgap.registry import installed, snapshot, table
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import Registry, select_providers
+from opgap.registry.options import Options, configure
 from opgap.tree import ENCODING, read_file
 
 SourceName = str | os.PathLike[str] | None
@@ -25,8 +26,17 @@ def _is_reserved(name: str) -> bool:
     return name in snapshot.shipped_releases() or name.lower() == "installed"
 
 
-def read(source: SourceName | Checkout, providers: Sequence[str] | None = None, flags: Flags | None = None) -> Registry:
+def read(
+    source: SourceName | Checkout,
+    providers: Sequence[str] | None = None,
+    flags: Flags | None = None,
+    options: Options | None = None,
+) -> Registry:
     """The registry of `providers`, by their short names, or of all that the source has."""
+    return configure(_read(source, providers, flags), options)
+
+
+def _read(source: SourceName | Checkout, providers: Sequence[str] | None, flags: Flags | None) -> Registry:
     if isinstance(source, Checkout):
         return source.registry(providers)
     if checkout := open_checkout(source, flags):
@@ -49,7 +59,11 @@ def read(source: SourceName | Checkout, providers: Sequence[str] | None = None, 
     names = select_providers(registry.providers, providers, name)
     kernels = tuple(kernel for kernel in registry.kernels if kernel.provider in names)
     unresolved = tuple(item for item in registry.unresolved if providers is None or item.provider in names)
-    return replace(registry, providers=names, kernels=kernels, unresolved=unresolved)
+    options = tuple(option for option in registry.options if option.provider in names)
+    inactive = tuple(kernel for kernel in registry.inactive if kernel.provider in names)
+    return replace(
+        registry, providers=names, kernels=kernels, unresolved=unresolved, options=options, inactive=inactive
+    )
 
 
 def _read_file(path: Path) -> Registry:

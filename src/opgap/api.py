@@ -2,7 +2,7 @@
 
 A `source` is a checkout, an OperatorKernels.md, a snapshot, a shipped release such as "1.32.0", "installed", or
 None for the newest shipped release. `opset` is a number or "latest". `flags` are a checkout's build flags: a value
-defines a macro, and None undefines one.
+defines a macro, and None undefines one. `options` are provider options, such as `{"enableInt64": "1"}`.
 """
 
 import os
@@ -22,6 +22,7 @@ from opgap.errors import OpgapError
 from opgap.registry import ceiling, sources
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import CPU, MissingProviderError, Registry, provider_name, select_providers
+from opgap.registry.options import Options, configure, known_to
 from opgap.registry.sources import SourceName
 
 # The layers that write, and the kernels, are imported on use, so that a command pays only for what it needs.
@@ -44,11 +45,15 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 def registry(
-    source: SourceName | Checkout = None, *, providers: Sequence[str] = (), flags: Flags | None = None
+    source: SourceName | Checkout = None,
+    *,
+    providers: Sequence[str] = (),
+    flags: Flags | None = None,
+    options: Options | None = None,
 ) -> Registry:
     """The kernels of `providers`, or of every provider that the source has. "cupy" names opgap's own."""
     names = list(dict.fromkeys(map(provider_name, providers)))
-    found = sources.read(source, [name for name in names if name != _CUPY] if names else None, flags)
+    found = sources.read(source, [name for name in names if name != _CUPY] if names else None, flags, options)
     if _CUPY in names:
         from opgap.kernels.registrations import registrations
 
@@ -64,6 +69,7 @@ def audit(
     ops: Sequence[str] = (),
     opset: int | str | None = None,
     flags: Flags | None = None,
+    options: Options | None = None,
     models: Paths = (),
     evidence: Paths = (),
 ) -> run.Audit:
@@ -76,7 +82,8 @@ def audit(
     against = SCHEMAS if against == provider else against
     runs = _runs(evidence)
     checkout = sources.open_checkout(source, flags)
-    found = _with_cpu(checkout or source, [provider] if against in (CPU, SCHEMAS) else [provider, against], flags)
+    providers = [provider] if against in (CPU, SCHEMAS) else [provider, against]
+    found = _with_cpu(checkout or source, providers, flags, options)
     if CPU not in found.providers:
         found = replace(found, notes=(*found.notes, _NO_CPU))
     limit = ceiling.choose(found.opsets, opset, found.notes)
@@ -118,12 +125,14 @@ def _writable(provider: str) -> dict[str, tuple[int, ...]]:
     return writable_versions()
 
 
-def _with_cpu(source: SourceName | Checkout, providers: Sequence[str], flags: Flags | None) -> Registry:
+def _with_cpu(
+    source: SourceName | Checkout, providers: Sequence[str], flags: Flags | None, options: Options | None
+) -> Registry:
     """These providers, and the CPU's if the source has it."""
     try:
-        return registry(source, providers=[*providers, CPU], flags=flags)
+        return registry(source, providers=[*providers, CPU], flags=flags, options=options)
     except MissingProviderError:
-        return registry(source, providers=providers, flags=flags)
+        return registry(source, providers=providers, flags=flags, options=options)
 
 
 def _listed(paths: Paths) -> Sequence[str | os.PathLike[str]]:
@@ -138,6 +147,7 @@ def model(
     opset: int | str | None = None,
     verify: bool = False,
     flags: Flags | None = None,
+    options: Options | None = None,
 ) -> "Survey":
     """Where each node of `models` runs before graph optimization, why, and what would bring it to the GPU.
 
@@ -150,7 +160,7 @@ def model(
     provider = provider_name(provider)
     if verify and provider != "cuda":
         raise OpgapError(f"only cuda's placement can be verified, not {provider}'s")
-    runtime = _runtime(source, provider, opset, flags)
+    runtime = _runtime(source, provider, opset, flags, options)
     if not verify:
         return survey.survey(_listed(models), runtime)
     from opgap.conformance import placement
@@ -165,20 +175,23 @@ def adapt(
     *,
     provider: str = "cuda",
     flags: Flags | None = None,
+    options: Options | None = None,
 ) -> "Adaptation":
     """Write to `output` a standard model that gives the same results, and falls into fewer of the provider's gaps."""
     from opgap.adapt import adapt_file
 
     with outputs.guarding_inputs():
         outputs.note_input(Path(model))
-        return adapt_file(Path(model), Path(output), _runtime(source, provider_name(provider), None, flags))
+        return adapt_file(Path(model), Path(output), _runtime(source, provider_name(provider), None, flags, options))
 
 
-def _runtime(source: SourceName, provider: str, opset: int | str | None, flags: Flags | None) -> "Runtime":
+def _runtime(
+    source: SourceName, provider: str, opset: int | str | None, flags: Flags | None, options: Options | None
+) -> "Runtime":
     from opgap.audit.models.runtime import Runtime
 
     checkout = sources.open_checkout(source, flags)
-    found = _with_cpu(checkout or source, [provider], flags)
+    found = _with_cpu(checkout or source, [provider], flags, options)
     limit = ceiling.choose(found.opsets, opset)
     return Runtime(found, provider, limit, _writable(provider), _declines(checkout, found, limit, provider))
 
@@ -199,10 +212,20 @@ def explain(
     against: str = CPU,
     opset: int | str | None = None,
     flags: Flags | None = None,
+    options: Options | None = None,
     evidence: Paths = (),
 ) -> explaining.Explanation:
     """What each schema version of `op` changed, who serves it, and the gaps of `provider`."""
-    found = audit(source, provider=provider, against=against, ops=[op], opset=opset, flags=flags, evidence=evidence)
+    found = audit(
+        source,
+        provider=provider,
+        against=against,
+        ops=[op],
+        opset=opset,
+        flags=flags,
+        options=options,
+        evidence=evidence,
+    )
     return explaining.explain(found)
 
 
@@ -212,10 +235,13 @@ def lint(
     providers: Sequence[str] = (),
     opset: int | str | None = None,
     flags: Flags | None = None,
+    options: Options | None = None,
 ) -> linting.Lint:
     """The defects in the registrations of `providers`, or of every provider that is read from source."""
     opened = Checkout(Path(checkout), flags)
     names = select_providers(list(opened.folders), list(map(provider_name, providers)) or None, os.fspath(checkout))
+    if options:
+        configure(opened.registry(names), options)
     return linting.lint(opened, ceiling.choose(opened.ceiling[0], opset), names)
 
 
@@ -226,6 +252,7 @@ def fix(
     opset: int | str | None = None,
     templates: str | os.PathLike[str] | None = None,
     flags: Flags | None = None,
+    options: Options | None = None,
 ) -> tuple[list[linting.Finding], linting.Lint]:
     """Repair on disk the mechanical findings of `lint`. Returns those repaired, and the lint of what remains."""
     from opgap.rewrite import fix as fixing
@@ -233,7 +260,9 @@ def fix(
     from opgap.templates import Templates
 
     recover(Path(checkout))
-    return fixing.fix(lint(checkout, providers=providers, opset=opset, flags=flags), Templates(templates))
+    return fixing.fix(
+        lint(checkout, providers=providers, opset=opset, flags=flags, options=options), Templates(templates)
+    )
 
 
 def diff(
@@ -243,12 +272,18 @@ def diff(
     providers: Sequence[str] = (),
     opset: int | str | None = None,
     flags: Flags | None = None,
+    options: Options | None = None,
 ) -> compare.Comparison:
     """The coverage won and lost from `old` to `new`, up to the higher of their ceilings."""
     before, after = (
         registry(source, providers=providers, flags=flags if source and Path(source).is_dir() else None)
         for source in (old, new)
     )
+    if options:
+        # An option may be newer than the old source, so it is an error only if neither source knows it.
+        in_old, in_new = known_to(before, options), known_to(after, options)
+        before = configure(before, in_old)
+        after = configure(after, {key: value for key, value in options.items() if key in in_new or key not in in_old})
     if not set(before.providers) & set(after.providers):
         raise OpgapError(f"{before.source} and {after.source} have no provider in common")
     opsets = {domain: max(version, after.opsets[domain]) for domain, version in before.opsets.items()}
@@ -265,6 +300,7 @@ def register(
     tests: bool = True,
     templates: str | os.PathLike[str] | None = None,
     flags: Flags | None = None,
+    options: Options | None = None,
     for_models: Paths = (),
     scaffold: bool = False,
     evidence: Paths = (),
@@ -295,5 +331,6 @@ def register(
         _listed(for_models),
         scaffold,
         _runs(evidence),
+        options,
     )
     return registering.register(Path(checkout), request)

@@ -15,6 +15,7 @@ def adapt(
     source: options.SourceOption = None,
     provider: options.Provider = "cuda",
     form: FormatOption = "table",
+    option: options.ProviderOption = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
 ) -> None:
@@ -22,5 +23,12 @@ def adapt(
     from opgap import api
     from opgap.adapt import report
 
-    result = api.adapt(model, output, source, provider=provider, flags=options.build_flags(define, undefine))
+    result = api.adapt(
+        model,
+        output,
+        source,
+        provider=provider,
+        flags=options.build_flags(define, undefine),
+        options=options.provider_options(option),
+    )
     show(form, None, report.document(result) if form == "json" else {}, report.page(result))

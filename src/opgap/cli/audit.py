@@ -33,6 +33,7 @@ def audit(
     ] = None,
     evidence: options.Evidence = None,
     kernels: options.Kernels = None,
+    option: options.ProviderOption = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
     link_base: options.LinkBase = None,
@@ -55,6 +56,7 @@ def audit(
         ops=op or (),
         opset=opset,
         flags=flags,
+        options=options.provider_options(option),
         models=models or (),
         evidence=evidence or (),
     )
@@ -98,6 +100,7 @@ def explain(
     output: OutputOption = None,
     evidence: options.Evidence = None,
     kernels: options.Kernels = None,
+    option: options.ProviderOption = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
     link_base: options.LinkBase = None,
@@ -109,6 +112,13 @@ def explain(
 
     flags = options.build_flags(define, undefine)
     result = api.explain(
-        op, source, provider=provider, against=against, opset=opset, flags=flags, evidence=evidence or ()
+        op,
+        source,
+        provider=provider,
+        against=against,
+        opset=opset,
+        flags=flags,
+        options=options.provider_options(option),
+        evidence=evidence or (),
     )
     show(form, output, report.document(result), report.page(result, links_for(result.audit.registry.tree, link_base)))

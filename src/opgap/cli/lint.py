@@ -32,6 +32,7 @@ def lint(
         Literal["error", "warning", "any", "never"],
         typer.Option(case_sensitive=False, help="Exit 1 from this severity up."),
     ] = "error",
+    option: options.ProviderOption = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
     link_base: options.LinkBase = None,
@@ -49,10 +50,14 @@ def lint(
     if fix:
         if baseline:
             baselines.new_findings((), baseline)  # A bad baseline must be refused before any file changes.
-        fixed, result = api.fix(checkout, providers=provider or (), opset=opset, flags=flags)
+        fixed, result = api.fix(
+            checkout, providers=provider or (), opset=opset, flags=flags, options=options.provider_options(option)
+        )
         say("\n".join([*(f"Fixed: {one.message}" for one in fixed), f"Repaired {count(len(fixed), 'finding')}."]))
     else:
-        result = api.lint(checkout, providers=provider or (), opset=opset, flags=flags)
+        result = api.lint(
+            checkout, providers=provider or (), opset=opset, flags=flags, options=options.provider_options(option)
+        )
     new = baselines.new_findings(result.findings, baseline) if baseline else None
     if form == "sarif":
         show("json", output, report.sarif(result, new), ())

@@ -28,6 +28,7 @@ def model(
     verify: Annotated[
         bool, typer.Option("--verify", help="Compare with a real session. It needs onnxruntime-gpu and a GPU.")
     ] = False,
+    option: options.ProviderOption = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
 ) -> None:
@@ -38,7 +39,15 @@ def model(
 
     conditions = [choose("--fail-on condition", one, ("fallback", "unknown")) for one in fail_on or ()]
     flags = options.build_flags(define, undefine)
-    result = api.model(models, source, provider=provider, opset=opset, verify=verify, flags=flags)
+    result = api.model(
+        models,
+        source,
+        provider=provider,
+        opset=opset,
+        verify=verify,
+        flags=flags,
+        options=options.provider_options(option),
+    )
     show(form, output, report.document(result) if form == "json" else {}, report.page(result, full))
     result.require_all()
     failures = [f"--fail-on matched {text}" for text in gate.failing_models(result.models, conditions)]

@@ -49,6 +49,10 @@ Against = Annotated[str, typer.Option(help="The provider whose types count, or '
 Opset = Annotated[str | None, typer.Option(metavar="N|latest", help="Use this ceiling in place of the source's own.")]
 Define = Annotated[list[str] | None, typer.Option("-D", "--define", metavar="NAME[=VALUE]", help="Set a build flag.")]
 Undefine = Annotated[list[str] | None, typer.Option("-U", "--undefine", metavar="NAME", help="Unset a default flag.")]
+ProviderOption = Annotated[
+    list[str] | None,
+    typer.Option("--option", metavar="KEY=VALUE", help="Set a provider option, such as enableInt64=1. Repeatable."),
+]
 Baseline = Annotated[
     Path | None,
     typer.Option(callback=_as_input, help="This command's JSON from an earlier run. Only what is new counts."),
@@ -87,3 +91,13 @@ def build_flags(define: list[str] | None, undefine: list[str] | None) -> dict[st
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
             raise OpgapError(f"{name!r} is not the name of a build flag")
     return flags
+
+
+def provider_options(given: list[str] | None) -> dict[str, str]:
+    options: dict[str, str] = {}
+    for option in given or []:
+        key, equals, value = option.partition("=")
+        if not key or not equals:
+            raise OpgapError(f"--option takes KEY=VALUE, such as enableInt64=1, not {option!r}")
+        options[key] = value
+    return options

@@ -53,6 +53,7 @@ def register(
         Path | None, typer.Option(help="A folder of templates that override the shipped ones.")
     ] = None,
     kernels: options.Kernels = None,
+    option: options.ProviderOption = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
 ) -> None:
@@ -75,6 +76,7 @@ def register(
         tests=not no_tests,
         templates=templates,
         flags=flags,
+        options=options.provider_options(option),
         for_models=for_model or (),
         scaffold=scaffold,
         evidence=evidence or (),

@@ -13,6 +13,7 @@ def registry(
     provider: options.Providers = None,
     form: FormatOption = "table",
     output: OutputOption = None,
+    option: options.ProviderOption = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
     link_base: options.LinkBase = None,
@@ -23,7 +24,12 @@ def registry(
     from opgap.audit.report.sources import registry_page
     from opgap.registry import snapshot
 
-    result = api.registry(source, providers=provider or (), flags=options.build_flags(define, undefine))
+    result = api.registry(
+        source,
+        providers=provider or (),
+        flags=options.build_flags(define, undefine),
+        options=options.provider_options(option),
+    )
     show(form, output, snapshot.document(result), registry_page(result, links_for(result.tree, link_base)))
 
 
@@ -37,6 +43,7 @@ def diff(
     fail_on: Annotated[
         Literal["lost"] | None, typer.Option(case_sensitive=False, help="Exit 1 if coverage is or may be lost.")
     ] = None,
+    option: options.ProviderOption = None,
     define: options.Define = None,
     undefine: options.Undefine = None,
 ) -> None:
@@ -45,7 +52,14 @@ def diff(
     from opgap.audit import gate
     from opgap.audit.report.sources import comparison_document, comparison_page
 
-    result = api.diff(old, new, providers=provider or (), opset=opset, flags=options.build_flags(define, undefine))
+    result = api.diff(
+        old,
+        new,
+        providers=provider or (),
+        opset=opset,
+        flags=options.build_flags(define, undefine),
+        options=options.provider_options(option),
+    )
     show(form, output, comparison_document(result), comparison_page(result))
     if fail_on:
         fail_with([f"--fail-on {text}" for text in gate.failing_losses(result)])

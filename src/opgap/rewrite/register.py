@@ -15,6 +15,7 @@ from opgap.registry import ceiling
 from opgap.registry.checkout.conventions import DOCUMENTED_PROVIDERS
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import CPU
+from opgap.registry.options import Options, configure
 from opgap.rewrite import cupy_table
 from opgap.rewrite.changes import new_kernel, versions
 from opgap.rewrite.changes.base import Selection
@@ -38,6 +39,7 @@ class Request:
     scaffold: bool = False
     """If this is true, a missing operator that gets no whole kernel gets a skeleton."""
     evidence: Sequence[Run] = ()
+    options: Options | None = None
 
 
 def register(root: Path, request: Request) -> Patch:
@@ -60,7 +62,7 @@ def register(root: Path, request: Request) -> Patch:
             raise OpgapError(_not_from_source(provider))
         limit = ceiling.choose(registry.opsets, request.opset)
         make = partial(make_patch, checkout, provider, ceiling=limit, templates=templates, tests=request.tests)
-    audit = run.audit(registry, limit, provider, SCHEMAS, request.ops, request.evidence)
+    audit = run.audit(configure(registry, request.options), limit, provider, SCHEMAS, request.ops, request.evidence)
     unhelped: list[str] = []
     if request.models:
         audit, unhelped = _for_models(audit, request)
