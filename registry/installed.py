@@ -62,14 +62,21 @@ def registration(provider: str, item: dict[str, Any]) -> Registration:
 
 
 def _ask(python: Path | None, failure: str, *arguments: str) -> Any:
+    return run_probe("wheel_probe.py", python, failure, *arguments)
+
+
+def run_probe(script: str, python: Path | None, failure: str, *arguments: str) -> Any:
+    """Runs a script of this folder, and returns its answer. An error's message starts with `failure`."""
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder, "answer.json")
         # As a script, it keeps the current folder off the import path: a checkout has an `onnxruntime` package.
-        command = [python or sys.executable, Path(__file__).with_name("wheel_probe.py"), answer, *arguments]
+        command = [python or sys.executable, Path(__file__).with_name(script), answer, *arguments]
         null, environment = subprocess.DEVNULL, python_environment(python)
         try:
             with Child(command, stdin=null, stdout=null, stderr=subprocess.PIPE, env=environment) as probe:
                 _, messages = probe.communicate(timeout=_TIMEOUT_SECONDS)
+        except OSError as error:
+            raise OpgapError(f"cannot run {command[0]}: {error.strerror}") from error
         except subprocess.TimeoutExpired as error:
             raise OpgapError(f"{failure}: it gave no answer in {_TIMEOUT_SECONDS} s") from error
         if answer.exists():

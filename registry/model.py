@@ -133,6 +133,8 @@ class Registry:
     options: tuple[Option, ...] = ()
     inactive: tuple[Registration, ...] = ()
     """The kernels that only other values of the options give. They are not among `kernels`."""
+    plugins: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The providers that were read from a plugin, each with the plugin's own version, such as `0.4.0`."""
 
     def may_hide(self, provider: str, domain: str, op: str, version: int) -> bool:
         """Whether the provider may have a kernel for this schema version that was not read."""

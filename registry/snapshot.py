@@ -71,6 +71,7 @@ class _Snapshot(TypedDict, total=False):
     kernels: Required[list[_Kernel]]
     source: str
     release: str | None
+    plugins: dict[str, str]
     providers: list[str]
     opsets: dict[str, int]
     notes: list[str]
@@ -140,6 +141,7 @@ def document(registry: Registry) -> dict[str, object]:
         {
             "source": registry.source,
             "release": registry.release,
+            **({"plugins": dict(registry.plugins)} if registry.plugins else {}),
             "providers": list(registry.providers),
             "opsets": dict(registry.opsets),
             "notes": list(registry.notes),
@@ -172,6 +174,7 @@ def _registry(name: str, snapshot: _Snapshot) -> Registry:
         tuple(replace(item, only_types=(item.provider, item.op, item.span) in untyped) for item in unresolved),
         tuple(notes if ONNX in stated else [*notes, inferred_note]),
         release=wheel_release(f"onnxruntime {snapshot.get('release')}") or wheel_release(source),
+        plugins=snapshot.get("plugins", {}),
         options=tuple(map(_option, snapshot.get("options", []))),
     )
     return with_kernels(registry, kernels)

@@ -27,7 +27,7 @@ def partition(loader: Loader) -> Graph:
         left: dict[GraphNode, KernelMatch] = {}
         graphs = list(main.graphs())
         for graph in graphs:
-            left |= _placement_round(graph, loader.runtime)
+            left |= _placement_round(graph, loader.runtime, loader.opsets[ONNX])
         # An expansion starts another round, in which the nodes that were left are offered again.
         if not any([_expand(graph, left, loader) for graph in graphs]):  # noqa: C419
             break
@@ -39,7 +39,7 @@ def partition(loader: Loader) -> Graph:
 def place_alone(node: GraphNode, runtime: Runtime, opset: int) -> Placement:
     """Places a node that reads nothing from another one. It is `EXPANDED` if its function body would take its place."""
     assert node.schema
-    if found := _placement_round(Graph(running=[node]), runtime).get(node):
+    if found := _placement_round(Graph(running=[node]), runtime, opset).get(node):
         has_body = node.schema.has_function and functions.is_defined(node.schema)
         if has_body and functions.operator_body(node.schema, node.attributes, *node.types, {ONNX: opset}):
             return Placement.EXPANDED
@@ -50,20 +50,20 @@ def place_alone(node: GraphNode, runtime: Runtime, opset: int) -> Placement:
 
 def _expand_ahead(graph: Graph, loader: Loader) -> bool:
     """In a model with functions, the runtime first opens, level by level, the calls and what no provider would take."""
-    runtime = loader.runtime
+    runtime, opset = loader.runtime, loader.opsets[ONNX]
     unplaced = [node for node in graph.running if node.placement is None]
-    with_body = {node: _match(node, runtime) for node in unplaced if node.schema and node.schema.has_function}
+    with_body = {node: _match(node, runtime, opset) for node in unplaced if node.schema and node.schema.has_function}
     with_body = {node: found for node, found in with_body.items() if found.cpu is False}
     left = {node: found for node, found in with_body.items() if found.gpu is False}
     if len(left) < len(with_body) and runtime.behaviour.shape_arithmetic_on_cpu:
-        kept, _ = kept_on_cpu(graph, {node: _match(node, runtime) for node in unplaced})
+        kept, _ = kept_on_cpu(graph, {node: _match(node, runtime, opset) for node in unplaced})
         left |= {node: replace(found, cause=SHAPE) for node, found in with_body.items() if node in kept}
     return _expand(graph, left, loader)
 
 
-def _placement_round(graph: Graph, runtime: Runtime) -> dict[GraphNode, KernelMatch]:
+def _placement_round(graph: Graph, runtime: Runtime, opset: int) -> dict[GraphNode, KernelMatch]:
     """Offers the unplaced nodes to both providers, and gives those that neither takes."""
-    matches = {node: _match(node, runtime) for node in graph.running if node.placement is None}
+    matches = {node: _match(node, runtime, opset) for node in graph.running if node.placement is None}
     for node, found in matches.items():
         if found.gpu is None and found.cause:
             node.place(Placement.UNKNOWN, found.cause.text, found.cause)
@@ -90,10 +90,13 @@ def _placement_round(graph: Graph, runtime: Runtime) -> dict[GraphNode, KernelMa
     return left
 
 
-def _match(node: GraphNode, runtime: Runtime) -> KernelMatch:
+def _match(node: GraphNode, runtime: Runtime, opset: int) -> KernelMatch:
     assert node.schema
     found = runtime.match(node.schema, *node.types)
     node.memory = found.memory
+    if opset < runtime.oldest_opset:
+        reason = f"{runtime.provider} prefers channels last, so it gets no node below opset {runtime.oldest_opset}"
+        return replace(found, gpu=False, cause=Cause(CauseKind.LAYOUT, reason))
     if found.gpu is not False and (rule := runtime.behaviour.matching_rule(node, fails=False)):
         reason = f"{runtime.provider} declines {operator_name(node.domain, node.op)} when {rule}"
         return replace(

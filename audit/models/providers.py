@@ -63,6 +63,8 @@ def _value(attribute: onnx.AttributeProto, listed: bool) -> object:
 class Behaviour:
     rules: Mapping[tuple[str, str], Sequence[Rule]] = field(default_factory=dict)
     shape_arithmetic_on_cpu: bool = True
+    channels_last: bool = False
+    """The provider asks for the channels-last layout, unless its option `preferredLayout` is NCHW."""
     known: bool = False
 
     def matching_rule(self, node: GraphNode, fails: bool) -> Rule | None:

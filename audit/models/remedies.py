@@ -8,7 +8,7 @@ from opgap.audit.models.graph import GraphNode
 from opgap.audit.models.inference import retyped, violation
 from opgap.audit.models.reexport import arguments_at, harms_at
 from opgap.audit.models.results import Cause, CauseKind, Placement, Remedy
-from opgap.audit.models.runtime import Runtime
+from opgap.audit.models.runtime import KEEP_LAYOUT, Runtime
 from opgap.audit.report.common import closing_command, short_types
 from opgap.page import code
 from opgap.registry.dtypes import wider_types
@@ -57,6 +57,9 @@ def for_cause(cause: Cause, nodes: Sequence[GraphNode], runtime: Runtime) -> Ite
         yield Remedy("ceiling", f"Use a newer ONNX Runtime, or save the model with IR version {newest}.", newest)
     elif cause.kind is CauseKind.ATTRIBUTE:
         yield Remedy("attribute", "Export the node without that setting, if the model allows it.")
+    elif cause.kind is CauseKind.LAYOUT and any(one.key == KEEP_LAYOUT[0] for one in runtime.registry.options):
+        setting = "=".join(KEEP_LAYOUT)
+        yield Remedy("option", f"Set the provider option {code(setting)}.", setting)
     elif cause.kind in (CauseKind.VERSION, CauseKind.TYPE, CauseKind.OPERATOR) and forms:
         yield Remedy("kernel", f"It takes a new {runtime.provider} kernel, or a model that avoids such nodes.")
 

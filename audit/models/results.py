@@ -19,6 +19,8 @@ class CauseKind(StrEnum):
     TYPE = "type"
     OPERATOR = "operator"
     ATTRIBUTE = "attribute"
+    LAYOUT = "layout"
+    """The provider prefers channels last, and the runtime cannot give it that."""
     SHAPE = "shape"
     """The runtime's choice to keep shape arithmetic on the CPU."""
     CEILING = "ceiling"
@@ -26,7 +28,7 @@ class CauseKind(StrEnum):
     UNKNOWN = "unknown"
 
 
-GAPS = (CauseKind.VERSION, CauseKind.TYPE, CauseKind.OPERATOR, CauseKind.ATTRIBUTE)
+GAPS = (CauseKind.VERSION, CauseKind.TYPE, CauseKind.OPERATOR, CauseKind.ATTRIBUTE, CauseKind.LAYOUT)
 """The causes that are the provider's doing."""
 
 

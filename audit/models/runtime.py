@@ -16,10 +16,15 @@ from opgap.registry import runtime_schemas, sources
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.matching import Node, bind, cpu_memory_like, serves, serving
 from opgap.registry.model import ANY_CONSTRAINT, CPU, NHWC, ONNX, CpuMemory, Registration, Registry
+from opgap.registry.options import settings_of
 from opgap.registry.schemas import Schema
 
 _MEMORY_PROVIDER = "cuda"
 """This provider's memory types, in the shipped release, stand in for those that a source lacks."""
+KEEP_LAYOUT = "preferredLayout", "NCHW"
+"""With this option, WebGPU no longer asks for channels last."""
+OLDEST_LAYOUT_OPSET = 7
+"""The runtime changes the layout of no older model, and so gives none of its nodes to a provider that asks for that."""
 
 
 @cache
@@ -57,6 +62,12 @@ class Runtime:
     @cached_property
     def behaviour(self) -> providers.Behaviour:
         return providers.behaviour(self.provider)
+
+    @cached_property
+    def oldest_opset(self) -> int:
+        """The provider gets no node of a model whose opset is older."""
+        keeps_layout = KEEP_LAYOUT in settings_of(self.registry.options, self.provider)
+        return OLDEST_LAYOUT_OPSET if self.behaviour.channels_last and not keeps_layout else 1
 
     @cached_property
     def opsets(self) -> dict[str, int]:

@@ -13,8 +13,13 @@ from opgap.errors import choose
 def conform(
     ops: options.Operators = None,
     target: Annotated[
-        str | None, typer.Option(help="cupy, ort-cuda or ort-cpu; by default the first of these that runs here.")
+        str | None,
+        typer.Option(
+            help="cupy, ort-cuda or ort-cpu, by default the first of these that runs here; "
+            "ort-webgpu, ort-NAME for another installed plugin, or a plugin's library."
+        ),
     ] = None,
+    option: options.ProviderOption = None,
     python: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The Python of an environment with the ONNX Runtime to test.")
     ] = None,
@@ -49,6 +54,7 @@ def conform(
             ops or (),
             target=target,
             python=python,
+            options=options.provider_options(option),
             names=names or (),
             shard=shard,
             seed=seed,

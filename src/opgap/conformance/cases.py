@@ -18,8 +18,8 @@ from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import RELATIVE_ERROR, Tolerance, difference
 from opgap.opinfo.core.values import Value
 from opgap.registry.matching import serving
-from opgap.registry.model import Registration
-from opgap.registry.schemas import Schema
+from opgap.registry.model import ONNX, Registration
+from opgap.registry.schemas import Schema, schema_at
 
 NameTest = Callable[[str], bool]
 
@@ -56,8 +56,15 @@ class Case:
     def model(self) -> onnx.ModelProto:
         return self.sample.model(self.opset)
 
-    def mismatch(self, outputs: Sequence[Value]) -> str | None:
-        return oracle.mismatch(self.sample, outputs, self.answer.tolerance)
+    def model_from(self, oldest_opset: int) -> onnx.ModelProto:
+        """Returns the model at that opset, if its own is older and the node still has the same version there."""
+        schema = self.sample.schema
+        if self.opset >= oldest_opset or schema_at(schema.domain, schema.op, oldest_opset) != schema:
+            return self.model
+        return self.sample.model(oldest_opset) if schema.domain == ONNX else self.model
+
+    def mismatch(self, outputs: Sequence[Value], tolerance: Tolerance | None = None) -> str | None:
+        return oracle.mismatch(self.sample, outputs, tolerance or self.answer.tolerance)
 
     def is_within(self, outputs: Sequence[Value], tolerance: Tolerance) -> bool:
         """No tolerance applies to the outputs of a random operator."""

@@ -16,6 +16,7 @@ from opgap.opinfo.core import oracle
 from opgap.opinfo.core.samples import from_model
 from opgap.opinfo.core.values import Value, as_value
 from opgap.page import command_line
+from opgap.registry.options import Options
 from opgap.tree import read_file
 
 _MODEL, _DATA = "model.onnx", "test_data_set_0"
@@ -29,8 +30,10 @@ _FORMATS: dict[str | None, tuple[Any, Any, Any]] = {
 }
 
 
-def replay_command(folder: str, target: str, python: Path | None = None) -> str:
+def replay_command(folder: str, target: str, python: Path | None, options: Options) -> str:
     words = ["opgap", "conform", "--replay", folder, "--target", target]
+    for key, value in options.items():
+        words += ["--option", f"{key}={value}"]
     return command_line([*words, "--python", str(python)] if python else words)
 
 
@@ -38,17 +41,18 @@ def save(case: Case, name: str, reason: str | None, target: Target, root: Path) 
     """Returns the folder, which is under `root` and named after the case that failed."""
     is_onnx_test = re.fullmatch(r"test_\w+", name)
     folder = generated.free_folder(root / (name + _SUFFIX if is_onnx_test else name))
-    files = {_MODEL: case.model.SerializeToString()}
-    for side, infos in ("input", case.model.graph.input), ("output", case.model.graph.output):
+    model = target.model_of(case)
+    files = {_MODEL: model.SerializeToString()}
+    for side, infos in ("input", model.graph.input), ("output", model.graph.output):
         for number, info in enumerate(infos):
             _, to_proto, _ = _FORMATS[info.type.WhichOneof("value")]
             proto = to_proto(case.sample.values[info.name], info.name)
             files[f"{_DATA}/{side}_{number}.pb"] = proto.SerializeToString()
     lines = [f"{case.op}-{case.opset} on {target.name} ({target.runtime}): {reason}", "", "To replay it:", ""]
-    lines.append(replay_command(str(folder), target.name, target.python))
+    lines.append(replay_command(str(folder), target.name, target.python, target.options))
     if native := target.native_replay(case, folder):
         lines.append(command_line(native))
-    lines += ["", onnx.printer.to_text(case.model), ""]
+    lines += ["", onnx.printer.to_text(model), ""]
     lines += [f"{name} = {value!r}" for name, value in case.sample.values.items()]
     files["README.txt"] = ("\n".join(lines) + "\n").encode(errors="replace")
     generated.write_folder(folder, files)

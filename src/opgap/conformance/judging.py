@@ -13,10 +13,11 @@ from opgap.conformance.targets.base import Response, Target
 def status_of(case: Case, response: Response) -> tuple[Status, str | None]:
     if response.outputs is None and response.status is not Status.FAIL:
         return response.status, response.reason
-    reason = f"error: {response.reason}" if response.outputs is None else case.mismatch(response.outputs)
+    outputs = response.outputs
+    reason = f"error: {response.reason}" if outputs is None else case.mismatch(outputs, response.tolerance)
     if reason is None:
         return Status.PASS, None
-    dispute = case.dispute(response.outputs)
+    dispute = case.dispute(outputs)
     return (Status.DISPUTED, f"{dispute}; {reason}") if dispute else (Status.FAIL, reason)
 
 
@@ -42,4 +43,5 @@ def _outcome(case: Case, response: Response) -> Outcome:
         return {Status.CRASH: Outcome.CRASH, Status.FAIL: Outcome.ERROR}.get(response.status, Outcome.REFUSED)
     if status_of(case, response)[0] is not Status.FAIL:
         return Outcome.RIGHT
-    return Outcome.LAST_DIGIT if case.is_within(response.outputs, case.answer.tolerance.doubled()) else Outcome.WRONG
+    tolerance = response.tolerance or case.answer.tolerance
+    return Outcome.LAST_DIGIT if case.is_within(response.outputs, tolerance.doubled()) else Outcome.WRONG

@@ -2,20 +2,28 @@
 
 from contextlib import closing
 
+from opgap.conformance import targets
 from opgap.conformance.isolation.process import LostError, brief_error
 from opgap.conformance.targets.ort import LOAD_SECONDS
-from opgap.conformance.targets.ort_cuda import CudaTarget
 from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError
+from opgap.registry.options import Options
+
+_NEEDS = {"ort-cuda": "onnxruntime-gpu and a GPU", "ort-webgpu": "the WebGPU plugin and a device"}
 
 
-def observe(model: bytes) -> list[tuple[str, str, str, str]] | str:
+def observe(
+    model: bytes, target: str = "ort-cuda", options: Options | None = None
+) -> list[tuple[str, str, str, str]] | str:
     """Returns each node's name, operator, domain and provider, or why the model does not load. Nothing is run."""
+    target_class = targets.find(target)
+    if not target_class:
+        raise OpgapError(f"cannot verify, since there is no target {target!r}")
     try:
-        with closing(CudaTarget(CudaTarget.name).start()) as process:
+        with closing(target_class(target, options=options).load().start()) as process:
             reply = process.exchange({"model": model}, LOAD_SECONDS)
     except UnavailableError as error:
-        raise OpgapError(f"cannot verify without onnxruntime-gpu and a GPU: {error}") from error
+        raise OpgapError(f"cannot verify without {_NEEDS.get(target, 'a device')}: {error}") from error
     except LostError as error:
         return str(error)
     if "error" in reply:

@@ -34,11 +34,13 @@ def page(report: Report, python: Path | None = None) -> Page:
     blocks += _section("Expected to fail, but passed", [[code(c.name)] for c in cases if c.expected and not c.reason])
     blocks += _section("Failures", failure_lines(case for case in failures if not case.expected), shown=None)
     if saved := [case.saved for case in cases if case.saved]:
-        replay = replay_command(str(Path(saved[0]).parent), report.target, python)
+        replay = replay_command(str(Path(saved[0]).parent), report.target, python, report.options)
         blocks.append(f"{count(len(saved), 'failure')} shrunk and saved. To run them again: {code(replay)}")
     blocks += report.notes
     expected = sum(case.expected for case in failures)
-    title = f"{count(len(cases), 'case')} on {report.target} ({report.runtime}): {summary(cases) or 'none ran'}"
+    setting = [report.runtime, *([f"plugin {report.plugin}"] if report.plugin else [])]
+    setting += [f"{key}={value}" for key, value in report.options.items()]
+    title = f"{count(len(cases), 'case')} on {report.target} ({', '.join(setting)}): {summary(cases) or 'none ran'}"
     return [*blocks, Heading(f"{title}; {expected} of the failures are expected" if expected else title)]
 
 

@@ -45,7 +45,7 @@ class Result:
     """The node's type for each of the schema's type constraints."""
     oracle: str | None = None
     predicted: str | None = None
-    """On ort-cuda, the registry predicts this placement: `gpu`, `cpu`, `none` or `unknown`."""
+    """On a device, the registry predicts this placement: `gpu`, `cpu`, `none` or `unknown`."""
     expected: bool = False
     """It is listed among the expected failures, and either has the listed status or passes."""
     saved: str | None = None
@@ -57,7 +57,7 @@ class Result:
     outcome: Outcome | None = None
     """A failure has its kind here."""
     on_cpu: Outcome | None = None
-    """A failure on ort-cuda has here what the CPU provider of the same build does with the case."""
+    """A failure on a device has here what the CPU provider of the same build does with the case."""
 
     @property
     def placement(self) -> str:
@@ -86,6 +86,12 @@ class Report:
     """This is empty for a run of only some cases."""
     seed: int | None = 0
     """The seed of the sweeps. It is None for saved cases, whose data may have been shrunk."""
+    provider: str | None = None
+    """The provider's name in a registry. A report of release 0.1.0 lacks it."""
+    plugin: str | None = None
+    """The plugin's own version, if the provider is a plugin."""
+    options: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The provider options that the user gave."""
 
     @property
     def failed(self) -> bool:

@@ -19,6 +19,7 @@ from opgap.conformance.targets.base import Target
 from opgap.errors import OpgapError
 from opgap.registry import schemas
 from opgap.registry.matching import admitted, serving
+from opgap.registry.options import Options
 
 _PathLike = str | os.PathLike[str]
 _Progress = Callable[[str, float], object]
@@ -31,8 +32,9 @@ _BATCH = 100
 def conform(
     ops: Iterable[str] = (),
     *,
-    target: str | None = None,
+    target: _PathLike | None = None,
     python: _PathLike | None = None,
+    options: Options | None = None,
     names: Iterable[str] = (),
     shard: str | None = None,
     seed: int = 0,
@@ -45,10 +47,11 @@ def conform(
 ) -> Report:
     """Run the cases of `ops` on a target, by default those of all its operators on the best one here.
 
-    `python` is the interpreter of another environment, whose ONNX Runtime is tested. `names`, which may have `*` and
-    `?`, and `shard`, such as "2/4", choose among the cases. `seed` gives other sweeps. `replay` is a folder of saved
-    cases to run instead. Failures are shrunk and written under `save`. `jobs` cases run at once, each for at most
-    `timeout` seconds. `progress` is told what is going on, and what share is done.
+    `target` is a name such as "ort-webgpu", or the path of a plugin's library. `python` is the interpreter of another
+    environment, whose ONNX Runtime is tested. `options` are provider options. `names`, which may have `*` and `?`, and
+    `shard`, such as "2/4", choose among the cases. `seed` gives other sweeps. `replay` is a folder of saved cases to
+    run instead. Failures are shrunk and written under `save`. `jobs` cases run at once, each for at most `timeout`
+    seconds. `progress` is told what is going on, and what share is done.
 
     Raises `OpgapError` for unusable input, and when the target cannot run on this machine.
     """
@@ -71,7 +74,10 @@ def conform(
         return all(passes(name) for passes in filters)
 
     needed = sorted({case.op for case in saved}) or chosen
-    with closing(open_target(target, needed, None if python is None else Path(python), timeout)) as running:
+    target_name = None if target is None else os.fspath(target)
+    with closing(
+        open_target(target_name, needed, None if python is None else Path(python), timeout, options)
+    ) as running:
         progress(f"{running.name}, {running.runtime}", 0)
         every = needed if chosen or replay is not None else running.operators()
 
@@ -103,7 +109,18 @@ def conform(
     results = [replace(one, expected=is_expected(one.name, one.status), saved=places.get(one.name)) for one in results]
     untested = () if filters or replay is not None else tuple(_untested(every, results, running))
     notes, used_seed = tuple(running.notes), seed if replay is None else None
-    return Report(running.name, tuple(results), running.runtime, notes, untested, used_seed)
+    plugin = running.registry.plugins.get(running.provider)
+    return Report(
+        running.name,
+        tuple(results),
+        running.runtime,
+        notes,
+        untested,
+        used_seed,
+        running.provider,
+        plugin,
+        running.options,
+    )
 
 
 def operator_names(ops: Iterable[str]) -> list[str]:

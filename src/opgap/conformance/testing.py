@@ -14,6 +14,7 @@ from opgap.conformance.results import FAILURES, Status
 from opgap.conformance.runner import operator_names
 from opgap.conformance.targets import open_target
 from opgap.kernels import UnavailableError
+from opgap.registry.options import Options
 
 __all__ = ["as_tests"]
 
@@ -23,6 +24,7 @@ def as_tests(
     *,
     target: str | None = None,
     python: str | os.PathLike[str] | None = None,
+    options: Options | None = None,
     expected_failures: str | os.PathLike[str] | None = None,
     timeout: float = 60,
 ) -> Callable[..., None]:
@@ -33,7 +35,7 @@ def as_tests(
     """
     chosen, is_expected = operator_names(ops), selection.expected_failures(expected_failures)
     try:
-        running = open_target(target, chosen, None if python is None else Path(python), timeout)
+        running = open_target(target, chosen, None if python is None else Path(python), timeout, options)
     except UnavailableError as error:
         return pytest.mark.skip(reason=str(error))(lambda: None)
     atexit.register(running.close)

@@ -1,4 +1,5 @@
-"""The child process answers its parent's requests. The first message says which server is to answer them.
+"""The child process answers its parent's requests. The first message has the arguments of the server that is to
+answer them, and under `server` the name of its class, unless that is `OrtServer`.
 
 For ONNX Runtime this is a script in any Python that has onnxruntime and NumPy, so it imports nothing else, and its
 messages hold only built-in types. A request has a `model` and, if that is to run, `feeds` and its nodes' `names`.
@@ -23,17 +24,30 @@ Message = dict[str, Any]
 
 
 class OrtServer:
-    """This runs models in ONNX Runtime, with one provider ahead of the CPU's."""
+    """This runs models in ONNX Runtime, with one provider ahead of the CPU's.
 
-    def __init__(self, provider: str, options: dict[str, str]) -> None:
+    `plugin` has the name under which to register a library and its path, if the provider is not built in.
+    """
+
+    def __init__(self, provider: str, options: dict[str, str], plugin: tuple[str, str] | None = None) -> None:
         import onnxruntime
 
         self.ort, self.provider, self.provider_options = onnxruntime, provider, options
         self.name = f"onnxruntime {onnxruntime.__version__}"
-        if provider not in onnxruntime.get_available_providers():
+        if not plugin and provider not in onnxruntime.get_available_providers():
             raise RuntimeError(f"{self.name} was built without {provider}")
         if provider == CUDA and hasattr(onnxruntime, "preload_dlls"):
             onnxruntime.preload_dlls()
+        self.plugin_device = self._register(*plugin) if plugin else None
+
+    def _register(self, name: str, library: str) -> Any:
+        """Returns the plugin's first device. The runtime may have another provider of the same name, as with CUDA."""
+        before = len(self.ort.get_ep_devices())
+        self.ort.register_execution_provider_library(name, library)
+        for device in self.ort.get_ep_devices()[before:]:
+            if device.ep_name == self.provider:
+                return device
+        raise RuntimeError(f"{self.provider} finds no device")
 
     def answer(self, request: Message) -> Message:
         provider = request.get("provider", self.provider)
@@ -58,12 +72,20 @@ class OrtServer:
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(strict)))
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        settings = self.provider_options if provider == self.provider else {}
-        session = self.ort.InferenceSession(model, options, [(provider, settings)], enable_fallback=False)
+        session = self.create_session(model, options, provider)
         session.disable_fallback()
         if provider not in session.get_providers():
             raise RuntimeError(f"{self.name} cannot start {provider}")
         return session
+
+    def create_session(self, model: bytes, options: Any, provider: str) -> Any:
+        """`provider` is this server's own, or the CPU's. A subclass may make its sessions in another way."""
+        if provider != self.provider:
+            return self.ort.InferenceSession(model, options, [(provider, {})], enable_fallback=False)
+        if self.plugin_device is None:
+            return self.ort.InferenceSession(model, options, [(provider, self.provider_options)], enable_fallback=False)
+        options.add_provider_for_devices([self.plugin_device], self.provider_options)
+        return self.ort.InferenceSession(model, options, enable_fallback=False)
 
     def _nodes(self, session: Any) -> list[tuple[str, str, str, str]] | None:
         if not hasattr(session, "get_provider_graph_assignment_info"):
@@ -127,7 +149,8 @@ def main() -> None:
 
     setup = pickle.load(sys.stdin.buffer)
     try:
-        server = pkgutil.resolve_name(setup["server"])() if "server" in setup else OrtServer(**setup)
+        server_class = pkgutil.resolve_name(setup.pop("server")) if "server" in setup else OrtServer
+        server = server_class(**setup)
     except Exception as error:
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == "onnxruntime"
         send({"unavailable": f"{sys.executable} has no onnxruntime" if is_absent else str(error)})

@@ -7,14 +7,18 @@ from functools import cache
 from pathlib import Path
 from typing import Self
 
+import onnx
+
 from opgap.conformance.cases import Case
 from opgap.conformance.isolation.child import Message
 from opgap.conformance.isolation.process import CrashError, LostError, Pool, Process
 from opgap.conformance.results import Status
+from opgap.opinfo.core.tolerance import Tolerance
 from opgap.opinfo.core.values import Value
 from opgap.registry import ceiling, schemas
 from opgap.registry.matching import serves
 from opgap.registry.model import Registration, Registry
+from opgap.registry.options import Options
 
 _domain_and_name = cache(schemas.find_operator)
 
@@ -26,6 +30,8 @@ class Response:
     status: Status = Status.PASS
     reason: str | None = None
     outputs: Sequence[Value] | None = None
+    tolerance: Tolerance | None = None
+    """This replaces the case's own tolerance, where the device's arithmetic promises less."""
 
 
 class Target(ABC):
@@ -34,11 +40,15 @@ class Target(ABC):
     name: str
     provider: str
     """This is the provider's name in a registry, such as `cuda`."""
-    order: int
-    """When the user names no target, the one with the lowest number is tried first."""
+    order: int | None
+    """When the user names no target, the one with the lowest number is tried first, and one with None never."""
 
-    def __init__(self, name: str, python: Path | None = None, timeout: float = 60) -> None:
+    def __init__(
+        self, name: str, python: Path | None = None, timeout: float = 60, options: Options | None = None
+    ) -> None:
         self.name, self.timeout = name, timeout
+        self.options = dict(options or {})
+        """These are the provider options that the user gave."""
         # A path forgets its leading `./`, and a bare name would be looked for on PATH.
         self.python = python.absolute() if python and python.is_file() else python
         self.notes: list[str] = []
@@ -66,6 +76,10 @@ class Target(ABC):
         """Says why the target does not go with these operators, or with this other environment."""
         return None
 
+    def load(self) -> Self:
+        """Finds out what `start` needs to know."""
+        return self
+
     def operators(self) -> list[str]:
         """By default every operator is tried, since one that the provider lacks shows as a fallback."""
         return sorted(op for _, op in schemas.operators() if self.history(op))
@@ -73,6 +87,9 @@ class Target(ABC):
     def batch_key(self, case: Case) -> Hashable:
         """Cases with equal keys run in one batch. The default is the opset, of which a model has only one."""
         return case.opset
+
+    def model_of(self, case: Case) -> onnx.ModelProto:
+        return case.model
 
     def exchange(self, process: Process, request: Message) -> Message:
         """Raises `LostError` if the request has ended the process, or has left it unable to run anything."""
@@ -95,6 +112,7 @@ class Target(ABC):
     # The remaining methods are the same for every target.
 
     def open(self) -> Self:
+        self.load()
         self._pool = Pool(self.start)
         self.runtime = self._pool.runtime
         self.registry = self.read_registry()

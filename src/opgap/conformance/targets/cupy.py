@@ -31,6 +31,8 @@ class CupyTarget(Target):
         return "--python names an environment with ONNX Runtime; it goes with ort-cuda or ort-cpu" if python else None
 
     def start(self) -> Process:
+        if self.options:
+            raise OpgapError("the cupy target has no options")
         return Process({"server": f"{__name__}:Server"})
 
     def read_registry(self) -> Registry:

@@ -30,21 +30,37 @@ class OrtTarget(Target):
     ort_name: str
     """This is ONNX Runtime's own name for the provider, such as `CUDAExecutionProvider`."""
     provider_options: Mapping[str, str] = MappingProxyType({})
+    """These are the options that the cases need. The user's own come on top."""
+
+    def setup(self) -> Message:
+        """Returns the arguments of the child's server."""
+        return {"provider": self.ort_name, "options": {**self.provider_options, **self.options}}
 
     def start(self) -> Process:
-        process = Process({"provider": self.ort_name, "options": dict(self.provider_options)}, self.python)
-        if problem := health_check(process):
+        process = Process(self.setup(), self.python)
+        if problem := self.health_check(process):
             printed = process.last_line()
             process.close()
             raise UnavailableError(f"{problem} ({brief_error(printed)})" if printed else problem)
         return process
 
+    def health_check(self, process: Process) -> str | None:
+        """Says why the runtime cannot run the simplest node. After some CUDA errors it never can again."""
+        model = onnx.parser.parse_model(_SIMPLEST_MODEL).SerializeToString()
+        request = {"model": model, "names": [""], "feeds": {"x": ("float32", (1,), [1])}, "as_bytes": False}
+        reply = process.exchange(request, LOAD_SECONDS)
+        return None if "outputs" in reply else brief_error(reply.get("error", "a node of Neg ran elsewhere"))
+
     def read_registry(self) -> Registry:
         with suppress(OpgapError):
             return installed.read(sorted({"cpu", self.provider}), self.python)
         self.notes.append(f"The kernels of {self.runtime} could not be listed, so every type is tried.")
+        return self.claiming_everything(schemas.newest_opsets())
+
+    def claiming_everything(self, opsets: Mapping[str, int]) -> Registry:
+        """This registry has no provider, so it predicts no placement."""
         everything = (Registration(self.provider, *key, 1, INT_MAX, {}) for key in schemas.operators())
-        return Registry(self.runtime, (), tuple(everything), schemas.newest_opsets())
+        return Registry(self.runtime, (), tuple(everything), opsets)
 
     def run(self, case: Case, provider: str | None = None) -> Response:
         """`provider` names another provider of the same runtime."""
@@ -52,7 +68,7 @@ class OrtTarget(Target):
         if narrow and not is_numeric(case):
             why = f"the Python API passes no {element_of(narrow[0])} beside strings or sequences"
             return Response(Status.UNSUPPORTED, why)
-        reply = self.ask(request_for([case]) | {"provider": provider or self.ort_name})
+        reply = self.ask(request_for([case], self.model_of(case)) | {"provider": provider or self.ort_name})
         if "crash" in reply:
             return Response(Status.CRASH, reply["crash"])
         if "outputs" in reply:
@@ -73,14 +89,6 @@ class OrtTarget(Target):
         return ["onnx_test_runner", "-e", self.provider, "-o", "0", *tolerances, str(folder)]
 
 
-def health_check(process: Process) -> str | None:
-    """Says why the runtime cannot run the simplest node. After some CUDA errors it never can again."""
-    model = onnx.parser.parse_model(_SIMPLEST_MODEL).SerializeToString()
-    request = {"model": model, "names": [""], "feeds": {"x": ("float32", (1,), [1])}, "as_bytes": False}
-    reply = process.exchange(request, LOAD_SECONDS)
-    return None if "outputs" in reply else brief_error(reply.get("error", "a node of Neg ran elsewhere"))
-
-
 def fallback(ops: Sequence[str]) -> Response:
     return Response(Status.FALLBACK, f"{', '.join(ops)} went to the CPU")
 
@@ -89,9 +97,12 @@ def is_numeric(case: Case) -> bool:
     return case.sample.has_only_tensors and all(array.dtype != object for array in case.sample.values.values())
 
 
-def request_for(cases: Sequence[Case]) -> Message:
-    """Puts cases of one opset into one model, whose nodes are named `case0`, `case1` and so on."""
-    as_bytes, first = all(map(is_numeric, cases)), cases[0].model
+def request_for(cases: Sequence[Case], first: onnx.ModelProto | None = None) -> Message:
+    """Puts cases of one opset into one model, whose nodes are named `case0`, `case1` and so on.
+
+    `first` is the first case's model, if that is not its own. It sets the opset.
+    """
+    as_bytes, first = all(map(is_numeric, cases)), first or cases[0].model
     model = onnx.ModelProto(ir_version=first.ir_version, opset_import=first.opset_import)
     feeds: dict[str, object] = {}
     for number, case in enumerate(cases):

@@ -9,17 +9,19 @@ from opgap.conformance.cases import Case
 from opgap.conformance.isolation.child import CPU, Message
 from opgap.conformance.isolation.process import CrashError, LostError, Process, brief_error
 from opgap.conformance.targets.base import Response
-from opgap.conformance.targets.ort import OrtTarget, fallback, from_bytes, health_check, is_numeric, request_for
+from opgap.conformance.targets.ort import OrtTarget, fallback, from_bytes, is_numeric, request_for
 
 
 class DeviceTarget(OrtTarget):
     device_error: re.Pattern[str]
     """After an error that matches this, the process may be unable to run anything."""
+    shares_sessions = True
+    """Cases share a model where they can, since starting a CUDA session takes twenty times as long as a case."""
 
     def exchange(self, process: Process, request: Message) -> Message:
         reply = super().exchange(process, request)
         error = brief_error(reply.get("error", ""))
-        if self.device_error.search(error) and health_check(process):
+        if self.device_error.search(error) and self.health_check(process):
             raise CrashError(f"the provider can run nothing after: {error}")
         return reply
 
@@ -30,14 +32,15 @@ class DeviceTarget(OrtTarget):
         """Returns the worst placement that `opgap model` gives the node, or any node of its body."""
         if not self.registry.providers:
             return "unknown"
-        nodes = list(place(case.model, self.registry, self.provider))
+        nodes = list(place(self.model_of(case), self.registry, self.provider))
         for node in nodes:
             nodes += node.body
         found = {node.placement.removesuffix("-preferred") for node in nodes}
         return next((one for one in ("none", "unknown", "cpu") if one in found), "gpu")
 
     def run_batch(self, cases: Sequence[Case]) -> list[Response]:
-        """The cases share a model where they can, since starting a session takes twenty times as long as a case."""
+        if not self.shares_sessions:
+            return super().run_batch(cases)
         settled = self._run_together([case for case in cases if is_numeric(case) and not case.sample.has_subgraph])
         return [settled.get(case) or self.run(case) for case in cases]
 
@@ -45,7 +48,7 @@ class DeviceTarget(OrtTarget):
         """Returns only what no other case can have caused: a pass, and a fallback or an error that names the node."""
         if len(cases) < 2:
             return {}
-        request = request_for(cases)
+        request = request_for(cases, self.model_of(cases[0]))
         try:
             reply = self.ask_once(request)
         except LostError:

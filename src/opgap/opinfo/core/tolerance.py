@@ -36,6 +36,11 @@ class Tolerance:
     """This applies where the output's own type would allow less."""
     factor: float = 1
     """The relative error is multiplied by this."""
+    device_error: Any = None
+    """A device's arithmetic may put a float off by this much, whatever the accuracy, and may ignore a zero's sign.
+
+    It is a number, or an array like the first output.
+    """
 
     def doubled(self) -> "Tolerance":
         """A float that is off only in its last digit meets this tolerance. An integer gets no more room."""
@@ -45,6 +50,10 @@ class Tolerance:
         """Returns the largest error that each element may have."""
         if not is_float(want.dtype):
             return self.integer_error
+        own = self._allowed_in_floats(want)
+        return own if self.device_error is None else np.maximum(own, self.device_error)
+
+    def _allowed_in_floats(self, want: Array) -> Any:
         if self.accuracy.is_exact or want.dtype.name not in RELATIVE_ERROR:
             return 0
         relative = max(RELATIVE_ERROR[want.dtype.name], self.min_relative_error)
@@ -83,7 +92,7 @@ def type_and_shape(value: Value) -> str:
 @np.errstate(all="ignore")
 def _wrong_elements(got: Array, want: Array, tolerance: Tolerance) -> str | None:
     differs = (got != want) & ((got == got) | (want == want))
-    if is_float(want.dtype) and tolerance.accuracy is Accuracy.COPY:
+    if is_float(want.dtype) and tolerance.accuracy is Accuracy.COPY and tolerance.device_error is None:
         differs |= (want == 0) & (np.signbit(got.astype(np.float64)) != np.signbit(want.astype(np.float64)))
     elif differs.any() and np.any(allowed := tolerance.allowed(want)):
         a, b = got.astype(np.float64), want.astype(np.float64)

@@ -1,0 +1,104 @@
+"""Judges the outputs of WebGPU's shaders by what the WGSL specification promises."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opgap.conformance.cases import Case, case_at
+from opgap.conformance.results import Status
+from opgap.conformance.targets.base import Response
+from opgap.opinfo.core import oracle, wgsl
+from opgap.opinfo.core.tolerance import Accuracy, Tolerance, type_and_shape
+from opgap.opinfo.core.values import Array, is_float, limits
+
+_ABOUT_SPECIAL_VALUES = ("IsInf", "IsNaN")
+"""A kernel for one of these has no other job, so it has to look at the bits."""
+_OUTSIDE_RANGE = "WGSL promises no accuracy for this input"
+_SPECIAL_FLOATS = "WGSL lets a shader assume that no float is infinite, NaN or subnormal"
+_WIDE_INTEGERS = "a shader's integers have 32 bits"
+
+
+def judged(case: Case, response: Response, run: Callable[[Case], Response]) -> Response:
+    """Gives a response WGSL's tolerance, and calls it disputed if it is wrong only where WGSL promises nothing.
+
+    Which results a special input reaches depends on the operator, so `run` tries the case again with ordinary values.
+    """
+    if not (comparable := _comparable(case, response)) or not case.mismatch(comparable):
+        return response
+    tolerance, is_undefined = _promise(case)
+    if not (reason := case.mismatch(comparable, tolerance)):
+        return replace(response, tolerance=tolerance)
+    defined = _where_defined(case, comparable, is_undefined)
+    if not case.mismatch(defined, tolerance):
+        return Response(Status.DISPUTED, f"{_why(case)}; {reason}")
+    if (plain := _with_ordinary_inputs(case)) and (again := _comparable(plain, run(plain))):
+        plain_tolerance, is_undefined = _promise(plain)
+        if not plain.mismatch(_where_defined(plain, again, is_undefined), plain_tolerance):
+            return Response(Status.DISPUTED, f"{_why(case)}; {reason}")
+    # The failure's reason then names an element that WGSL does define.
+    return Response(outputs=defined, tolerance=tolerance)
+
+
+def _comparable(case: Case, response: Response) -> list[Any] | None:
+    """Returns the outputs if they are tensors of the right types and shapes, since nothing excuses any others."""
+    if response.outputs is None or not case.sample.has_only_tensors or case.op in _ABOUT_SPECIAL_VALUES:
+        return None
+    is_alike = list(map(type_and_shape, response.outputs)) == list(map(type_and_shape, case.sample.expected))
+    return list(response.outputs) if is_alike else None
+
+
+def _promise(case: Case) -> tuple[Tolerance, Any]:
+    """Returns the tolerance, and the elements of the first output for which WGSL gives none."""
+    tolerance, first = case.answer.tolerance, case.sample.expected[0]
+    computes = is_float(first.dtype) and tolerance.accuracy is not Accuracy.COPY
+    flushed = float(limits(first.dtype).smallest_normal) if computes else 0
+    if (error := wgsl.allowed_error(case.sample)) is None:
+        return replace(tolerance, device_error=flushed), False
+    return replace(tolerance, device_error=np.fmax(error, flushed)), np.isnan(error)
+
+
+def _where_defined(case: Case, outputs: Sequence[Array], is_undefined: Any) -> list[Array]:
+    """Puts the expected value in place of each one that a shader need not get right."""
+    masks = [_is_special(want) for want in case.sample.expected]
+    masks[0] = masks[0] | is_undefined
+    return [np.where(mask, want, got) for mask, want, got in zip(masks, case.sample.expected, outputs, strict=True)]
+
+
+def _is_special(array: Array) -> Any:
+    if array.dtype == np.int64:
+        return array != array.astype(np.int32)
+    if array.dtype not in (np.float32, np.float16):
+        return np.zeros(array.shape, bool)
+    return ~np.isfinite(array) | ((array != 0) & (abs(array) < np.finfo(array.dtype).smallest_normal))
+
+
+def _data(case: Case) -> dict[str, Array]:
+    """These are the inputs that may be floats. The others are shapes and indices, which the host often reads."""
+    sample = case.answer.sample
+    return {
+        name: sample.inputs[name]
+        for name, parameter in sample.parameters(sample.schema)
+        if name in sample.inputs and "tensor(float)" in (sample.schema.allowed(parameter.type) or {parameter.type})
+    }
+
+
+def _why(case: Case) -> str:
+    special = [array for array in (*case.sample.expected, *_data(case).values()) if _is_special(array).any()]
+    if not special:
+        return _OUTSIDE_RANGE
+    return _WIDE_INTEGERS if special[0].dtype == np.int64 else _SPECIAL_FLOATS
+
+
+def _with_ordinary_inputs(case: Case) -> Case | None:
+    """Returns None if the inputs are ordinary already, or if no reference can answer for others."""
+    masks = {name: _is_special(array) for name, array in _data(case).items()}
+    if not any(mask.any() for mask in masks.values()) or not oracle.recomputed(case.answer):
+        return None
+    sample = case.answer.sample
+    plain = {
+        name: np.where(mask, np.ones_like(sample.inputs[name]), sample.inputs[name]) for name, mask in masks.items()
+    }
+    answer = oracle.answer(replace(sample, inputs={**sample.inputs, **plain}, outputs=None))
+    return case_at(case.name, answer, case.sample.schema)
