@@ -87,6 +87,13 @@ def read(path: Path) -> onnx.ModelProto:
         data = path.read_bytes()
     except OSError as error:
         raise OpgapError(f"cannot read it: {error.strerror}") from error
+    model = parse(data)
+    for name in external_files(model):
+        note_input(path.parent / name)
+    return model
+
+
+def parse(data: bytes) -> onnx.ModelProto:
     try:
         model: onnx.ModelProto = onnx.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError) as error:
@@ -95,8 +102,6 @@ def read(path: Path) -> onnx.ModelProto:
         # A file that is cut between two fields still parses.
         lack = "opset" if model.HasField("graph") else "graph"
         raise OpgapError(f"it is truncated, or not an ONNX model: it has no {lack}")
-    for name in external_files(model):
-        note_input(path.parent / name)
     return model
 
 

@@ -27,10 +27,15 @@ def tagged(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def external_files(model: onnx.ModelProto) -> set[str]:
     """The files that hold the model's weights, by their paths from its folder."""
+    names = {os.fsdecode(entry.value) for entry in external_locations(model)}
+    return {name for name in names if "\0" not in name}
+
+
+def external_locations(model: onnx.ModelProto) -> list[onnx.StringStringEntryProto]:
+    """The value of each entry names the file of one tensor."""
     sparse = (part for one in model.graph.sparse_initializer for part in (one.values, one.indices))
     tensors = (*(tensor for tensor, _ in _tensors(model)), *sparse)
-    names = {os.fsdecode(entry.value) for one in tensors for entry in one.external_data if entry.key == "location"}
-    return {name for name in names if "\0" not in name}
+    return [entry for one in tensors for entry in one.external_data if entry.key == "location"]
 
 
 def drop_external_data(model: onnx.ModelProto) -> None:

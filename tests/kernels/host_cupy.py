@@ -59,7 +59,11 @@ def _allocate(size):
 
 
 cuda = SimpleNamespace(
-    runtime=SimpleNamespace(getDeviceCount=lambda: 1, getDevice=lambda: 0),
+    runtime=SimpleNamespace(
+        getDeviceCount=lambda: 1,
+        getDevice=lambda: 0,
+        memcpy=lambda target, source, size, kind: ctypes.memmove(target, source, size),
+    ),
     alloc=_allocate,
     compiler=SimpleNamespace(CompileException=CompileException),
     Device=lambda number: nullcontext(),
@@ -113,9 +117,12 @@ class RawModule:
         self._library = _compile(code, options, name_expressions)
 
     def get_function(self, name):
-        function = self._library[f"kernel_{self._names.index(name)}"]
+        symbol = f"kernel_{self._names.index(name)}"
+        function = self._library[symbol]
         function.restype = ctypes.c_char_p
-        return partial(_launch, name, function)
+        launch = partial(_launch, name, function)
+        launch.kernel = SimpleNamespace(ptr=ctypes.cast(self._library[f"{symbol}_for_driver"], ctypes.c_void_p).value)
+        return launch
 
 
 @cache

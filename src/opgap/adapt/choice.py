@@ -1,6 +1,6 @@
 """Chooses for each node how it is best written at one opset: as it is, between casts, or as its function body."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -27,8 +27,16 @@ class Cost(NamedTuple):
     refused: int = 0
     """This many nodes have no kernel, and stop the model from loading."""
     on_cpu: int = 0
+    faulty: int = 0
+    """This many nodes may meet a known fault. Only a session counts them."""
     added: int = 0
     """This many nodes are added to the model."""
+    on_kernels: int = 0
+    """This many nodes run on opgap's own kernels."""
+
+    @property
+    def harm(self) -> tuple[int, int, int]:
+        return self.refused, self.on_cpu, self.faulty
 
 
 def total(costs: Sequence[Cost]) -> Cost:
@@ -36,6 +44,11 @@ def total(costs: Sequence[Cost]) -> Cost:
 
 
 _COSTS = {Placement.NONE: Cost(refused=1), Placement.CPU: Cost(on_cpu=1), Placement.UNKNOWN: Cost(on_cpu=1)}
+_WITHOUT_KERNEL = {
+    Placement.NONE: "as the model would not load",
+    Placement.CPU: "as it would run on the CPU",
+    Placement.EXPANDED: "as it would become its function body",
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,17 @@ class Choice:
     replacement: Replacement | None = None
     inner: Sequence["Choice"] = ()
     """These are the choices for the replacement's own nodes."""
+    why_kernel: str | None = None
+    """If one of opgap's kernels is to run the node, this is the reason."""
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """A session can also give a node to one of opgap's own kernels."""
+
+    can_run: Callable[[Site, Schema, Respelling], bool]
+    replaced: Collection[str] = ()
+    """The nodes of these operators go to a kernel even if the provider runs them."""
 
 
 class RuledOutError(Exception):
@@ -60,8 +84,8 @@ class RuledOutError(Exception):
 class Chooser:
     """Chooses for the nodes of a model whose own opset is `opset`."""
 
-    def __init__(self, runtime: Runtime, opset: int) -> None:
-        self._runtime, self._opset = runtime, opset
+    def __init__(self, runtime: Runtime, opset: int, kernels: Kernels | None = None) -> None:
+        self._runtime, self._opset, self._kernels = runtime, opset, kernels
         self._faults = {name: KnownFaults(runtime.registry, name) for name in (runtime.provider, CPU)}
         self._choices: dict[object, Choice | str] = {}
         self._sites: dict[Replacement, list[Site]] = {}
@@ -98,7 +122,7 @@ class Chooser:
             options += self._replaced(site, target, today, is_new)
         if not is_new and target != self._opset and self._opset <= self._runtime.opsets[ONNX]:
             (current,) = self.choose([site], self._opset)
-            options = [option for option in options if option.cost[:2] <= current.cost[:2]]
+            options = [option for option in options if option.cost.harm <= current.cost.harm]
         if not options:
             raise RuledOutError(site, next(iter(reasons), "it would leave the GPU"))
         return min(options, key=lambda option: option.cost)
@@ -128,13 +152,27 @@ class Chooser:
         placement = self._place(site, schema)
         if placement is Placement.UNKNOWN and (is_new or today is not Placement.UNKNOWN):
             raise RuledOutError(site, "opgap cannot tell where it would run")
+        met = {} if is_new else self._faults_met(site, site.node.schema, today)
+        faults = self._faults_met(site, schema, placement)
+        # An older version has the same kernel, whose record may only lack the case.
+        fault = next(iter((faults or met if placement is today else faults).values()), None)
+        why = self._why_kernel(site, placement, fault)
+        if why and self._kernels and self._kernels.can_run(site, schema, respelling):
+            return Choice(Cost(on_kernels=1), respelling, why_kernel=why)
         if placement is Placement.EXPANDED and site.node.op != "Constant":
             return Choice(self._cost_of_expanding(site, target, today, is_new), respelling)
-        met = {} if is_new else self._faults_met(site, site.node.schema, today)
-        for key, fault in self._faults_met(site, schema, placement).items():
-            if key not in met:
-                raise RuledOutError(site, f"it could meet the known fault `{fault.case.name}` of {key[0]}")
-        return Choice(_COSTS.get(placement, Cost()), respelling)
+        if new := [key for key in faults if key not in met]:
+            raise RuledOutError(site, f"it could meet the known fault `{faults[new[0]].case.name}` of {new[0][0]}")
+        return Choice(_COSTS.get(placement, Cost(faulty=int(bool(self._kernels and fault)))), respelling)
+
+    def _why_kernel(self, site: Site, placement: Placement, fault: Fault | None) -> str | None:
+        if not self._kernels or placement is Placement.UNKNOWN:
+            return None
+        if site.node.op in self._kernels.replaced:
+            return "as was asked"
+        if placement is Placement.GPU:
+            return fault and f"as the provider's has the known fault `{fault.case.name}`"
+        return _WITHOUT_KERNEL[placement]
 
     def _cost_of_expanding(self, site: Site, target: int, today: Placement, is_new: bool) -> Cost:
         """The runtime will put the function body in place of the node, and will change nothing in that body."""
@@ -185,6 +223,12 @@ class Chooser:
 def _is_odd(site: Site) -> bool:
     """Whether a node of a replacement is invalid, or has a type that is not known."""
     return site.node.placement in (Placement.NONE, Placement.UNKNOWN)
+
+
+def of_new_nodes(choices: Sequence[Choice]) -> Iterator[Choice]:
+    """Yields the choice of each node that `apply` leaves, in the order of their sites."""
+    for choice in choices:
+        yield from of_new_nodes(choice.inner) if choice.replacement else [choice]
 
 
 def apply(graph: onnx.GraphProto, choices: Iterator[Choice], prefixes: Iterator[str]) -> None:

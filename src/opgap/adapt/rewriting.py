@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 
 from opgap.adapt import choice, inlining, weights
-from opgap.adapt.choice import Choice, Chooser, RuledOutError, total
+from opgap.adapt.choice import Choice, Chooser, Kernels, RuledOutError, total
 from opgap.adapt.lowering import OLDEST_OPSET
 from opgap.adapt.sites import Site, sites_of
 from opgap.audit.models import files, functions
@@ -31,6 +32,14 @@ class Rewrite:
     text: str
     nodes: tuple[str, ...] = ()
     """The nodes that were replaced, by their names in the old model."""
+
+
+class Rewritten(NamedTuple):
+    changes: list[Rewrite]
+    """There are none if nothing helps."""
+    choices: list[Choice]
+    obstacle: str | None = None
+    """This says what ruled out a lower opset."""
 
 
 @dataclass(frozen=True)
@@ -64,16 +73,13 @@ def adapt(model: onnx.ModelProto, runtime: Runtime) -> Adaptation:
         raise OpgapError(f"it does not pass ONNX's checker: {error}")
     if before.loads and not _gaps(before)[1]:
         return Adaptation(model, runtime, declared, before, before)
-    changes, obstacle = _rewrite(light, runtime)
+    changes, _, obstacle = rewrite(light, runtime)
     after, notes = before, []
     if changes and (error := weights.checker_error(light)):
         changes, notes = [], [f"A rewritten model did not pass ONNX's checker: {error}"]
     # Each node was judged alone. The whole model has the last word, for it also decides what is shape arithmetic.
     elif changes and _gaps(predict(light, runtime, advise=False)) < _gaps(before):
-        model.ir_version = light.ir_version
-        inlining.replace_nodes(model.graph, light.graph.node)
-        del model.functions[:], model.opset_import[:]
-        model.opset_import.extend(light.opset_import)
+        weights.take_nodes(model, light)
         after = predict(model, runtime)
     else:
         changes = []
@@ -100,14 +106,14 @@ def _gaps(prediction: Prediction) -> tuple[int, int]:
     return refused, sum(node.falls_back for node in nodes)
 
 
-def _rewrite(model: onnx.ModelProto, runtime: Runtime) -> tuple[list[Rewrite], str | None]:
-    """Rewrites a model in place. Returns the changes, which are none if nothing helps, and what ruled out an opset."""
+def rewrite(model: onnx.ModelProto, runtime: Runtime, kernels: Kernels | None = None) -> Rewritten:
+    """Rewrites a model in place. Its own functions become plain nodes even if nothing else changes."""
     imports = [one for one in model.opset_import if domain_name(one.domain) == ONNX]
     if not imports:
-        return [], None
+        return Rewritten([], [])
     opset, inlined = imports[-1].version, _inline_functions(model, runtime)
     sites = sites_of(model, runtime)
-    target, choices, obstacle = _best_opset(sites, opset, runtime)
+    target, choices, obstacle = _best_opset(sites, opset, runtime, kernels)
     changes = list(_replacements(sites, choices))
     if choices:
         choice.apply(model.graph, iter(choices), inlining.unused_prefixes(model))
@@ -121,7 +127,7 @@ def _rewrite(model: onnx.ModelProto, runtime: Runtime) -> tuple[list[Rewrite], s
         model.ir_version = newest
     if changes and inlined:
         changes.append(Rewrite("functions", f"The model's {count(inlined, 'function')} became plain nodes."))
-    return changes, obstacle
+    return Rewritten(changes, choices, obstacle)
 
 
 def _inline_functions(model: onnx.ModelProto, runtime: Runtime) -> int:
@@ -139,9 +145,11 @@ def _inline_functions(model: onnx.ModelProto, runtime: Runtime) -> int:
     return len(found)
 
 
-def _best_opset(sites: Sequence[Site], opset: int, runtime: Runtime) -> tuple[int, list[Choice], str | None]:
+def _best_opset(
+    sites: Sequence[Site], opset: int, runtime: Runtime, kernels: Kernels | None
+) -> tuple[int, list[Choice], str | None]:
     """The newest opset among those of least cost, its choices, and a note on what ruled out a lower one."""
-    chooser = Chooser(runtime, opset)
+    chooser = Chooser(runtime, opset, kernels)
     found: dict[int, list[Choice]] = {}
     obstacles: dict[int, RuledOutError] = {}
     for target in range(min(opset, runtime.opsets[ONNX]), min(opset, OLDEST_OPSET) - 1, -1):

@@ -48,7 +48,9 @@ class Site:
 
 def sites_of(model: onnx.ModelProto, runtime: Runtime) -> list[Site]:
     """Each node is followed by those of its subgraphs. The model must have no functions of its own."""
-    inferred = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    inferred = model
+    with suppress(onnx.shape_inference.InferenceError):  # The runtime loads some models that onnx refuses.
+        inferred = onnx.shape_inference.infer_shapes(model, data_prop=True)
     return list(_sites(inferred.graph, Loader(inferred, runtime).load(), ChainMap(), ChainMap()))
 
 

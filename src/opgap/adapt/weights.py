@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx
 
 from opgap import outputs
+from opgap.adapt.inlining import replace_nodes
 from opgap.audit.models.graph import elements
 from opgap.audit.models.stand_in import drop_external_data, external_files
 from opgap.errors import OpgapError
@@ -30,6 +31,15 @@ def without_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     return onnx.ModelProto(
         ir_version=model.ir_version, opset_import=model.opset_import, graph=light, functions=model.functions
     )
+
+
+def take_nodes(model: onnx.ModelProto, light: onnx.ModelProto) -> None:
+    """Gives a model what has been rewritten in its copy from `without_weights`."""
+    model.ir_version = light.ir_version
+    replace_nodes(model.graph, light.graph.node)
+    del model.functions[:], model.opset_import[:], model.graph.value_info[:]
+    model.opset_import.extend(light.opset_import)
+    model.graph.value_info.extend(light.graph.value_info)
 
 
 def checker_error(light: onnx.ModelProto) -> str | None:

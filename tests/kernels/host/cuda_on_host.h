@@ -187,7 +187,15 @@ void run_blocks(void (*kernel)(Parameters...), unsigned first, unsigned end, uns
   for (blockIdx.x = first; blockIdx.x < end && !fault; ++blockIdx.x) run_block(shared_bytes);
 }
 
+// CUDA's driver is given only the address of each argument, so any address counts as being within its allocation.
+template <class... Parameters, class Run>
+const char* run_as_driver(void (*)(Parameters...), void** values, Run run) {
+  const Argument given[] = {{*values++, sizeof(Parameters), 1, ~0ull}...};
+  return run(given, sizeof...(Parameters));
+}
+
 // Defines a C function that runs blocks [first, end) of a kernel, and returns what went wrong, or null.
+// A second function runs all the blocks for driver.cc.
 #define EXPORT_KERNEL(symbol, ...)                                                                   \
   extern "C" const char* symbol(unsigned first, unsigned end, unsigned blocks, unsigned threads,     \
                                 unsigned shared_bytes, const Argument* given, int count) {           \
@@ -195,4 +203,10 @@ void run_blocks(void (*kernel)(Parameters...), unsigned first, unsigned end, uns
     arguments = given, argument_count = count, blockDim.x = threads, fault = nullptr;                \
     run_blocks<&__VA_ARGS__>(&__VA_ARGS__, first, end, shared_bytes);                                \
     return fault;                                                                                    \
+  }                                                                                                  \
+  extern "C" const char* symbol##_for_driver(unsigned blocks, unsigned threads,                      \
+                                             unsigned shared_bytes, void** values) {                 \
+    return run_as_driver(&__VA_ARGS__, values, [=](const Argument* given, int count) {               \
+      return symbol(0, blocks, blocks, threads, shared_bytes, given, count);                         \
+    });                                                                                              \
   }
