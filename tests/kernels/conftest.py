@@ -5,6 +5,7 @@ import sys
 from functools import cache
 
 import host_cupy
+import host_runtime
 import pytest
 
 from opgap.kernels import UnavailableError, device, dispatch, output, planning
@@ -55,6 +56,37 @@ def no_cupy(fresh_device, monkeypatch):
 def xp(request):
     """The array library that the provider uses in this test."""
     return request.getfixturevalue(request.param)
+
+
+@cache
+def _use_wheel_as(role):
+    """The operators hold the provider's name and the driver, so they are made anew when the role changes."""
+    from opgap.runtime import cuda, wheel
+    from opgap.runtime.native import nodes
+
+    _use_wheel_as.cache_clear()
+    for cached in (wheel.operators, wheel.prove_operators, cuda.context, nodes._program):
+        cached.cache_clear()
+
+
+@pytest.fixture
+def on_host(host, monkeypatch):
+    """Sessions are closed in the CPU wheel, with the kernels on the host harness."""
+    pytest.importorskip("onnxruntime")
+    host_runtime.install(monkeypatch.setattr)
+    _use_wheel_as("host")
+
+
+@pytest.fixture
+def on_cuda(gpu):
+    if "CUDAExecutionProvider" not in pytest.importorskip("onnxruntime").get_available_providers():
+        pytest.skip("the installed onnxruntime has no CUDA provider")
+    _use_wheel_as("cuda")
+
+
+@pytest.fixture(params=["on_host", "on_cuda"])
+def anywhere(request):
+    request.getfixturevalue(request.param)
 
 
 @pytest.fixture(params=["i32", "i64"])

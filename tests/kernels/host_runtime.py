@@ -9,6 +9,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from opgap.registry import snapshot
 from opgap.runtime import cuda
 
 CPU = "CPUExecutionProvider"
@@ -28,5 +29,8 @@ def counted(name):
 
 
 def install(set_attribute=setattr):
+    from opgap.runtime import wheel
+
+    set_attribute(wheel, "_own_registry", cache(lambda: snapshot.read_shipped("1.32.0")))
     for name, value in {"PROVIDER": CPU, "DEVICE": "cpu", "driver": driver, "preload": lambda _: None}.items():
         set_attribute(cuda, name, value)

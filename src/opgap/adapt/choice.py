@@ -171,7 +171,7 @@ class Chooser:
         if site.node.op in self._kernels.replaced:
             return "as was asked"
         if placement is Placement.GPU:
-            return fault and f"as the provider's has the known fault `{fault.case.name}`"
+            return f"as the provider's could meet the known fault `{fault.case.name}`" if fault else None
         return _WITHOUT_KERNEL[placement]
 
     def _cost_of_expanding(self, site: Site, target: int, today: Placement, is_new: bool) -> Cost:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
+from typing import TypeVar
 
 from opgap.audit import labels, meaning
 from opgap.audit.models.inference import violation
@@ -11,6 +12,8 @@ from opgap.audit.node_facts import NodeFacts
 from opgap.audit.schema_changes import PROSE, SchemaChange, diff
 from opgap.registry import schemas
 from opgap.registry.schemas import Schema
+
+_T = TypeVar("_T")
 
 OLDEST_OPSET = 13
 """Below it, axes and pads are attributes and Cast has no bfloat16, so few nodes have an older form."""
@@ -83,7 +86,7 @@ def lower(node: NodeFacts, target: Schema) -> Respelling:
     return Respelling(frozenset(dropped & node.attributes.keys()), tuple(strings.items()), drops_omitted=True)
 
 
-def trimmed(arguments: Sequence[str | None]) -> tuple[str | None, ...]:
+def trimmed(arguments: Sequence[_T]) -> tuple[_T, ...]:
     """The arguments without those that are omitted at the end."""
     last = max((position for position, one in enumerate(arguments) if one), default=-1)
     return tuple(arguments[: last + 1])

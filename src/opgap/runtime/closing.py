@@ -122,7 +122,7 @@ def _remaining(
         site = sites.get(node)
         if node in inside_served or node.placement is Placement.CPU_PREFERRED:
             continue
-        if site in reasons:
+        if site and site in reasons:
             yield "unknown", f"opgap's kernel for {_name(site)} cannot take these types here.", _label(node)
             continue
         if node.placement in (Placement.NONE, Placement.CPU, Placement.UNKNOWN):

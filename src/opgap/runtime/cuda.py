@@ -16,6 +16,8 @@ DEVICE = "cuda"
 _DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 _COPY_BY_ADDRESS = 4
 """With `cudaMemcpyDefault`, CUDA tells from the addresses which side is the device."""
+_LOADED: dict[int, object] = {}
+"""CuPy unloads a module that nothing refers to, as when two threads have compiled it at once."""
 
 
 @cache
@@ -26,7 +28,6 @@ def preload(onnxruntime: Any) -> None:
 
 @cache
 def driver() -> ctypes.CDLL:
-    device.cupy()  # This names the cause if there is no GPU.
     try:
         return ctypes.CDLL(_DRIVER)
     except OSError as error:
@@ -44,9 +45,17 @@ def context(gpu: int) -> int:
 
 
 def function(launch: Launch, gpu: int) -> int:
-    """Compiles a launch's kernel, and returns its `CUfunction`. CuPy keeps that loaded."""
+    """Compiles a launch's kernel, and returns its `CUfunction`."""
     with device.on_gpu(gpu):
-        return int(device.load(launch.module)[launch.kernel].kernel.ptr)  # type: ignore[attr-defined]
+        compiled = device.load(launch.module)[launch.kernel].kernel  # type: ignore[attr-defined]
+    _LOADED[compiled.ptr] = compiled
+    return int(compiled.ptr)
+
+
+def gpu_name(gpu: int) -> str:
+    name = ctypes.create_string_buffer(256)
+    driver().cuDeviceGetName(name, len(name), gpu)
+    return name.value.decode(errors="replace")
 
 
 def download(address: int | None, size: int, gpu: int) -> bytes:

@@ -10,7 +10,7 @@ import onnxruntime
 
 from opgap.audit.models.runtime import Runtime
 from opgap.errors import OpgapError
-from opgap.kernels import UnavailableError
+from opgap.kernels import UnavailableError, device
 from opgap.registry import ceiling, snapshot, sources
 from opgap.registry.model import CPU, Registry
 from opgap.registry.sources import SourceName
@@ -64,6 +64,7 @@ def _own_registry() -> Registry:
 
 @cache
 def operators() -> Operators:
+    device.cupy()  # A missing CuPy is named now, and not by the first run.
     return Operators(onnxruntime)
 
 

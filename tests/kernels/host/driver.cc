@@ -18,6 +18,7 @@ int64_t launches, copies, waits;
 
 int cuGetErrorString(int, const char** text) { return *text = last_fault, 0; }
 int cuDeviceGet(int* device, int number) { return *device = number, 0; }
+int cuDeviceGetName(char* name, int size, int) { return strncpy(name, "the host", size), 0; }
 int cuDevicePrimaryCtxRetain(void** context, int) { return *context = &primary_context, 0; }
 int cuCtxGetCurrent(void** context) { return *context = current_context, 0; }
 int cuCtxPushCurrent_v2(void* context) { return current_context = context, 0; }

@@ -1,0 +1,215 @@
+"""Which gaps a session closes, and by which route. The decisions are those for onnxruntime-gpu 1.32.0."""
+
+import host_runtime
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from session_models import ATAN, assert_right, closed_with_graph, floats, parse
+
+from opgap import runtime
+from opgap.audit.models.runtime import Runtime
+from opgap.errors import OpgapError
+from opgap.registry import ceiling, snapshot
+from opgap.runtime.closing import close
+from opgap.runtime.native.operators import claimable
+
+onnxruntime = pytest.importorskip("onnxruntime")
+
+
+def decided(model, **choices):
+    registry = snapshot.read_shipped("1.32.0")
+    return close(model, Runtime(registry, "cuda", ceiling.choose(registry.opsets, None)), claimable(), **choices)
+
+
+def routes(closing):
+    return {(one.op, "detached" if one.has_own_domain else "claimed") for one in closing.signatures}
+
+
+def test_a_session_is_a_real_one_and_says_what_it_closed(anywhere):
+    model = parse("g (float[2, 2] x) => (float[2, 2] y, float d) { [bend] y = Atan(x)  [det] d = Det(x) }")
+    session = runtime.session(model)
+    assert isinstance(session, onnxruntime.InferenceSession)
+    assert [(one.kind, one.nodes) for one in session.gaps.closed] == [("kernel", ("bend",))]
+    assert [(one.kind, one.nodes) for one in session.gaps.remaining] == [("cpu", ("det",))]
+    assert "Atan-22 runs on opgap's kernel, as it would run on the CPU" in str(session.gaps)
+    assert_right(session, model, {"x": floats(2, 2)})
+
+
+def test_a_model_without_a_gap_is_left_alone():
+    closing = decided(parse("g (float[N] x) => (float[N] y) { y = Relu(x) }"))
+    assert (closing.is_rewritten, closing.signatures, str(closing.report)) == (
+        False,
+        set(),
+        "The model falls into no gap.",
+    )
+
+
+def test_a_version_gap_gets_the_providers_own_kernel_where_the_opset_can_be_lowered():
+    closing = decided(parse("g (float[N] x) => (float[N] y) { y = Elu(x) }"))
+    assert ([one.kind for one in closing.report.closed], closing.signatures) == (["opset"], set())
+
+
+def test_a_version_gap_gets_a_kernel_where_the_opset_cannot_be_lowered(anywhere):
+    model = parse("""g (float[1, 1, H, W] x) => (float[1, 1, ?, ?] y) {
+        y = MaxPool <kernel_shape = [1, 1], strides = [2, 2], ceil_mode = 1> (x) }""")
+    session = runtime.session(model)
+    assert [one.kind for one in session.gaps.closed] == ["kernel"]
+    assert_right(session, model, {"x": floats(1, 1, 2, 4)})
+
+
+def test_the_optimizers_still_fold_drop_and_cancel(anywhere, tmp_path):
+    model = parse("""g (float[2, 3] x) => (float[2, 3] y) <float[3] w = {0.1, 0.2, 0.3}> {
+        folded = Atan(w)
+        there = Transpose <perm = [1, 0]> (x)
+        bent = Atan(there)
+        back = Transpose <perm = [1, 0]> (bent)
+        kept = Dropout(back)
+        y = Add(kept, folded) }""")
+    session, nodes = closed_with_graph(model, tmp_path, replace=["Dropout"])
+    assert [(node.domain, node.op_type) for node in nodes] == [("", "Atan"), ("", "Add")]
+    assert_right(session, model, {"x": floats(2, 3)})
+
+
+def test_a_type_gap_leaves_the_other_types_to_the_provider(anywhere, tmp_path):
+    model = parse(
+        """g (float[N] a, int16[N] b) => (bool[N] same_a, bool[N] same_b) {
+        same_a = Equal(a, a)  same_b = Equal(b, b) }""",
+    )
+    session, nodes = closed_with_graph(model, tmp_path)
+    assert {node.output[0]: bool(node.domain) for node in nodes} == {"same_a": False, "same_b": True}
+    assert_right(session, model, {"a": floats(5), "b": np.arange(5, dtype=np.int16)})
+
+
+def test_strings_stay_with_the_runtime_beside_a_served_node(anywhere):
+    model = parse("g (string[N] a, float[N] b) => (bool[N] p, bool[N] q) { p = Equal(a, a)  q = Equal(b, b) }")
+    session = runtime.session(model, replace="equal")
+    assert [one.kind for one in session.gaps.remaining] == ["cpu"]
+    assert_right(session, model, {"a": np.array(["x", "y"], object), "b": floats(2)})
+
+
+def test_a_node_that_does_not_load_is_served(anywhere):
+    model = parse("g (double[N] x) => (double[N] y) { y = Acosh(x) }")
+    session = runtime.session(model)
+    assert "as the model would not load" in session.gaps.closed[0].text
+    assert_right(session, model, {"x": np.array([1.5, 20.0])})
+
+
+def test_a_node_that_the_runtime_would_move_to_a_cpu_without_a_kernel_is_detached():
+    model = parse("""g (float[N] x) => (double[1] y) {
+        n = Shape(x)  d = Cast <to = 11> (n)  y = Acosh(d) }""")
+    closing = decided(model)
+    assert (routes(closing), closing.report.remaining) == ({("Acosh", "detached")}, ())
+
+
+def test_shape_arithmetic_stays_on_the_cpu():
+    model = parse("g (float[N] x) => (int64[1, 1] y) <int64[1] a = {0}> { n = Shape(x)  y = Unsqueeze(n, a) }")
+    closing = decided(model, replaced=["Unsqueeze"])
+    assert (closing.signatures, closing.report.notes) == (set(), ("No node of Unsqueeze was replaced.",))
+
+
+def test_a_known_fault_is_avoided_by_a_kernel(anywhere):
+    model = parse("g (float[N, 4] x) => (float[N, 4] y) { y = EyeLike(x) }", opset=21)
+    session = runtime.session(model)
+    assert "known fault" in session.gaps.closed[0].text
+    assert_right(session, model, {"x": floats(0, 4)})
+
+
+def test_a_known_fault_is_avoided_by_a_rewrite(anywhere):
+    model = parse("g (float16[65536] x) => (float16[1] y) { y = ReduceLogSumExp(x) }", opset=18)
+    session = runtime.session(model)
+    assert ([one.kind for one in session.gaps.closed], session.gaps.remaining) == (["cast"], ())
+    np.testing.assert_allclose(session.run(None, {"x": np.zeros(65536, np.float16)})[0], [np.log(65536)], rtol=1e-3)
+
+
+def test_a_known_fault_that_nothing_avoids_is_said_to_remain():
+    closing = decided(parse("g (float[N] x) => (float[1] y) { y = ReduceLogSum(x) }", opset=18))
+    assert [one.kind for one in closing.report.remaining] == ["fault"]
+
+
+RESIZE = """g (float[1, 2, 3, 4] x{}) => (float[1, 2, ?, ?] y) {} {{ y = Resize <mode = "linear"> (x, "", s) }}"""
+SCALES = "<float[4] s = {1, 1, 2, 2}>"
+
+
+def test_resize_is_replaced_only_on_request():
+    assert routes(decided(parse(RESIZE.format("", SCALES)))) == set()
+    assert routes(decided(parse(RESIZE.format("", SCALES)), replaced=["resize"])) == {("Resize", "claimed")}
+    with pytest.raises(OpgapError, match="did you mean Resize"):
+        decided(parse(RESIZE.format("", SCALES)), replaced=["Resise"])
+
+
+def test_the_layout_transformer_cannot_take_a_served_node_away():
+    text = "g (float[1, 1, 4, 4] x) => (float[1, 1, 2, 2] y) { y = MaxPool <kernel_shape = [3, 3]> (x) }"
+    assert routes(decided(parse(text), replaced=["MaxPool"], prefers_nhwc=True)) == {("MaxPool", "detached")}
+
+
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_scales_cost_no_wait(on_host, is_constant):
+    model = parse(RESIZE.format("", SCALES) if is_constant else RESIZE.format(", float[4] s", ""))
+    session = runtime.session(model, replace=["Resize"])
+    waits, launches = host_runtime.counted("waits"), host_runtime.counted("launches")
+    for scale in (2, 3, 2):
+        scales = {} if is_constant else {"s": np.array([1, 1, scale, 2], np.float32)}
+        assert_right(session, model, {"x": floats(1, 2, 3, 4), **scales})
+    assert (host_runtime.counted("waits"), host_runtime.counted("launches")) == (waits, launches + 3)
+
+
+def test_a_claimed_node_fetches_scales_that_it_could_not_read_ahead(anywhere, monkeypatch):
+    monkeypatch.setattr("opgap.runtime.closing.DETACHABLE_TYPES", frozenset())
+    model = parse(RESIZE.format(", float[4] s", ""))
+    session = runtime.session(model, replace=["Resize"])
+    assert [one.kind for one in session.gaps.closed] == ["kernel"]
+    for scale in (2, 3):
+        assert_right(session, model, {"x": floats(1, 2, 3, 4), "s": np.array([1, 1, scale, 2], np.float32)})
+
+
+def test_subgraphs_and_functions(anywhere):
+    model = parse("""g (float[N] x, bool c) => (float[?] y) <int64[2] pads = {1, 2}> {
+        y = If(c) <
+            then_branch = yes () => (float[?] a) { a = local.Twice <alpha = 2.0> (x) },
+            else_branch = no () => (float[?] b) { p = Pad <mode = "wrap"> (x, pads)  b = Atan(p) }>
+    }
+    <domain: "local", opset_import: ["": 22]>
+    Twice <alpha> (u) => (w) { v = Atan(u)  w = Celu <alpha: float = @alpha> (v) }""")
+    session = runtime.session(model, replace=["Pad"])
+    assert (sum(len(one.nodes) for one in session.gaps.closed), session.gaps.remaining) == (4, ())
+    for condition in (True, False):
+        assert_right(session, model, {"x": floats(5), "c": np.array(condition)})
+
+
+@pytest.mark.parametrize("outputs", [["y"], ["y", ""], ["y", "where"]])
+def test_an_optional_output_may_be_omitted(anywhere, outputs):
+    model = parse("g (float[1, 1, 5] x) => (float[1, 1, 4] y) { y = MaxPool <kernel_shape = [2]> (x) }")
+    model.graph.node[0].output[:] = outputs
+    x = floats(1, 1, 5)
+    (y,) = runtime.session(model, replace=["MaxPool"]).run(None, {"x": x})
+    np.testing.assert_array_equal(y, np.maximum(x[..., 1:], x[..., :-1]))
+
+
+def test_a_model_that_onnx_refuses_and_the_runtime_loads(anywhere):
+    model = parse("g (float[N] x) => (float[N] y) { y = com.microsoft.Gelu(t)  t = Atan(x) }")
+    x = floats(7)
+    wanted = onnxruntime.InferenceSession(model.SerializeToString(), providers=[host_runtime.CPU]).run(None, {"x": x})
+    session = runtime.session(model)
+    assert [one.kind for one in session.gaps.closed] == ["kernel"]
+    np.testing.assert_allclose(session.run(None, {"x": x}), wanted, atol=1e-6)
+
+
+def test_without_cuda_among_the_providers_nothing_is_closed():
+    session = runtime.session(ATAN, providers=[host_runtime.CPU])
+    assert (session.gaps.closed, len(session.gaps.notes)) == ((), 1)
+    assert_right(session, ATAN, {"x": floats(3)})
+
+
+STEPS = ["Atan({})", "Elu({})", "Neg({})", "Celu({})", "Dropout({})", "Mean({}, x)", "Transpose({})", "Hardmax({})"]
+
+
+@settings(max_examples=15, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.sampled_from(STEPS), min_size=1, max_size=6), st.sampled_from([18, 22, 23]), st.integers(1, 5))
+def test_any_chain_keeps_its_result_and_leaves_no_gap(anywhere, steps, opset, length):
+    names = ["x", *(f"v{number}" for number in range(len(steps) - 1)), "y"]
+    body = "  ".join(f"{names[number + 1]} = {step.format(names[number])}" for number, step in enumerate(steps))
+    model = parse(f"g (float[N, N] x) => (float[N, N] y) {{ {body} }}", opset)
+    session = runtime.session(model)
+    assert session.gaps.remaining == ()
+    assert_right(session, model, {"x": floats(length, length)})
