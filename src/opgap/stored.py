@@ -49,6 +49,7 @@ LINT = Format("the JSON of a lint", 1)
 DIFF = Format("the JSON of a diff", 1)
 MODELS = Format("the JSON of `opgap model`", 1)
 ADAPTATION = Format("the JSON of `opgap adapt`", 1)
+RUN = Format("the JSON of `opgap run`", 1)
 CONFORMANCE = Format("a report of `opgap conform`", 1)
 BENCHMARK = Format("a report of opgap bench", 1)
 

@@ -17,6 +17,7 @@ from opgap.cli.lint import lint
 from opgap.cli.model import model
 from opgap.cli.output import say
 from opgap.cli.register import register
+from opgap.cli.run import run
 from opgap.cli.sources import diff, registry
 from opgap.errors import OpgapError
 from opgap.outputs import guarding_inputs
@@ -44,6 +45,7 @@ _SUMMARIES: dict[Callable[..., None], str] = {
     explain: "Show what each version of an operator changed.",
     model: "Tell which nodes of a model leave the GPU, and why.",
     adapt: "Write an equivalent model that falls into fewer gaps.",
+    run: "Time a model as stock and with its gaps closed.",
     lint: "Find defects in a checkout's registrations.",
     register: "Close gaps, as a diff, a commit or a pull request.",
     conform: "Test that a provider runs what it registers, and is right.",

@@ -31,7 +31,7 @@ def can_run(site: Site, schema: Schema, respelling: Respelling) -> bool:
     if any(one and (one.values if position in on_host else one.shape) is None for position, one in given):
         return True
     attributes = {name: value for name, value in site.facts.attributes.items() if name not in respelling.dropped}
-    inputs = [one and _planner_input(position, one, position in on_host) for position, one in given]
+    inputs = [_planner_input(position, one, position in on_host) if one else None for position, one in given]
     try:
         make_plan(schema.op, schema.version, inputs, attributes | dict(respelling.strings), len(trimmed(site.outputs)))
     except UnsupportedError:

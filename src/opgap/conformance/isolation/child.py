@@ -101,15 +101,18 @@ class OrtServer:
         """Tensors of numbers travel as their bytes, so that types which NumPy lacks arrive as they are."""
         if not as_bytes:
             return [as_lists(value) for value in session.run(None, {k: from_lists(v) for k, v in feeds.items()})]
-        values = {}
-        for name, (element, shape, data) in feeds.items():
-            values[name] = self.ort.OrtValue.ortvalue_from_shape_and_type(shape, element)
-            if data:
-                ctypes.memmove(values[name].data_ptr(), data, len(data))
-        return [_bytes_of(value) for value in session.run_with_ort_values(None, values)]
+        values = {name: ort_value(self.ort, *one) for name, one in feeds.items()}
+        return [bytes_of(value) for value in session.run_with_ort_values(None, values)]
 
 
-def _bytes_of(value: Any) -> tuple[int, list[int], bytes]:
+def ort_value(ort: Any, element: int, shape: list[int], data: bytes) -> Any:
+    value = ort.OrtValue.ortvalue_from_shape_and_type(shape, element)
+    if data:
+        ctypes.memmove(value.data_ptr(), data, len(data))
+    return value
+
+
+def bytes_of(value: Any) -> tuple[int, list[int], bytes]:
     if value.device_name() != "cpu":
         raise RuntimeError(f"an output stayed on the device {value.device_name()}")
     count = math.prod(value.shape())

@@ -116,12 +116,12 @@ def request_for(cases: Sequence[Case], first: onnx.ModelProto | None = None) -> 
         for info in (*graph.input, *graph.output):
             info.name = prefix + info.name
         model.graph.MergeFrom(graph)
-        feeds |= {prefix + name: _to_bytes(x) if as_bytes else as_lists(x) for name, x in case.sample.inputs.items()}
+        feeds |= {prefix + name: to_bytes(x) if as_bytes else as_lists(x) for name, x in case.sample.inputs.items()}
     node_names = [node.name for node in model.graph.node]
     return {"model": model.SerializeToString(), "names": node_names, "feeds": feeds, "as_bytes": as_bytes}
 
 
-def _to_bytes(array: Array) -> tuple[int, list[int], bytes]:
+def to_bytes(array: Array) -> tuple[int, list[int], bytes]:
     return type_number(element_of(array)), list(array.shape), onnx.numpy_helper.from_array(array).raw_data
 
 
