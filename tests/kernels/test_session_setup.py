@@ -42,9 +42,12 @@ def test_each_form_of_model_is_left_as_it_was(anywhere, tmp_path, monkeypatch, f
     assert (model, file.read_bytes(), len(list(file.parent.iterdir()))) == (with_weights(), before, 2)
 
 
-def test_the_next_model_of_the_same_options_gets_its_own_weights(anywhere, tmp_path):
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_the_next_model_of_the_same_options_gets_its_own_weights(anywhere, tmp_path, is_copy):
     options = onnxruntime.SessionOptions()
-    runtime.session(saved(tmp_path / "a", 1), options)
+    first = runtime.session(saved(tmp_path / "a", 1), options)
+    if is_copy:
+        options = first.get_session_options()
     feeds, other = {"x": floats(2000)}, saved(tmp_path / "b", 2)
     assert_right(runtime.session(other, options), with_weights(2), feeds)
     stock = onnxruntime.InferenceSession(saved(tmp_path / "c", 3), options, ["CPUExecutionProvider"])

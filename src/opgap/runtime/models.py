@@ -2,8 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ _FOLDER_KEY = "session.model_external_initializers_file_folder_path"
 class Model:
     def __init__(self, given: ModelInput) -> None:
         self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._weights_folder: str | None = None
         if isinstance(given, onnx.ModelProto):
             given = self._serialized(given)
         if not isinstance(given, str | os.PathLike | bytes):
@@ -38,17 +38,16 @@ class Model:
                 f"{'the model' if isinstance(self.original, bytes) else self.original}: {error}"
             ) from error
 
-    @contextmanager
-    def rewritten(self, model: onnx.ModelProto, options: Any) -> Iterator[bytes]:
-        """Within the block, a session with these options loads the result and finds the original's weights."""
-        if isinstance(self.original, bytes) or not external_files(model) or _folder_of(options):
-            yield model.SerializeToString()
-            return
-        options.add_session_config_entry(_FOLDER_KEY, str(_relocate(model, self.original)))
-        try:
-            yield model.SerializeToString()
-        finally:
-            # The entry would also hold for the next model that is loaded with these options.
+    def rewritten(self, model: onnx.ModelProto, options: Any) -> bytes:
+        """A session with these options can load the result, and finds the original's weights."""
+        if isinstance(self.original, Path) and external_files(model) and not _folder_of(options):
+            self._weights_folder = str(_relocate(model, self.original))
+            options.add_session_config_entry(_FOLDER_KEY, self._weights_folder)
+        return bytes(model.SerializeToString())
+
+    def clear_folder(self, options: Any) -> None:
+        """Undoes what `rewritten` did, which would give the next model of these options this one's weights."""
+        if _folder_of(options) == self._weights_folder:
             options.add_session_config_entry(_FOLDER_KEY, "")
 
     def _serialized(self, model: onnx.ModelProto) -> bytes | Path:

@@ -41,6 +41,11 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
             providers = list(zip(providers, provider_options, strict=True))  # type: ignore[arg-type]
         self._make(providers)
 
+    def get_session_options(self) -> Any:
+        options = super().get_session_options()
+        self._opgap_model.clear_folder(options)
+        return options
+
     def _make(self, providers: Providers | None) -> None:
         providers = list(providers or dict.fromkeys([cuda.PROVIDER, _CPU]))
         given = dict(one if isinstance(one, tuple) else (one, {}) for one in providers).get(cuda.PROVIDER)
@@ -54,7 +59,7 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
     @contextmanager
     def _closed(self, options: Any, provider_options: Mapping[str, Any] | None) -> Iterator[tuple[object, Report]]:
         """Gives the model to load within the block. `provider_options` is None if CUDA is not among the providers."""
-        _, replace, source = self._opgap_choices
+        users_options, replace, source = self._opgap_choices
         if provider_options is None:
             yield self._opgap_model.original, Report(notes=(f"Nothing was closed, as {cuda.PROVIDER} is not used.",))
             return
@@ -68,6 +73,8 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
                 stack.enter_context(wheel.operators().serving(options, result.signatures))
             loaded: object = self._opgap_model.original
             if result.is_rewritten:
-                loaded = stack.enter_context(self._opgap_model.rewritten(model, options))
+                loaded = self._opgap_model.rewritten(model, options)
+            if options is users_options:
+                stack.callback(self._opgap_model.clear_folder, options)
             del model  # It may hold gigabytes of weights.
             yield loaded, result.report

@@ -20,14 +20,14 @@ _SECONDS = 300
 
 class Library:
     def __init__(self) -> None:
-        # The runtime opens the file again for each SessionOptions, so the folder lasts until the process ends.
-        self._folder = tempfile.TemporaryDirectory(prefix="opgap-", ignore_cleanup_errors=True)
-        self.file = Path(self._folder.name, "operators.dll" if os.name == "nt" else "operators.so")
-        _compile(self.file)
-        try:
-            self.exports = ctypes.CDLL(str(self.file))
-        except OSError as error:
-            raise UnavailableError(f"cannot load what the C compiler wrote: {error}") from error
+        # The runtime opens the library again by this name, and the loader then finds it loaded, so the file can go.
+        with tempfile.TemporaryDirectory(prefix="opgap-", ignore_cleanup_errors=True) as folder:
+            self.file = Path(folder, "operators.dll" if os.name == "nt" else "operators.so")
+            _compile(self.file)
+            try:
+                self.exports = ctypes.CDLL(str(self.file))
+            except OSError as error:
+                raise UnavailableError(f"cannot load what the C compiler wrote: {error}") from error
 
     def bind(self, name: str, function: object) -> None:
         """Gives the library one of the functions in imports.h, as a ctypes function or as its address."""
