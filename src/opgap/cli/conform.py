@@ -16,7 +16,7 @@ def conform(
         str | None,
         typer.Option(
             help="cupy, ort-cuda or ort-cpu, by default the first of these that runs here; "
-            "ort-webgpu, ort-NAME for another installed plugin, or a plugin's library."
+            "runtime, ort-webgpu, ort-NAME for another installed plugin, or a plugin's library."
         ),
     ] = None,
     option: options.ProviderOption = None,

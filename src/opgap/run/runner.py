@@ -76,7 +76,8 @@ def _measure(job: Job) -> tuple[Side, Message]:
 
 def _ask(job: Job, *tasks: str) -> Message:
     """Does the tasks in one new process, and merges their replies. It stops at the first error."""
-    with closing(Process({"server": f"{Server.__module__}:{Server.__name__}"})) as process:
+    setup = {"server": f"{Server.__module__}:{Server.__name__}", "is_profiling": "profile" in tasks}
+    with closing(Process(setup)) as process:
         facts: Message = {"runtime": process.runtime}
         for task in tasks:
             try:

@@ -42,7 +42,9 @@ class Job:
 
 
 class Server:
-    def __init__(self) -> None:
+    def __init__(self, is_profiling: bool) -> None:
+        if is_profiling:
+            os.environ["CUDA_LAUNCH_BLOCKING"] = "1"  # Otherwise a node's time would be that of queueing its kernels.
         if not find_spec("onnxruntime"):
             raise OpgapError("opgap run needs ONNX Runtime; install onnxruntime-gpu")
         import onnxruntime
@@ -81,8 +83,6 @@ class Server:
         return {"milliseconds": 1e3 * statistics.median(times), "runs": len(times), "gpu": cuda.gpu_name(_gpu(job))}
 
     def profile(self, job: Job) -> Message:
-        """This needs a process that has not used CUDA yet."""
-        os.environ["CUDA_LAUNCH_BLOCKING"] = "1"  # Otherwise a node's time would be that of queueing its kernels.
         with tempfile.TemporaryDirectory() as folder:
             session = self._session(job, {"enable_cuda_graph": "0"}, Path(folder, "profile"))
             run = self._runner(session, job)
