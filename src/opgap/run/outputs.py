@@ -23,14 +23,16 @@ def check(name: str, closed: Sequence[Outputs], stock: Sequence[Outputs], on_cpu
     if name not in closed[0]:
         return OutputCheck(name, Agreement.UNKNOWN)
     references = [(runs, one) for runs, one in ((stock, Agreement.SAME), (on_cpu, Agreement.AS_CPU)) if runs]
-    found = [(_difference(closed[0][name], runs[0][name]), agreement) for runs, agreement in references]
-    for (difference, is_close), agreement in found:
-        if is_close:
-            return OutputCheck(name, agreement, difference)
+    for runs, agreement in references:
+        found = [_difference(one[name], runs[0][name]) for one in closed]
+        if all(is_close for _, is_close in found):
+            return OutputCheck(name, agreement, found[0][0])
+    if not references:
+        return OutputCheck(name, Agreement.UNKNOWN)
     # Only the reference can excuse an output, since a race in opgap's own kernel would look random too.
     if any(not _difference(runs[1][name], runs[0][name])[1] for runs, _ in references):
         return OutputCheck(name, Agreement.RANDOM)
-    return OutputCheck(name, Agreement.DIFFERENT, found[0][0][0]) if found else OutputCheck(name, Agreement.UNKNOWN)
+    return OutputCheck(name, Agreement.DIFFERENT, _difference(closed[0][name], (stock or on_cpu)[0][name])[0])
 
 
 def _difference(got: Sequence[Array], wanted: Sequence[Array]) -> tuple[float | None, bool]:
