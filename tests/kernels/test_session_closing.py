@@ -102,6 +102,11 @@ def test_a_node_that_the_runtime_would_move_to_a_cpu_without_a_kernel_is_detache
     assert (routes(closing), closing.report.remaining) == ({("Acosh", "detached")}, ())
 
 
+def test_a_type_that_the_runtime_lacks_is_not_said_to_be_closed():
+    closing = decided(parse("g (complex64[1, 2] x) => (complex64[2] y) { y = Squeeze(x) }"))
+    assert (closing.report.closed, [one.kind for one in closing.report.remaining]) == ((), ["none"])
+
+
 def test_shape_arithmetic_stays_on_the_cpu():
     model = parse("g (float[N] x) => (int64[1, 1] y) <int64[1] a = {0}> { n = Shape(x)  y = Unsqueeze(n, a) }")
     closing = decided(model, replaced=["Unsqueeze"])

@@ -20,16 +20,24 @@ class Line:
 
 
 def svg(report: Report) -> str:
-    sections = {name: _lines(report, name) for name in report.sets}
+    sections = {f"{name.capitalize()} workloads": _lines(report, name) for name in report.sets}
+    runners = {runner: label(runner) for runner in report.runners}
+    return draw(sections, runners, "GPU time over the memory floor", "floor", setting(report))
+
+
+def draw(sections: dict[str, list[Line]], runners: dict[str, str], title: str, baseline: str, caption: str) -> str:
+    """`runners` has the label of each, and `baseline` that of the ratio 1."""
     ratios = [ratio for lines in sections.values() for line in lines for ratio in line.ratios.values()]
     low, high = min([0.9, *ratios]), max([2, *ratios]) * 1.1
     return Templates().render(
         "bench/chart.svg.j2",
         sections=sections,
-        runners={runner: label(runner) for runner in report.runners},
+        runners=runners,
+        title=title,
+        baseline=baseline,
         ticks=[2**power for power in range(math.floor(math.log2(high)) + 1)],
         along=lambda ratio: math.log(ratio / low) / math.log(high / low),
-        setting=setting(report),
+        setting=caption,
     )
 
 

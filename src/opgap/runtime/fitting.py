@@ -12,16 +12,15 @@ from opgap.registry import dtypes, matching
 from opgap.registry.model import element_name
 from opgap.registry.schemas import Schema
 from opgap.runtime.native.encoding import PlannerInput, device_input
-from opgap.runtime.native.signatures import API_TYPES, Signature
+from opgap.runtime.native.signatures import SERVED_TYPES, Signature
 
-_TYPES = frozenset(dtypes.BY_NAME[name].tensor for name in API_TYPES.values())
 _SOME_LENGTH = 8
 """This stands for a length that is not known yet."""
 
 
 def can_run(site: Site, schema: Schema, respelling: Respelling) -> bool:
     """The node is to have this schema, and this respelling."""
-    if any(one.type not in _TYPES for one in site.facts.arguments):
+    if any(one.type not in SERVED_TYPES for one in site.facts.arguments):
         return False
     node = matching.bind(schema, *site.node.types)
     if not any(matching.serves(kernel, node) for kernel in registrations()):

@@ -13,6 +13,7 @@ from opgap.kernels.catalog import operators
 from opgap.kernels.registrations import registrations
 from opgap.registry.model import Registry
 from opgap.runtime import cuda
+from opgap.runtime.native.signatures import SERVED_TYPES
 
 
 class RuntimeTarget(CudaTarget):
@@ -32,7 +33,10 @@ class RuntimeTarget(CudaTarget):
         from opgap.runtime import wheel
 
         found = wheel.runtime(None).registry
-        kernels = tuple(replace(kernel, provider=self.provider) for kernel in (*registrations(), *found.kernels))
+        own = [
+            replace(one, types={n: types & SERVED_TYPES for n, types in one.types.items()}) for one in registrations()
+        ]
+        kernels = tuple(replace(kernel, provider=self.provider) for kernel in (*own, *found.kernels))
         return replace(found, providers=(), kernels=kernels)
 
     def operators(self) -> list[str]:
