@@ -51,7 +51,12 @@ class SpatialTransformer(nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         theta = self.pose(x.mean((2, 3))).reshape(-1, 2, 3)
-        return functional.grid_sample(x, functional.affine_grid(theta, list(x.shape), False), align_corners=False)
+        if torch.onnx.is_in_onnx_export():  # The exporter would take AffineGrid apart.
+            shape = (x.shape[0], *x.shape[2:], 2)
+            grid = torch.onnx.ops.symbolic("::AffineGrid", (theta, torch.tensor(x.shape)), dtype=x.dtype, shape=shape)
+        else:
+            grid = functional.affine_grid(theta, list(x.shape), align_corners=False)
+        return functional.grid_sample(x, grid, align_corners=False)
 
 
 class Network(NamedTuple):

@@ -85,6 +85,7 @@ def test_io_binding_takes_any_address(anywhere, source, target):
     memory, binding = device.upload(before), session.io_binding()
     binding.bind_input("x", cuda.DEVICE, 0, np.float32, [40], memory.data.ptr + 4 * source)
     binding.bind_output("y", cuda.DEVICE, 0, np.float32, [40], memory.data.ptr + 4 * target)
+    binding.synchronize_inputs()
     session.run_with_iobinding(binding)
     wanted = before.copy()
     wanted[target : target + 40] = np.pad(before[source : source + 37], (3, 0), "edge")

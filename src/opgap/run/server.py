@@ -26,6 +26,7 @@ from opgap.runtime import cuda
 _WARM_UP_RUNS = 3
 """A CUDA graph is captured in the third run."""
 _PROFILED_RUNS = 5
+_ERRORS = 3
 _CONTROL_FLOW = ("If", "Loop", "Scan")
 """The time of such a node includes that of its subgraph's nodes, which are listed too."""
 
@@ -51,6 +52,7 @@ class Server:
 
         from opgap.runtime import wheel
 
+        onnxruntime.set_default_logger_severity(_ERRORS)
         wheel.require_provider()
         self._ort, self._wheel, self.name = onnxruntime, wheel, wheel.NAME
 
@@ -93,7 +95,6 @@ class Server:
 
     def _session(self, job: Job, fixed: Mapping[str, str], profile: Path | None = None) -> Any:
         options = self._ort.SessionOptions()
-        options.log_severity_level = 4
         if profile:
             options.enable_profiling, options.profile_file_prefix = True, str(profile)
         if job.session == "cpu":
