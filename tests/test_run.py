@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis.extra import numpy as arrays
 
+from opgap.adapt.entry import Entry
 from opgap.errors import OpgapError
 from opgap.page import markdown
 from opgap.run import inputs, outputs, report
 from opgap.run.results import Agreement, Comparison, OperatorTime, Side
-from opgap.runtime import Entry, Report
+from opgap.runtime import Report
 
 MODEL = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 22]>
     g (bfloat16[batch, 2] x, int64[batch, ?] ids, string[1] text, float[1] w) => (bfloat16[batch, 2] y)

@@ -6,7 +6,7 @@ from opgap import stored
 from opgap.adapt import Adaptation
 from opgap.audit.report import models
 from opgap.audit.report.common import Links, caveats
-from opgap.page import Cell, Heading, Items, Page, Text, code, count
+from opgap.page import Cell, Heading, Items, Page, Text, code
 
 
 def document(result: Adaptation) -> dict[str, object]:
@@ -28,12 +28,7 @@ def page(result: Adaptation) -> Page:
         Heading(f"{code(result.after.path)}, for {runtime.provider} in {runtime.registry.source}"),
         Items([["Before:", models.summary(result.before)], ["After:", models.summary(result.after)]]),
     ]
-    lines: list[list[Cell]] = [
-        [change.text, f"{count(len(change.nodes), 'node')}: {models.some_labels(change.nodes)}"]
-        if change.nodes
-        else [change.text]
-        for change in result.changes
-    ]
+    lines = [change.cells for change in result.changes]
     blocks += [Heading("Changes"), Items(lines)] if lines else ["Nothing was changed."]
     for group in result.after.causes:
         if not group.nodes or any(node.falls_back or node.placement == "unknown" for node in group.nodes):

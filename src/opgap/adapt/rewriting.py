@@ -10,6 +10,7 @@ import onnx
 
 from opgap.adapt import choice, inlining, weights
 from opgap.adapt.choice import Choice, Chooser, Kernels, RuledOutError, total
+from opgap.adapt.entry import Entry
 from opgap.adapt.lowering import OLDEST_OPSET
 from opgap.adapt.sites import Site, sites_of
 from opgap.audit.models import files, functions
@@ -23,19 +24,8 @@ from opgap.page import code, count
 from opgap.registry.model import ONNX
 
 
-@dataclass(frozen=True)
-class Rewrite:
-    """One change to a model."""
-
-    kind: str
-    """This is `opset`, `ir-version`, `functions`, `shapes`, `cast`, `body` or `formula`."""
-    text: str
-    nodes: tuple[str, ...] = ()
-    """The nodes that were replaced, by their names in the old model."""
-
-
 class Rewritten(NamedTuple):
-    changes: list[Rewrite]
+    changes: list[Entry]
     """There are none if nothing helps."""
     choices: list[Choice]
     obstacle: str | None = None
@@ -46,7 +36,7 @@ class Rewritten(NamedTuple):
 class Adaptation:
     model: onnx.ModelProto
     runtime: Runtime
-    changes: tuple[Rewrite, ...]
+    changes: tuple[Entry, ...]
     before: Prediction
     after: Prediction
     notes: tuple[str, ...] = ()
@@ -88,7 +78,7 @@ def adapt(model: onnx.ModelProto, runtime: Runtime) -> Adaptation:
     return Adaptation(model, runtime, (*declared, *changes), before, after, tuple(notes))
 
 
-def _declare_output_shapes(model: onnx.ModelProto, light: onnx.ModelProto) -> tuple[Rewrite, ...]:
+def _declare_output_shapes(model: onnx.ModelProto, light: onnx.ModelProto) -> tuple[Entry, ...]:
     """The runtime loads a model whose outputs have no shape, and the checker refuses it."""
     shapeless = [index for index, one in enumerate(model.graph.output) if not one.type.tensor_type.HasField("shape")]
     inferred = onnx.shape_inference.infer_shapes(light).graph.output if shapeless else ()
@@ -96,7 +86,7 @@ def _declare_output_shapes(model: onnx.ModelProto, light: onnx.ModelProto) -> tu
     for index in found:
         model.graph.output[index].CopyFrom(inferred[index])
         light.graph.output[index].CopyFrom(inferred[index])
-    return (Rewrite("shapes", f"The shape of {count(len(found), 'output')} is declared."),) if found else ()
+    return (Entry("shapes", f"The shape of {count(len(found), 'output')} is declared."),) if found else ()
 
 
 def _gaps(prediction: Prediction) -> tuple[int, int]:
@@ -118,15 +108,15 @@ def rewrite(model: onnx.ModelProto, runtime: Runtime, kernels: Kernels | None = 
     if choices:
         choice.apply(model.graph, iter(choices), inlining.unused_prefixes(model))
     if target != opset:
-        changes.insert(0, Rewrite("opset", f"The opset is lowered from {opset} to {target}."))
+        changes.insert(0, Entry("opset", f"The opset is lowered from {opset} to {target}."))
         for one in imports:
             one.version = target
     newest = runtime.ceiling.ir_version
     if newest and model.ir_version > newest >= onnx.helper.find_min_ir_version_for(model.opset_import, True):
-        changes.append(Rewrite("ir-version", f"The IR version is lowered from {model.ir_version} to {newest}."))
+        changes.append(Entry("ir-version", f"The IR version is lowered from {model.ir_version} to {newest}."))
         model.ir_version = newest
     if changes and inlined:
-        changes.append(Rewrite("functions", f"The model's {count(inlined, 'function')} became plain nodes."))
+        changes.append(Entry("functions", f"The model's {count(inlined, 'function')} became plain nodes."))
     return Rewritten(changes, choices, obstacle)
 
 
@@ -168,7 +158,7 @@ def _best_opset(
     return best, choices, f"Opset {lower} is ruled out by {code(node.label)}: {obstacles[lower]}."
 
 
-def _replacements(sites: Sequence[Site], choices: Sequence[Choice]) -> Iterator[Rewrite]:
+def _replacements(sites: Sequence[Site], choices: Sequence[Choice]) -> Iterator[Entry]:
     grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
     for site, chosen in zip(sites, choices, strict=False):
         if replacement := chosen.replacement:
@@ -176,4 +166,4 @@ def _replacements(sites: Sequence[Site], choices: Sequence[Choice]) -> Iterator[
             if replacement.kind == "cast" and any(inner.replacement for inner in chosen.inner):
                 text += ", as its function body"
             grouped[replacement.kind, f"{text}."].append("/".join([*site.node.scope, site.node.label]))
-    return (Rewrite(kind, text, tuple(labels)) for (kind, text), labels in grouped.items())
+    return (Entry(kind, text, tuple(labels)) for (kind, text), labels in grouped.items())

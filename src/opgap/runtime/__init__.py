@@ -9,12 +9,12 @@ import onnx
 
 from opgap.kernels import UnavailableError
 from opgap.registry.sources import SourceName
-from opgap.runtime.report import Entry, Report
+from opgap.runtime.report import Report
 
 if TYPE_CHECKING:
     from opgap.runtime.sessions import Session
 
-__all__ = ["Entry", "Report", "session"]
+__all__ = ["Report", "session"]
 
 
 def session(

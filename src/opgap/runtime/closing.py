@@ -1,14 +1,15 @@
 """Decides how each gap of a model is closed, and rewrites the model where that is needed. It needs no GPU."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 
 import onnx
 
 from opgap.adapt import choice, inlining, rewriting, weights
-from opgap.adapt.choice import Choice, Kernels
+from opgap.adapt.choice import Kernels
 from opgap.adapt.sites import Site, sites_of
 from opgap.audit.faults.known import KnownFaults
+from opgap.audit.faults.record import Fault
 from opgap.audit.models.graph import GraphNode, Types, descend
 from opgap.audit.models.loading import Loader
 from opgap.audit.models.partition import partition
@@ -20,9 +21,10 @@ from opgap.registry.model import CPU, NHWC, ONNX, CpuMemory
 from opgap.registry.schemas import Schema
 from opgap.runtime import detaching, fitting
 from opgap.runtime.native.signatures import DETACHABLE_TYPES, Signature
-from opgap.runtime.report import Entry, Report, grouped
+from opgap.runtime.report import Report, grouped
 
 _Form = tuple[Schema | None, Types, Types]
+_FATES = {Placement.NONE: "does not load", Placement.CPU: "runs on the CPU", Placement.UNKNOWN: "may leave the GPU"}
 
 
 @dataclass(frozen=True)
@@ -58,49 +60,47 @@ def close(
     light = weights.without_weights(model)
     changes, choices, _ = rewriting.rewrite(light, runtime, Kernels(fitting.can_run, replaced))
     sites = sites_of(light, runtime)
-    chosen = choice.of_new_nodes(choices) if choices else [Choice(choice.Cost())] * len(sites)
-    reasons = {site: one.why_kernel for site, one in zip(sites, chosen, strict=True) if one.why_kernel}
+    chosen = zip(sites, choice.of_new_nodes(choices), strict=bool(choices))
+    reasons = {site: one.why_kernel for site, one in chosen if one.why_kernel}
 
-    forms = {(site.node.schema, *site.node.types) for site in reasons}
-    joined = _WithKernels(**{one.name: getattr(runtime, one.name) for one in fields(Runtime)}, forms=forms)
-    every_node = descend(partition(Loader(light, joined)).listed)
-    placed = dict(zip(sites, _of_file(every_node), strict=True))
-    # Shape arithmetic costs nothing where it is.
-    wanted = [site for site in reasons if placed[site].placement is not Placement.CPU_PREFERRED]
-    with_kernel = {placed[site] for site in reasons}
+    nodes = _placed_with_kernels(light, runtime, reasons)
+    site_of = dict(zip((node for node in nodes if node.in_file), sites, strict=True))
     # A claim would take these operators' other nodes too, and the layout transformer would take a claimed node away.
-    unclaimable = {node.op for node in every_node if node.domain == ONNX and node not in with_kernel}
-    unclaimable |= {kernel.op for kernel in runtime.registry.kernels if prefers_nhwc and kernel.domain == NHWC}
-    routes = {site: _route(site, placed[site], unclaimable, claimable) for site in wanted}
+    shared = {node.op for node in nodes if node.domain == ONNX and site_of.get(node) not in reasons}
+    shared |= {kernel.op for kernel in runtime.registry.kernels if prefers_nhwc and kernel.domain == NHWC}
+    claimable = {one for one in claimable if one.op not in shared}
+    routes = {site: _route(site, node, claimable) for node, site in site_of.items() if site in reasons}
     served = {site: signature for site, signature in routes.items() if signature}
 
-    detached = {site: signature for site, signature in served.items() if signature.has_own_domain}
-    if detached:
+    if detached := {site: signature for site, signature in served.items() if signature.has_own_domain}:
         detaching.detach(light, sites, detached, inlining.unused_prefixes(light))
-    if changes or detached:
+    if is_rewritten := bool(changes or detached):
         weights.take_nodes(model, light)
-    closed = [Entry(one.kind, one.text, one.nodes) for one in changes]
-    closed += grouped(("kernel", f"{_name(s)} runs on opgap's kernel, {reasons[s]}.", _label(s.node)) for s in served)
-    remaining = grouped(_remaining(every_node, {node: site for site, node in placed.items()}, served, reasons, runtime))
-    idle = sorted(replaced - {site.node.op for site in served})
-    notes = [f"No node of {op} was replaced." for op in idle]
-    report = Report(tuple(closed), tuple(remaining), tuple(notes))
-    return Closing(bool(changes or detached), frozenset(served.values()), report)
+
+    kernels = grouped(("kernel", f"runs on opgap's kernel, {reasons[site]}", site.node) for site in served)
+    remaining = grouped(_remaining(nodes, site_of, served, reasons, runtime))
+    notes = [f"No node of {op} was replaced." for op in sorted(replaced - {site.node.op for site in served})]
+    return Closing(
+        is_rewritten, frozenset(served.values()), Report((*changes, *kernels), tuple(remaining), tuple(notes))
+    )
 
 
-def _of_file(nodes: Sequence[GraphNode]) -> list[GraphNode]:
-    return [node for node in nodes if node.in_file]
+def _placed_with_kernels(model: onnx.ModelProto, runtime: Runtime, sites: Iterable[Site]) -> list[GraphNode]:
+    """Predicts where every node goes once the provider has a kernel for these sites."""
+    forms = {(site.node.schema, *site.node.types) for site in sites}
+    joined = _WithKernels(**{one.name: getattr(runtime, one.name) for one in fields(Runtime)}, forms=forms)
+    return descend(partition(Loader(model, joined)).listed)
 
 
-def _route(
-    site: Site, placed: GraphNode, unclaimable: Collection[str], claimable: Collection[Signature]
-) -> Signature | None:
+def _route(site: Site, placed: GraphNode, claimable: Collection[Signature]) -> Signature | None:
     """A claim is best, as it leaves the node to the optimizers."""
+    if placed.placement is Placement.CPU_PREFERRED:
+        return None  # Shape arithmetic costs nothing where it is.
     claim = Signature(site.node.op, site.facts.schema.version)
     on_host = [one for position, one in enumerate(site.inputs) if one and position in claim.host_positions]
     # A claimed node must fetch an input from the device on every run, unless it is a constant of its own graph.
     would_wait = any(one.values is None or site.node.scope for one in on_host)
-    can_claim = claim in claimable and claim.op not in unclaimable and placed.placement is Placement.GPU
+    can_claim = claim in claimable and placed.placement is Placement.GPU
     can_detach = all(one.type in DETACHABLE_TYPES for one in site.facts.arguments)
     if can_claim and not (would_wait and can_detach):
         return claim
@@ -109,41 +109,26 @@ def _route(
 
 def _remaining(
     nodes: Sequence[GraphNode],
-    sites: Mapping[GraphNode, Site],
+    site_of: Mapping[GraphNode, Site],
     served: Collection[Site],
-    reasons: Mapping[Site, str],
+    wanted: Collection[Site],
     runtime: Runtime,
-) -> Iterator[tuple[str, str, str]]:
-    faults = {Placement.GPU: KnownFaults(runtime.registry, runtime.provider)}
-    faults[Placement.CPU] = KnownFaults(runtime.registry, CPU)
-    met: dict[object, str | None] = {}
-    inside_served = {inner for node, site in sites.items() if site in served for inner in descend([node])}
+) -> Iterator[tuple[str, str, GraphNode]]:
+    providers = {Placement.GPU: runtime.provider, Placement.CPU: CPU}
+    known = {placement: KnownFaults(runtime.registry, name) for placement, name in providers.items()}
+    first_fault: dict[object, Fault | None] = {}
+    closed = set(descend(node for node, site in site_of.items() if site in served))
     for node in nodes:
-        site = sites.get(node)
-        if node in inside_served or node.placement is Placement.CPU_PREFERRED:
+        site = site_of.get(node)
+        if node in closed or node.placement is Placement.CPU_PREFERRED:
             continue
-        if site and site in reasons:
-            yield "unknown", f"opgap's kernel for {_name(site)} cannot take these types here.", _label(node)
+        if site in wanted:
+            yield "unknown", "cannot reach opgap's kernel with these types here", node
             continue
-        if node.placement in (Placement.NONE, Placement.CPU, Placement.UNKNOWN):
-            yield str(node.placement), f"{node.op} {_FATES[node.placement]}: {node.reason}.", _label(node)
-        if site and node.schema and node.domain == ONNX and node.placement in faults:
-            if (key := (site.form, node.placement)) not in met:
-                met[key] = next((one.case.name for one in faults[node.placement].met_by(site.facts, node.schema)), None)
-            if met[key]:
-                yield "fault", f"{_name(site)} may meet the known fault `{met[key]}`.", _label(node)
-
-
-_FATES = {
-    Placement.NONE: "does not load",
-    Placement.CPU: "runs on the CPU",
-    Placement.UNKNOWN: "may leave the GPU",
-}
-
-
-def _name(site: Site) -> str:
-    return f"{site.node.op}-{site.node.version}"
-
-
-def _label(node: GraphNode) -> str:
-    return "/".join([*node.scope, node.label])
+        if node.placement in _FATES:
+            yield str(node.placement), f"{_FATES[node.placement]}: {node.reason}", node
+        if site and node.schema and node.domain == ONNX and node.placement in known:
+            if (key := (site.form, node.placement)) not in first_fault:
+                first_fault[key] = next(known[node.placement].met_by(site.facts, node.schema), None)
+            if fault := first_fault[key]:
+                yield "fault", f"could meet the known fault `{fault.case.name}`", node

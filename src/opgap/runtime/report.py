@@ -4,24 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from opgap.audit.report.models import some_labels
-from opgap.page import Cell, Heading, Items, Page, count, printable
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One thing that holds for some nodes, or for the whole model."""
-
-    kind: str
-    """What was closed is a `kernel` or one of `adapt`'s kinds. What remains is `none`, `cpu`, `unknown` or `fault`."""
-    text: str
-    nodes: tuple[str, ...] = ()
-
-    @property
-    def cells(self) -> list[Cell]:
-        return (
-            [self.text, f"{count(len(self.nodes), 'node')}: {some_labels(self.nodes)}"] if self.nodes else [self.text]
-        )
+from opgap.adapt.entry import Entry
+from opgap.audit.models.graph import GraphNode
+from opgap.page import Cell, Heading, Items, Page, code, printable
 
 
 @dataclass(frozen=True)
@@ -45,9 +30,10 @@ class Report:
         return "\n".join(map(printable, [*lines, *self.notes])) or "The model falls into no gap."
 
 
-def grouped(found: Iterable[tuple[str, str, str]]) -> list[Entry]:
-    """Each of `found` is a kind, a text and a node's label."""
+def grouped(found: Iterable[tuple[str, str, GraphNode]]) -> list[Entry]:
+    """Each of `found` is a kind, the predicate of a sentence about a node, and that node."""
     labels = defaultdict(list)
-    for kind, text, label in found:
-        labels[kind, text].append(label)
+    for kind, predicate, node in found:
+        subject = f"{node.op}-{node.version}" if node.version else code(node.op)
+        labels[kind, f"{subject} {predicate}."].append("/".join([*node.scope, node.label]))
     return [Entry(kind, text, tuple(nodes)) for (kind, text), nodes in labels.items()]
