@@ -107,6 +107,28 @@ def test_a_type_that_the_runtime_lacks_is_not_said_to_be_closed():
     assert (closing.report.closed, [one.kind for one in closing.report.remaining]) == ((), ["none"])
 
 
+@pytest.mark.parametrize(
+    ("node", "opset"),
+    [
+        ('MaxPool <kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1, auto_pad = ""> (x)', 22),
+        ('MaxPool <kernel_shape = [2, 2], strides = [2, 2], ceil_mode = 1, auto_pad = "VALID"> (x)', 22),
+        ('Resize <coordinate_transformation_mode = "tf_half_pixel_for_nn"> (x, "", s)', 13),
+    ],
+)
+def test_a_node_that_the_runtime_reads_otherwise_than_the_specification_stays_with_it(node, opset):
+    closing = decided(parse(f"g (float[N, C, H, W] x, float[4] s) => (float[?, ?, ?, ?] y) {{ y = {node} }}", opset))
+    assert closing.signatures == set()
+    assert closing.report.remaining
+
+
+@pytest.mark.parametrize("node", ["Col2Im(x, a, b)", "AffineGrid(x, a)", "CumProd(x, axis)", "Pad(i, a)"])
+@pytest.mark.parametrize("shape", ["[]", "[N, ?, ?]"])
+def test_a_node_of_which_little_is_known_is_served(node, shape):
+    inputs = f"float{shape} x, int8{shape} i, int64[?] a, int64[?] b, int64 axis"
+    model = parse(f"g ({inputs}) => (float[] z) {{ y = {node}  z = Cast <to = 1> (y) }}", opset=26)
+    assert len(decided(model).signatures) == 1
+
+
 def test_shape_arithmetic_stays_on_the_cpu():
     model = parse("g (float[N] x) => (int64[1, 1] y) <int64[1] a = {0}> { n = Shape(x)  y = Unsqueeze(n, a) }")
     closing = decided(model, replaced=["Unsqueeze"])
@@ -180,6 +202,23 @@ def test_subgraphs_and_functions(anywhere):
     assert (sum(len(one.nodes) for one in session.gaps.closed), session.gaps.remaining) == (4, ())
     for condition in (True, False):
         assert_right(session, model, {"x": floats(5), "c": np.array(condition)})
+
+
+FUNCTION_ONLY = """g (float[N] x) => (float[N] y) {{ y = local.F(x) }}
+    <domain: "local", opset_import: ["": 22, "local": 1]> F (u) => (v) {{ v = {}(u) }}"""
+
+
+def test_a_model_whose_only_nodes_are_in_functions(anywhere):
+    model = parse(FUNCTION_ONLY.format("Atan"))
+    del model.opset_import[0]
+    session = runtime.session(model)
+    assert ([one.kind for one in session.gaps.closed], session.gaps.remaining) == (["kernel"], ())
+    np.testing.assert_allclose(session.run(None, {"x": floats(3)})[0], np.arctan(floats(3)), atol=1e-6)
+
+
+def test_a_function_that_calls_itself_is_refused():
+    with pytest.raises(OpgapError):
+        decided(parse(FUNCTION_ONLY.format("local.F")))
 
 
 @pytest.mark.parametrize("outputs", [["y"], ["y", ""], ["y", "where"]])

@@ -15,6 +15,7 @@ from opgap.adapt.lowering import OLDEST_OPSET
 from opgap.adapt.sites import Site, sites_of
 from opgap.audit.models import files, functions
 from opgap.audit.models.graph import domain_name
+from opgap.audit.models.loading import Loader
 from opgap.audit.models.predict import predict
 from opgap.audit.models.results import CauseKind, Placement, Prediction
 from opgap.audit.models.runtime import Runtime
@@ -98,11 +99,11 @@ def _gaps(prediction: Prediction) -> tuple[int, int]:
 
 def rewrite(model: onnx.ModelProto, runtime: Runtime, kernels: Kernels | None = None) -> Rewritten:
     """Rewrites a model in place. Its own functions become plain nodes even if nothing else changes."""
+    inlined = _inline_functions(model, runtime)
     imports = [one for one in model.opset_import if domain_name(one.domain) == ONNX]
     if not imports:
         return Rewritten([], [])
-    opset, inlined = imports[-1].version, _inline_functions(model, runtime)
-    sites = sites_of(model, runtime)
+    opset, sites = imports[-1].version, sites_of(model, runtime)
     target, choices, obstacle = _best_opset(sites, opset, runtime, kernels)
     changes = list(_replacements(sites, choices))
     if choices:
@@ -127,6 +128,7 @@ def _inline_functions(model: onnx.ModelProto, runtime: Runtime) -> int:
         key: one for key, one in found.items() if not runtime.schema(key[0], key[1], runtime.opsets.get(key[0], 0))
     }
     if found:
+        Loader(model, runtime).load()  # This refuses functions that call themselves, or that expand without bound.
         inlining.inline_functions(model.graph, called, inlining.unused_prefixes(model))
         imported = {domain_name(one.domain) for one in model.opset_import}
         more = {one.domain: one for function in found.values() for one in function.opset_import}

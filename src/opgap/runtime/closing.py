@@ -10,7 +10,7 @@ from opgap.adapt.choice import Kernels
 from opgap.adapt.sites import Site, sites_of
 from opgap.audit.faults.known import KnownFaults
 from opgap.audit.faults.record import Fault
-from opgap.audit.models.graph import GraphNode, Types, descend
+from opgap.audit.models.graph import GraphNode, Types, descend, domain_name
 from opgap.audit.models.loading import Loader
 from opgap.audit.models.partition import partition
 from opgap.audit.models.results import Placement
@@ -74,7 +74,9 @@ def close(
 
     if detached := {site: signature for site, signature in served.items() if signature.has_own_domain}:
         detaching.detach(light, sites, detached, inlining.unused_prefixes(light))
-    if is_rewritten := bool(changes or detached):
+    # With a claim, the runtime would give opset 1000 to a model that leaves the import of ONNX's to its functions.
+    lacks_import = all(domain_name(one.domain) != ONNX for one in model.opset_import)
+    if is_rewritten := bool(changes or detached or (served and lacks_import)):
         weights.take_nodes(model, light)
 
     kernels = grouped(("kernel", f"runs on opgap's kernel, {reasons[site]}", site.node) for site in served)

@@ -1,11 +1,22 @@
-"""Says whether one of opgap's kernels can run a model's node, as far as that shows before the model runs."""
+"""Says whether one of opgap's kernels can run a model's node, as far as that shows before the model runs.
+
+The runtime accepts some nodes that the specification does not, and those must stay with it. So the node is planned.
+What is not known of it yet is made up, in two ways, and only an error that both share counts against the node.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import onnx
 
 from opgap.adapt.lowering import Respelling, trimmed
 from opgap.adapt.sites import Site
+from opgap.audit.models import inference
 from opgap.audit.node_facts import Argument
 from opgap.errors import OpgapError
-from opgap.kernels import UnsupportedError
 from opgap.kernels.arguments import HostValue
+from opgap.kernels.plan import Plan
 from opgap.kernels.registrations import registrations
 from opgap.kernels.selection import make_plan
 from opgap.registry import dtypes, matching
@@ -14,8 +25,16 @@ from opgap.registry.schemas import Schema
 from opgap.runtime.native.encoding import PlannerInput, device_input
 from opgap.runtime.native.signatures import SERVED_TYPES, Signature
 
-_SOME_LENGTH = 8
-"""This stands for a length that is not known yet."""
+
+class _Guess(NamedTuple):
+    rank: int
+    length: int
+    value: int
+
+
+_GUESSES = _Guess(4, 8, 1), _Guess(3, 11, 2)
+_LONGEST_LIST = 128
+"""No valid list of pads, scales or axes is longer, so a longer one need not be made up in full."""
 
 
 def can_run(site: Site, schema: Schema, respelling: Respelling) -> bool:
@@ -25,24 +44,57 @@ def can_run(site: Site, schema: Schema, respelling: Respelling) -> bool:
     node = matching.bind(schema, *site.node.types)
     if not any(matching.serves(kernel, node) for kernel in registrations()):
         return False
-    on_host = Signature(schema.op, schema.version).host_positions
-    given = list(enumerate(trimmed(site.inputs)))
-    if any(one and (one.values if position in on_host else one.shape) is None for position, one in given):
-        return True
     attributes = {name: value for name, value in site.facts.attributes.items() if name not in respelling.dropped}
-    inputs = [_planner_input(position, one, position in on_host) if one else None for position, one in given]
+    attributes |= respelling.strings
+    on_host, errors = Signature(schema.op, schema.version).host_positions, []
+    for guess in _GUESSES:
+        inputs = [
+            _input(position, one, position in on_host, guess) for position, one in enumerate(trimmed(site.inputs))
+        ]
+        try:
+            plan = make_plan(schema.op, schema.version, inputs, attributes, len(trimmed(site.outputs)))
+        except OpgapError as error:
+            errors.append(str(error))
+        else:
+            if not _has_inferred_shapes(plan, site, inputs):
+                return False
+    return len(errors) < len(_GUESSES) or len(set(errors)) > 1
+
+
+def _input(position: int, argument: Argument | None, is_on_host: bool, guess: _Guess) -> PlannerInput:
+    if argument is None:
+        return None
+    element = dtypes.BY_NAME[element_name(argument.type)]
+    if not is_on_host:
+        lengths = (None,) * guess.rank if argument.shape is None else argument.shape
+        return device_input(position, element, tuple(guess.length if one is None else one for one in lengths))
+    values = argument.values
+    if values is None:
+        lengths = (None,) if argument.shape is None else argument.shape
+        shape = [guess.rank if one is None else min(one, _LONGEST_LIST) for one in lengths[:1]]
+        values = np.full(shape, guess.value, element.dtype)
+    return HostValue(values.dtype, values.shape, values.tobytes())
+
+
+def _has_inferred_shapes(plan: Plan, site: Site, inputs: Sequence[PlannerInput]) -> bool:
+    """The runtime lays out its memory by ONNX's shape inference, which in a few corners contradicts ONNX's text."""
+    schema, (input_types, output_types) = site.facts.schema, site.node.types
+    node = inference.example(schema, site.node.attributes, input_types, output_types)
+    given = [
+        (name, kind, one) for name, kind, one in zip(node.input, input_types, inputs, strict=False) if kind and one
+    ]
+    types = {name: inference.type_proto(kind, one.shape) for name, kind, one in given}
+    values = {name: onnx.numpy_helper.from_array(one.array()) for name, _, one in given if isinstance(one, HostValue)}
+    definition = inference.onnx_schema(schema.domain, schema.op, schema.version)
+    assert definition
     try:
-        make_plan(schema.op, schema.version, inputs, attributes | dict(respelling.strings), len(trimmed(site.outputs)))
-    except UnsupportedError:
-        return False
-    except OpgapError:
-        # The runtime accepts some nodes that the specification does not. A made-up length proves nothing, though.
-        return any(one and one.shape and None in one.shape for _, one in given)
+        inferred = onnx.shape_inference.infer_node_outputs(definition, node, types, values)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        return True  # The runtime will refuse the model itself, unless a guess is to blame.
+    for name, output in zip(node.output, plan.outputs, strict=False):
+        dims = inferred[name].tensor_type.shape.dim if name in inferred else ()
+        if any(
+            dim.HasField("dim_value") and dim.dim_value != own for dim, own in zip(dims, output.shape, strict=False)
+        ):
+            return False
     return True
-
-
-def _planner_input(position: int, argument: Argument, is_on_host: bool) -> PlannerInput:
-    if is_on_host and argument.values is not None:
-        return HostValue(argument.values.dtype, argument.values.shape, argument.values.tobytes())
-    shape = tuple(_SOME_LENGTH if length is None else length for length in argument.shape or ())
-    return device_input(position, dtypes.BY_NAME[element_name(argument.type)], shape)
