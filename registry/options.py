@@ -1,6 +1,6 @@
 """Provider options such as `enableInt64=1`, which decide the kernels that a session has."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from opgap.errors import OpgapError, choose
@@ -15,8 +15,12 @@ def configure(registry: Registry, options: Options | None) -> Registry:
     if not options:
         return registry
     given = {_find(registry, key, value): value for key, value in _as_text(options).items()}
-    known = tuple(replace(option, value=given.get(option.key, option.value)) for option in registry.options)
-    return with_kernels(replace(registry, options=known), (*registry.kernels, *registry.inactive))
+    configured = replace(registry, options=with_values(registry.options, given))
+    return with_kernels(configured, (*registry.kernels, *registry.inactive))
+
+
+def with_values(options: Sequence[Option], values: Options) -> tuple[Option, ...]:
+    return tuple(replace(option, value=values.get(option.key, option.value)) for option in options)
 
 
 def with_kernels(registry: Registry, kernels: Sequence[Registration]) -> Registry:
@@ -34,6 +38,24 @@ def settings_of(options: Sequence[Option], provider: str) -> frozenset[Setting]:
     for _ in own:  # An implied option may imply a further one.
         values |= {key: "1" for option in own if values[option.key] == "1" for key in option.implies}
     return frozenset((key, value) for key, value in values.items() if value is not None)
+
+
+def needs_of(
+    present: Collection[frozenset[Setting]], every: Collection[frozenset[Setting]]
+) -> list[frozenset[Setting]]:
+    """The conditions of a kernel that is `present` in some of `every` settings. No setting meets two of them."""
+    if not present or len(present) == len(every):
+        return [frozenset()] if present else []
+
+    def split_by(key: str) -> list[frozenset[Setting]]:
+        return [
+            needs | {setting}
+            for setting in sorted({one for settings in every for one in settings if one[0] == key})
+            for needs in needs_of([s for s in present if setting in s], [s for s in every if setting in s])
+        ]
+
+    differing = frozenset().union(*every) - frozenset.intersection(*every)
+    return min(map(split_by, sorted(dict(differing))), key=lambda found: sum(map(len, found)))
 
 
 def alternatives(registry: Registry, provider: str) -> Iterator[tuple[str, Registry]]:

@@ -171,7 +171,7 @@ def register_by_function(checkout, statements):
         ("r.Register(Make(1));\nif (Unknown()) r.Register(Make(6));", [1], [2]),
         ("r.Register(Make(1));\nUnknown() && r.Register(Make(6)).ok;", [1], [2]),
         ("r.Register(Make(1));\nif (Unknown()) return {};\nr.Register(Make(6));", [1], [3]),
-        ("r.Register(Make(1));\nfor (int v : {6, 13}) { r.Register(Make(v)); }", [1], [2]),
+        ("r.Register(Make(1));\nfor (int v : {6, 13}) { r.Register(Make(v)); }", [1, 6, 13], []),
         ("r.Register(Make(n));", [], [1]),
         ("for (int i = 0; i < n; ++i) { r.Register(table[i]()); }\nr.Register(Make(1));", [1], []),
     ],

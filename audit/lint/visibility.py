@@ -32,7 +32,7 @@ class Visibility:
 
     def may_hide(self, op: str) -> bool:
         """Whether the operator may have a kernel, or a table entry, that was not read."""
-        _, unresolved = self._provider.contents
+        unresolved = self._provider.contents.unresolved
         is_named = any(not item.ops or op in item.ops for item in unresolved)
         return is_named or bool(self.absent) or any(unread_use(unit, op) for unit in self._provider.tables)
 

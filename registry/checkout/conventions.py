@@ -112,6 +112,24 @@ TYPE_CONTROL = re.compile(
 )
 """The macros of op_kernel_type_control.h. A full build enables exactly the default types."""
 
+ENTRY_TEMPLATE = "BuildKernelCreateInfo"
+
+_STATUS_CHECK = re.compile(
+    r"[A-Z_]+_(?:IF_ERROR|OK)|ORT_(?:ENFORCE|IGNORE_RETURN_VALUE|RETURN_IF_NOT|UNUSED_PARAMETER)"
+)
+
+
+@cache
+def checks_status(name: str) -> bool:
+    """Whether a macro runs its first argument and goes on if that succeeds, as ORT_RETURN_IF_ERROR does."""
+    return bool(_STATUS_CHECK.fullmatch(name))
+
+
+def is_kept_in_function(name: str) -> bool:
+    """A check of a status is easier to see through than its expansion."""
+    return is_kept(name) or checks_status(name)
+
+
 KEPT_HINT = "KERNEL"
 
 

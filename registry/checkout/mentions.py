@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from opgap.cpp.macros import Call
+from opgap.cpp.macros import Call, flatten
 from opgap.cpp.preprocessor import Site, Unit
 from opgap.cpp.source import SourceError, Token, spell
 from opgap.registry.checkout import conventions
@@ -55,10 +55,22 @@ class Mention:
         domain = "" if self.domain == ONNX else f" in {self.domain}"
         return f"{self.op} {range_name(self.since, self.until)}{types}{domain}"
 
+    @property
+    def words(self) -> tuple[str, ...]:
+        """The macro call that names the class, without its brackets and commas."""
+        return self.form.name, *(word for argument in self.call.arguments for word in flatten(argument))
+
+    @property
+    def is_called(self) -> bool:
+        """Whether an entry is in no table, but is called where it stands: `BuildKernelCreateInfo<...>()`."""
+        after = "".join(token.text for token in self.site.output[-200:] if not token.call)
+        return bool(_CALLED.match(self.site.source.code, self.site.end)) or ">()" in after
+
     def argument(self, meaning: str) -> Sequence[Token]:
         return self.call.arguments[self.form.arguments.index(meaning)]
 
 
+_CALLED = re.compile(r"\s*>?\s*\(\s*\)")
 _CONTEXT = re.compile(r"(?:BuildKernelCreateInfo\s*<\s*(?:class\s+)?|class\s+)(?:\w*\s*::\s*)*$")
 
 

@@ -5,25 +5,31 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from opgap.cpp.macros import LimitError, flatten
 from opgap.cpp.preprocessor import Preprocessor, Site, Unit
 from opgap.cpp.source import SourceError
-from opgap.cpp.syntax import nest
+from opgap.cpp.syntax import Word, nest, words_in
 from opgap.registry.checkout import conventions, unread
-from opgap.registry.checkout.evaluator import Builder, Scope
-from opgap.registry.checkout.functions import registered_by_functions, switched_off
+from opgap.registry.checkout.callers import Defined, Place, switched_off
+from opgap.registry.checkout.evaluator import Scope
+from opgap.registry.checkout.expressions import Registered
+from opgap.registry.checkout.functions import Functions, run_functions
 from opgap.registry.checkout.mentions import Mention, Role, mentions_in
 from opgap.registry.checkout.symbols import Symbols, UnresolvedError
+from opgap.registry.checkout.values import Builder, Identity, Number
 from opgap.registry.model import (
     ANY_CONSTRAINT,
     INT_MAX,
     MAX_KERNELS_PER_OPERATOR,
-    ONNX,
+    Option,
     Registration,
+    Setting,
     Unresolved,
     served_versions,
 )
+from opgap.registry.options import needs_of
 from opgap.spans import Span
 from opgap.tree import Tree
 
@@ -31,9 +37,13 @@ _MANY = 50
 _LIKELY_TABLE = re.compile(rf"(?:^{conventions.PROVIDERS_FOLDER}/[^/]+/|provider|kernel|regist)[^/]*\.(?:cc|cpp)$")
 _COMPARED_NAME = re.compile(r"\b[A-Za-z_]\w*(?=\s*[<>]|\s*[=!]=)")
 
-Identity = tuple[str, str, int, int | None]
-"""A kernel's domain, operator and range."""
-Contents = tuple[list[Registration], list[Unresolved]]
+
+class Contents(NamedTuple):
+    """This is a provider's share of a registry. Its kernels are those of every setting of its options."""
+
+    kernels: list[Registration]
+    unresolved: list[Unresolved]
+    options: tuple[Option, ...] = ()
 
 
 @dataclass
@@ -44,7 +54,14 @@ class Provider:
     symbols: Symbols
     mentions: list[Mention] = field(default_factory=list)
     kernels: list[Registration] = field(default_factory=list)
-    """The kernels that this build defines and lists."""
+    """The kernels that this build defines and lists, in one setting of the options. That is the default at first."""
+    variants: list[Registration] = field(default_factory=list)
+    """These are the kernels of every setting, each with the options that it needs."""
+    functions: Functions = field(default_factory=Functions)
+    calls: list[tuple[Registration, Registered]] = field(default_factory=list)
+    """This pairs each variant that a function builds with the call of `Register` that adds it."""
+    files: Sequence[Unit] = ()
+    """These are the provider's own source files and headers."""
     unresolved: list[Unresolved] = field(default_factory=list)
     absent: list[unread.Absent] = field(default_factory=list)
     _builders: dict[tuple[object, ...], object] = field(default_factory=dict)
@@ -55,6 +72,15 @@ class Provider:
         for mention in self.mentions:
             grouped[mention.class_name, mention.role].append(mention)
         return dict(grouped)
+
+    @property
+    def settings(self) -> list[frozenset[Setting]]:
+        """The combinations of options that decide about kernels, with the default one first."""
+        return list(self.functions.outcomes)
+
+    def in_setting(self, settings: frozenset[Setting]) -> "Provider":
+        kernels = [kernel for kernel in self.variants if kernel.needs <= settings]
+        return self if kernels == self.kernels else replace(self, kernels=kernels)
 
     def named(self, class_name: str, role: Role) -> list[Mention]:
         return self._by_class.get((class_name, role), [])
@@ -84,7 +110,7 @@ class Provider:
     @property
     def is_generated(self) -> bool:
         """Most definitions are absent, as when a build translates them from another provider's sources."""
-        return len(self.undefined) > max(len(self.kernels), _MANY)
+        return len(self.undefined) > max(len(self.variants), _MANY)
 
     @cached_property
     def tables(self) -> list[Unit]:
@@ -94,7 +120,7 @@ class Provider:
 
     @cached_property
     def contents(self) -> Contents:
-        """The provider's share of a registry. Half of a kernel may be a whole one whose other half was not read."""
+        """Half of a kernel may be a whole one whose other half was not read."""
         found = [*self.unresolved]
         found += [Unresolved(self.name, part.message, part.span) for part in self.absent if part.may_hold_onnx]
         for entry in [] if self.is_generated else self.undefined:
@@ -104,7 +130,7 @@ class Provider:
         for op in dict.fromkeys(one.op for one in unlisted):
             for span in filter(None, (unread.unread_use(table, op) for table in self.tables)):
                 found.append(Unresolved(self.name, f"{op} is named here by a macro that was not found", span, (op,)))
-        return self.kernels, found
+        return Contents(self.variants, found, self.functions.switches.options)
 
     def builder(self, definition: Mention) -> object:
         words = flatten(definition.argument("builder"))
@@ -156,18 +182,26 @@ def read_provider(preprocessor: Preprocessor, folder: str) -> Provider:
         if found and site.guard:
             _check_guard(provider, site, found)
     _check_size(provider)
-    by_function = [(unit, *found) for unit in units for found in registered_by_functions(unit, provider.symbols)]
-    doubted: set[Mention] = set()
-    for unit, span, builder in by_function:
-        if _identity(builder) is None:
-            doubted.update(_note_unread_function(provider, unit, span, builder, units))
+    provider.files = _own_files(units, folder)
+    provider.functions = run_functions(provider.name, provider.files, provider.symbols)
+    provider.symbols.start_again()
+    unread_calls: dict[Defined | Place, dict[Place, object]] = defaultdict(dict)
+    for outcome in provider.functions.outcomes.values():
+        for call, value in outcome.unread.items():
+            unread_calls[call.function or call].setdefault(call, value)
+    doubted = {entry for calls in unread_calls.values() for entry in _note_unread_calls(provider, calls)}
     _join(provider, switched_off(units), doubted)
-    for _, span, builder in by_function:
-        if identity := _identity(builder):
-            _add(provider, _registration(provider.name, identity, builder, span), builder)
+    _add_built(provider)
+    provider.kernels = [kernel for kernel in provider.variants if kernel.needs <= provider.settings[0]]
     provider.absent = list(unread.absent_parts(provider.tables, units, folder))
     provider.unresolved = list(dict.fromkeys(provider.unresolved))
     return provider
+
+
+def _own_files(units: Sequence[Unit], folder: str) -> list[Unit]:
+    own = tuple(f"{top}/{folder}/" for top in (conventions.PROVIDERS_FOLDER, conventions.CONTRIB_FOLDER))
+    headers = {path: header for unit in units for path, header in unit.includes.items() if path.startswith(own)}
+    return [*units, *(header for path, header in headers.items() if path.endswith((".h", ".hpp")))]
 
 
 def _is_code(tree: Tree, path: str) -> bool:
@@ -232,39 +266,71 @@ def _join(provider: Provider, uncalled: set[str], doubted: set[Mention]) -> None
                 one in doubted or _unknown_in_guard(one.site) for one in entries
             ):
                 # This build may lack the kernel, so no node may count on it. The cause is reported already.
-                provider.kernels.append(replace(kernel, unresolved=kernel.unresolved | {ANY_CONSTRAINT}))
+                provider.variants.append(replace(kernel, unresolved=kernel.unresolved | {ANY_CONSTRAINT}))
             else:
-                _add(provider, kernel, provider.builder(definition))
+                for needs in _needs(provider, entries):
+                    _add(provider, replace(kernel, needs=needs), provider.builder(definition))
     if provider.is_generated:
         message = f"{len(provider.undefined)} table entries have no definition; the build may generate their sources"
         ops = tuple(dict.fromkeys(entry.op for entry in provider.undefined))
         provider.unresolved.append(Unresolved(provider.name, message, provider.undefined[0].span, ops))
 
 
-def _identity(builder: Builder | UnresolvedError) -> Identity | None:
-    """The kernel that a function's builder names, or None if it could not be run or does not use constants."""
-    settings = builder.settings if isinstance(builder, Builder) else {}
-    match settings.get("SetDomain", [ONNX]), settings.get("SetName"), settings.get("SinceVersion", [1]):
-        case [str(domain)], [str(op)], [int(since), *until] if all(isinstance(version, int) for version in until):
-            return domain or ONNX, op, since, int(str(until[0])) if until else None
-    return None
+def _needs(provider: Provider, entries: Sequence[Mention]) -> list[frozenset[Setting]]:
+    """A table that no evaluation reached counts as it stands. An entry that is registered on its own does not."""
+    outcomes = provider.functions.outcomes
+    if not any(outcome.classes for outcome in outcomes.values()):
+        return [] if all(entry.is_called for entry in entries) else [frozenset()]
+    present = [settings for settings, found in outcomes.items() if any(one.words in found.classes for one in entries)]
+    return needs_of(present, outcomes) if present or all(entry.is_called for entry in entries) else [frozenset()]
 
 
-def _note_unread_function(
-    provider: Provider, unit: Unit, span: Span, builder: Builder | UnresolvedError, units: Sequence[Unit]
-) -> list[Mention]:
-    """Returns the function's table entries, since it is not known whether it reaches them."""
-    function = unit.function_at(span.start)
+def _add_built(provider: Provider) -> None:
+    """Add the kernels that functions build. One that is the same in every setting needs no option."""
+    outcomes = provider.functions.outcomes
+    found: dict[tuple[object, ...], tuple[Registration, Registered, list[frozenset[Setting]]]] = {}
+    for settings, outcome in outcomes.items():
+        repeats: Counter[tuple[object, ...]] = Counter()
+        for call in outcome.built:
+            assert isinstance(call.value, Builder) and call.value.identity
+            kernel = _registration(provider.name, call.value.identity, call.value, _span(call))
+            repeats[key := (kernel, frozenset(kernel.types.items()), kernel.cpu_memory, kernel.span)] += 1
+            found.setdefault((*key, repeats[key]), (kernel, call, []))[2].append(settings)
+    for kernel, call, present in found.values():
+        for needs in needs_of(present, outcomes):
+            _add(provider, variant := replace(kernel, needs=needs), call.value)
+            provider.calls.append((variant, call))
+
+
+def _span(call: Registered) -> Span:
+    """A helper's `Register` serves many kernels, so the place of the version is better where a caller writes it."""
+    assert isinstance(call.value, Builder) and isinstance(word := call.word, Word)
+    since = call.value.settings.get("SinceVersion", [None])[0]
+    if isinstance(since, Number) and any(
+        since.word is one for outer in call.statements[:-1] for one in words_in(outer.items)
+    ):
+        word = since.word
+    return word.token.source.span(word.token.start, word.token.end)
+
+
+def _note_unread_calls(provider: Provider, calls: Mapping[Place, object]) -> list[Mention]:
+    """The calls are those of one function. Returns the table entries in it that it may not reach."""
+    unit, offset = next(iter(calls))
+    function = unit.function_at(offset)
     entries = [entry for entry in provider.active(Role.ENTRY) if entry.site.source is unit.source]
-    entries = [entry for entry in entries if function and unit.function_at(entry.site.start) == function]
-    reason = builder if isinstance(builder, UnresolvedError) else "its name or version is not a constant"
-    ops = unread.operators_of(function, unit, units, [entry.op for entry in entries])
-    provider.unresolved.append(Unresolved(provider.name, f"a kernel is registered here, but {reason}", span, ops))
-    return entries
+    own = [entry for entry in entries if function and unit.function_at(entry.site.start) == function]
+    ops = unread.operators_of(function, unit, provider.files, [entry.op for entry in own])
+    for call, value in calls.items():
+        reason = value if isinstance(value, UnresolvedError) else "cannot tell which kernel this registers"
+        reason = "its name or version is not a constant" if isinstance(value, Builder) else reason
+        span = unit.source.span(call.offset, call.offset + len("Register"))
+        provider.unresolved.append(Unresolved(provider.name, f"a kernel is registered here, but {reason}", span, ops))
+    outcomes = provider.functions.outcomes.values()
+    return [entry for entry in own if not all(entry.words in outcome.classes for outcome in outcomes)]
 
 
 def _add(provider: Provider, kernel: Registration, builder: object) -> None:
-    provider.kernels.append(kernel)
+    provider.variants.append(kernel)
     for name in sorted(kernel.unresolved):
         reason = builder.types[name] if isinstance(builder, Builder) else builder
         message = f"the types of {kernel.op} {kernel.versions} are unresolved: {reason}"
@@ -273,7 +339,7 @@ def _add(provider: Provider, kernel: Registration, builder: object) -> None:
 
 def _registration(provider: str, identity: Identity, builder: object, span: Span) -> Registration:
     found = builder.types if isinstance(builder, Builder) else {ANY_CONSTRAINT: UnresolvedError()}
-    types = {name: value if isinstance(value, frozenset) else frozenset() for name, value in found.items()}
+    types = {name: frozenset(value if isinstance(value, frozenset) else ()) for name, value in found.items()}
     unresolved = frozenset(name for name, value in found.items() if not isinstance(value, frozenset))
     domain, op, since, until = identity
     memory = builder.cpu_memory if isinstance(builder, Builder) else None

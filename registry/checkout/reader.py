@@ -10,6 +10,7 @@ from opgap.registry import ceiling, table
 from opgap.registry.checkout import conventions, worker
 from opgap.registry.checkout.provider import Contents, Provider, preprocessor_for, provider_folders, read_provider
 from opgap.registry.model import Registration, Registry, Unresolved, select_providers, served_versions, wheel_release
+from opgap.registry.options import with_kernels
 from opgap.tree import Tree
 
 _FILES_WORTH_A_PROCESS = 100
@@ -81,12 +82,14 @@ class Checkout:
         opsets, notes = self.ceiling
         for name in names:
             if name not in contents:
-                contents[name] = [row for row in self.documented if row.provider == name], []
+                contents[name] = Contents([row for row in self.documented if row.provider == name], [])
                 notes += (f"{name} is read from {conventions.KERNEL_TABLE_FILE}. {table.MERGED_NOTE}",)
-        kernels = tuple(kernel for name in names for kernel in contents[name][0])
-        unresolved = [item for name in names for item in contents[name][1]]
-        unresolved += [item for name in names for item in self._contrib_rows(name, contents[name][0])]
-        return Registry(str(self.root), names, kernels, opsets, tuple(unresolved), notes, self.tree, self.release)
+        kernels = tuple(kernel for name in names for kernel in contents[name].kernels)
+        unresolved = [item for name in names for item in contents[name].unresolved]
+        unresolved += [item for name in names for item in self._contrib_rows(name, contents[name].kernels)]
+        options = tuple(option for name in names for option in contents[name].options)
+        empty = Registry(str(self.root), names, (), opsets, tuple(unresolved), notes, self.tree, self.release, options)
+        return with_kernels(empty, kernels)
 
     def _contrib_rows(self, name: str, kernels: Sequence[Registration]) -> Iterator[Unresolved]:
         """A contrib folder holds a few ONNX kernels too. Without it, any unread row of the doc may be one."""

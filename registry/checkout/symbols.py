@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from opgap.cpp.macros import flatten
 from opgap.cpp.preprocessor import Preprocessor, Unit
-from opgap.cpp.syntax import Declaration, Group, Items, declarations, nest, split
+from opgap.cpp.syntax import Declaration, Group, Items, declarations, nest, split, statement_at
 from opgap.registry.checkout import conventions
 from opgap.registry.model import ONNX
 
@@ -25,7 +25,8 @@ class Symbols:
         self._preprocessor = preprocessor
         self._units = units
         self._declared: dict[tuple[Unit, str], list[Declaration]] = {}
-        self._found: dict[tuple[Unit, str, str], Declaration] = {}
+        self._found: dict[tuple[Unit, str, str, int | None], Declaration] = {}
+        self._members: dict[tuple[Unit, str], Items | None] = {}
         self._steps = 0
 
     def spend(self, size: int = 0) -> None:
@@ -33,6 +34,28 @@ class Symbols:
         self._steps += 1 + size // 100
         if self._steps > MAX_STEPS:
             raise UnresolvedError(f"the provider's builders take more than the limit of {MAX_STEPS:,} steps")
+
+    def start_again(self) -> None:
+        """Each setting of the provider's options gets the whole limit of steps."""
+        self._steps = 0
+
+    def members(self, unit: Unit, struct: str) -> Items | None:
+        """What is between the braces of a struct that has no base class, if the unit sees one of this name."""
+        if (unit, struct) not in self._members:
+            pattern = re.compile(rf"\bstruct\s+{re.escape(struct)}\s*(?=\{{)")
+            found = [
+                nest(token.text for token in statement_at(scope, match.end()))
+                for scope in (unit, *unit.includes.values())
+                if struct in scope.source.text
+                for match in pattern.finditer(scope.code)
+                if not scope.function_at(match.start())
+            ]
+            match found:
+                case [(Group("{", members),)]:
+                    self._members[unit, struct] = members
+                case _:
+                    self._members[unit, struct] = None
+        return self._members[unit, struct]
 
     def domain(self, unit: Unit, name: str) -> str | None:
         """The domain that a constant such as kMSDomain stands for."""
@@ -57,29 +80,33 @@ class Symbols:
                         return value
         return None
 
-    def find(self, unit: Unit, qualifier: str, name: str) -> Declaration:
-        """The definition of `qualifier::name` as `unit` sees it, with the defaults that its prototype gives."""
-        if (unit, qualifier, name) not in self._found:
-            self._found[unit, qualifier, name] = self._find(unit, qualifier, name)
-        return self._found[unit, qualifier, name]
+    def find(self, unit: Unit, qualifier: str, name: str, count: int | None = None) -> Declaration:
+        """The definition of `qualifier::name` as `unit` sees it, with the defaults that its prototype gives.
 
-    def _find(self, unit: Unit, qualifier: str, name: str) -> Declaration:
+        The `count` of a call's arguments chooses among overloads.
+        """
+        if (key := (unit, qualifier, name, count)) not in self._found:
+            self._found[key] = self._find(*key)
+        return self._found[key]
+
+    def _find(self, unit: Unit, qualifier: str, name: str, count: int | None) -> Declaration:
         prototypes: list[Declaration] = []
         for scopes in self._scopes(unit, qualifier):
             found = [one for scope in scopes if name in scope.source.text for one in self._declarations(scope, name)]
             prototypes += [one for one in found if one.body is None]
-            definitions = [one for one in found if one.body is not None]
+            definitions = [_with_defaults(one, prototypes) for one in found if one.body is not None]
+            definitions = [one for one in definitions if _takes(one, count)]
             if len({one.body for one in definitions}) > 1:
                 paths = dict.fromkeys(one.unit.source.path for one in definitions)
                 raise UnresolvedError(f"{name} has several definitions, in {' and '.join(list(paths)[:2])}")
             if definitions:
                 _require_fixed(definitions[0], name)
-                return _with_defaults(definitions[0], prototypes[0]) if prototypes else definitions[0]
+                return definitions[0]
         raise UnresolvedError(f"no definition of {name} was found")
 
     def _declarations(self, scope: Unit, name: str) -> list[Declaration]:
         if (scope, name) not in self._declared:
-            self._declared[scope, name] = list(declarations(scope, name, conventions.is_kept))
+            self._declared[scope, name] = list(declarations(scope, name, conventions.is_kept_in_function))
         return self._declared[scope, name]
 
     def _scopes(self, unit: Unit, qualifier: str) -> Iterable[Iterable[Unit]]:
@@ -118,7 +145,18 @@ def _require_fixed(definition: Declaration, name: str) -> None:
             raise UnresolvedError(f"{name} is not const, and code may change it")
 
 
-def _with_defaults(definition: Declaration, prototype: Declaration) -> Declaration:
+def _takes(function: Declaration, count: int | None) -> bool:
+    parameters = function.parameters
+    if count is None or parameters is None or any("..." in one or one == ("void",) for one in parameters):
+        return True
+    return sum("=" not in one for one in parameters) <= count <= len(parameters)
+
+
+def _with_defaults(definition: Declaration, prototypes: Sequence[Declaration]) -> Declaration:
+    alike = (one for one in prototypes if len(one.parameters or ()) == len(definition.parameters or ()))
+    if not (prototype := next(alike, None)):
+        return definition
+
     def merge(own: list[Items], given: list[Items]) -> list[Items]:
         if len(own) != len(given):
             return own

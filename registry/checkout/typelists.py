@@ -35,6 +35,33 @@ _TEMPLATES: dict[str, Callable[[list[TypeList]], TypeList]] = {
 }
 
 
+_TYPE_FUNCTIONS = {
+    "GetType": "{}",
+    "GetTensorType": "tensor({})",
+    "GetSparseTensorType": "sparse_tensor({})",
+    "GetSequenceTensorType": "seq(tensor({}))",
+    "BuildKernelDefConstraints": "tensor({})",
+    "BuildKernelDefConstraintsFromTypeList": "tensor({})",
+    "BuildKernelDefSparseConstraints": "sparse_tensor({})",
+    "BuildKernelDefSparseConstraintsFromTypeList": "sparse_tensor({})",
+    "GetTensorTypesFromTypeList": "tensor({})",
+    "GetSequenceTensorTypesFromTypeList": "seq(tensor({}))",
+    "GetOptionalTensorTypesFromTypeList": "optional(tensor({}))",
+    "GetOptionalSequenceTensorTypesFromTypeList": "optional(seq(tensor({})))",
+}
+_OPTIONAL_OF = {"Tensor": "optional(tensor({}))", "TensorSeq": "optional(seq(tensor({})))"}
+
+
+def type_function(name: str, template: list[Items], evaluate: Callable[[Items], TypeList]) -> frozenset[str] | None:
+    """The ONNX types that a function such as `GetTensorType<float>` gives, or None if `name` is no such function."""
+    pattern = _TYPE_FUNCTIONS.get(name)
+    if name == "GetOptionalType" and template:
+        pattern, template = _OPTIONAL_OF.get(str(template[0][-1])), template[1:]
+    if pattern is None:
+        return None
+    return frozenset(pattern.format(element) for argument in template for element in evaluate(argument))
+
+
 def qualified_name(items: Items) -> tuple[str, str, Items]:
     """Splits `a::b::c rest` into the qualifier `b`, the name `c`, and the rest."""
     index = int(items[:1] == ("::",))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from opgap.cpp.bodies import Function
 from opgap.cpp.macros import Expander
 from opgap.cpp.preprocessor import Unit
-from opgap.cpp.syntax import Group, Items, nest, split, statement_at
+from opgap.cpp.syntax import Group, Items, arguments_of, nest, split, statement_at
 from opgap.registry.checkout import conventions
 from opgap.spans import Span
 
@@ -41,26 +41,17 @@ def operators_of(
         case _:
             return ()
     names: list[str | None] = []
-    for argument in _arguments_of("SetName", body):
+    for argument in arguments_of("SetName", body):
         names += _strings_behind(argument, split(parameters), function, units)
-    for argument in _arguments_of("Register", body):
+    for argument in arguments_of("Register", body):
         if not (listed and "BuildKernelCreateInfo" in argument) and not (names and _is_built_here(argument)):
             return ()
     return () if None in names else tuple(dict.fromkeys(filter(None, [*names, *listed])))
 
 
-def _arguments_of(name: str, items: Items) -> Iterator[Items]:
-    """What stands between the brackets of each call of `name`, at any depth."""
-    for before, item in zip((None, *items), items, strict=False):
-        if isinstance(item, Group):
-            if before == name and item.bracket == "(":
-                yield item.items
-            yield from _arguments_of(name, item.items)
-
-
 def _is_built_here(argument: Items) -> bool:
     """Whether the kernel comes from a builder, which the function's own `SetName` has named."""
-    return any(True for _ in _arguments_of("Build", argument))
+    return any(True for _ in arguments_of("Build", argument))
 
 
 def _strings_behind(

@@ -1,13 +1,40 @@
 """Parses just enough C++ to follow a declaration: brackets, lists, statements and name lookup."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opgap.cpp.macros import MAX_NESTING, Expander, flatten
+from opgap.cpp.macros import MAX_NESTING, Budget, Expander
 from opgap.cpp.preprocessor import Unit
 from opgap.cpp.source import Token, punctuation
+
+
+class Word(str):
+    """A word remembers the token that it came from, so that a value can be traced to its place."""
+
+    token: Token
+    closer: "Word"
+    """An opening bracket has this once `nest` has paired it."""
+
+
+def located(tokens: Sequence[Token]) -> list[Word]:
+    """This is `flatten`, with words that know their places."""
+
+    def word(text: str, token: Token) -> Word:
+        made = Word(text)
+        made.token = token
+        return made
+
+    words = []
+    for token in tokens:
+        words.append(word(token.text, token))
+        if token.call:
+            for index, argument in enumerate(token.call.arguments):
+                words += [word("," if index else "(", token), *located(argument)]
+            words.append(word(")", token.call.last))
+            Budget().spend(len(words), token.source, token.start)
+    return words
 
 
 class Group(NamedTuple):
@@ -35,6 +62,8 @@ def nest(words: Iterable[str]) -> Items:
             stack.append((word, []))
         elif len(stack) > 1 and (word in _CLOSERS or (word == ">" and stack[-1][0] == "<")):
             bracket, items = stack.pop()
+            if isinstance(bracket, Word) and isinstance(word, Word):
+                bracket.closer = word
             stack[-1][1].append(Group(bracket, tuple(items)))
         else:
             stack[-1][1].append(word)
@@ -44,8 +73,8 @@ def nest(words: Iterable[str]) -> Items:
 
 def _ungroup_less_than(stack: list[tuple[str, list[str | Group]]]) -> None:
     while stack[-1][0] == "<":
-        items = stack.pop()[1]
-        stack[-1][1].extend(["<", *items])
+        less_than, items = stack.pop()
+        stack[-1][1].extend([less_than, *items])
 
 
 def split(items: Items, separator: str = ",") -> list[Items]:
@@ -65,6 +94,15 @@ def words_in(items: Items) -> Iterator[str]:
             yield from words_in(item.items)
         else:
             yield item
+
+
+def arguments_of(name: str, items: Items) -> Iterator[Items]:
+    """Yield what stands between the brackets of each call of `name`, at any depth."""
+    for before, item in zip((None, *items), items, strict=False):
+        if isinstance(item, Group):
+            if before == name and item.bracket == "(":
+                yield item.items
+            yield from arguments_of(name, item.items)
 
 
 def first_statement(items: Items) -> tuple[Items, Items]:
@@ -99,10 +137,12 @@ class Declaration:
     """This is the aliased type, the initializer or the function's statements. A prototype has none."""
     constant: bool = True
     """This is false for a variable that code may change."""
+    kind: Items = ()
+    """This is the type of a variable."""
 
 
 _BEFORE = re.compile(r"(?:\b(?!return\b|else\b)\w+\s+|[>&*]\s*)(?:\w+::)*$")
-_AFTER = re.compile(r"\s*(?:[({]|=(?!=))")
+_AFTER = re.compile(r"\s*(?:\[\s*\w*\s*\]\s*)?(?:[({]|=(?!=))")
 _TEMPLATE = re.compile(r"template\s*<([^;{}]*?)>\s*[\w:][^;{}]*$")
 _CONSTANT = re.compile(r"\b(?:const|constexpr|using)\b[^;{}]*$")
 
@@ -116,29 +156,36 @@ def declarations(unit: Unit, name: str, keep: Callable[[str], object]) -> Iterat
     end = 0
     for match in re.finditer(rf"{re.escape(name)}\b", code):
         before = code[max(0, match.start() - 300) : match.start()]
-        if match.start() < end or not _AFTER.match(code, match.end()) or not _BEFORE.search(before[-80:]):
-            continue
-        if before.rstrip().endswith("->") or unit.function_at(match.start()):
+        if match.start() < end or not _AFTER.match(code, match.end()) or not is_declared_at(unit, match.start()):
             continue
         head = _TEMPLATE.search(before)
         template = split(nest(token.text for token in unit.source.tokens(head[1]))) if head else []
         tokens = statement_at(unit, match.end())
         end = tokens[-1].end if tokens else len(code)
-        match nest(flatten(expander.expand(tokens))):
+        items = nest(located(expander.expand(tokens)))
+        size = items[:1] if items and isinstance(items[0], Group) and items[0].bracket == "[" else ()
+        kind = (*nest(token.text for token in unit.source.tokens(re.split("[;{}]", before)[-1])), *size)
+        match items[len(size) :]:
             case ("=", *value, ";"):
-                yield Declaration(unit, template, None, tuple(value), bool(_CONSTANT.search(before)))
+                yield Declaration(unit, template, None, tuple(value), bool(_CONSTANT.search(before)), kind)
             case (Group("{") as value,):
-                yield Declaration(unit, template, None, (value,), bool(_CONSTANT.search(before)))
+                yield Declaration(unit, template, None, (value,), bool(_CONSTANT.search(before)), kind)
             case (Group("(", parameters), *_, Group("{", body)):
                 yield Declaration(unit, template, split(parameters), body)
             case (Group("(", parameters), ";"):
                 yield Declaration(unit, template, split(parameters), None)
 
 
+def is_declared_at(unit: Unit, offset: int) -> bool:
+    """Whether the name at `offset` is that of a declaration or a definition, and not a use."""
+    before = unit.code[max(0, offset - 80) : offset]
+    return bool(_BEFORE.search(before)) and not before.rstrip().endswith("->") and not unit.function_at(offset)
+
+
 def statement_at(unit: Unit, start: int) -> list[Token]:
     """Return the tokens from `start` to the declaration's semicolon, or to the brace that closes its body."""
     code = unit.code
-    assigned = code[start : start + 200].lstrip().startswith("=")
+    assigned = re.match(r"\s*(?:\[\s*\w*\s*\]\s*)?=", code[start : start + 200])
     for mark, end, depth in punctuation(code, start):
         if depth < 0 or (not depth and (mark == ";" or (mark == "}" and not assigned))):
             return unit.source.tokens(code[start:end], start)
