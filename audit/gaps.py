@@ -13,6 +13,7 @@ from opgap.audit.verdicts import Verdict, judge
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.matching import serving
 from opgap.registry.model import CPU, INT_MAX, ONNX, Registration, Registry
+from opgap.registry.options import alternatives
 from opgap.registry.schemas import Schema
 from opgap.spans import Span
 
@@ -58,6 +59,18 @@ class Missing:
 
 
 @dataclass(frozen=True)
+class OptionGain:
+    """What a provider option would serve of a gap."""
+
+    option: str
+    """It is spelled `KEY=VALUE`."""
+    versions: tuple[int, ...]
+    types: Box
+    closes: bool
+    """Nothing of the gap is left with it."""
+
+
+@dataclass(frozen=True)
 class Gap:
     provider: str
     domain: str
@@ -72,6 +85,7 @@ class Gap:
     verdict: Verdict | None = None
     """Only a version gap has a verdict."""
     backing: Backed | None = field(default=None, compare=False)
+    options: tuple[OptionGain, ...] = field(default=(), compare=False)
 
     @property
     def versions(self) -> list[int]:
@@ -124,7 +138,8 @@ def find_gaps(
         newest = history[-1]
         priority = _priority(kind, missing[-1], newest, registry)
         registered, span = (base[0].versions, base[0].span) if base else (None, None)
-        return Gap(provider, domain, op, kind, tuple(missing), newest.deprecated, priority, registered, span)
+        found = Gap(provider, domain, op, kind, tuple(missing), newest.deprecated, priority, registered, span)
+        return replace(found, options=tuple(_option_gains(found, registry, against, history)))
 
     served = [schema for schema in history if serving(kernels, schema)]
     started = min((kernel.since for kernel in kernels), default=INT_MAX)
@@ -144,6 +159,28 @@ def find_gaps(
     if missing := [found for schema in compared if (found := _missing_types(registry, provider, against, schema))]:
         affected = next(schema for schema in history if schema.version == missing[-1].version)
         yield gap(Kind.TYPE, missing, serving(kernels, affected))
+
+
+def _option_gains(gap: Gap, registry: Registry, against: str, history: Sequence[Schema]) -> Iterator[OptionGain]:
+    own = registry.of(gap.provider, gap.domain, gap.op)
+    affected = [schema for schema in history if schema.version in gap.versions]
+    for option, changed in alternatives(registry, gap.provider, gap.op):
+        kernels = changed.of(gap.provider, gap.domain, gap.op)
+        gained: dict[int, Box] = {}
+        for schema, missing in zip(affected, gap.missing, strict=True):
+            served = coverage.served(own, schema)
+            new = coverage.subtract(coverage.surely_served(kernels, schema), served)
+            types = coverage.beyond(coverage.union(new), coverage.union(served))
+            if gap.kind is Kind.TYPE:
+                types = coverage.beyond(types, coverage.beyond(types, missing.types))
+            if types or (new and (gap.kind is not Kind.TYPE or missing.combinations)):
+                gained[schema.version] = types
+        if gap.kind is Kind.TYPE:
+            closes = not any(_missing_types(changed, gap.provider, against, schema) for schema in affected)
+        else:
+            closes = gap.versions[-1] in gained if gap.kind is Kind.OPERATOR else len(gained) == len(affected)
+        if gained:
+            yield OptionGain(option, tuple(gained), coverage.union(gained.values()), closes)
 
 
 def kernels_before(kernels: Sequence[Registration], history: Sequence[Schema], target: Schema) -> list[Registration]:

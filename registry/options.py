@@ -58,17 +58,21 @@ def needs_of(
     return min(map(split_by, sorted(dict(differing))), key=lambda found: sum(map(len, found)))
 
 
-def alternatives(registry: Registry, provider: str) -> Iterator[tuple[str, Registry]]:
-    """Each `KEY=VALUE` that would change the provider's kernels, with the registry that it gives.
+def alternatives(registry: Registry, provider: str, op: str) -> Iterator[tuple[str, Registry]]:
+    """Each `KEY=VALUE` that would change the provider's kernels for an operator, with that operator's registry then.
 
-    An option that implies another comes after it, since it changes more.
+    An option is passed over if one that implies less gives the same kernels.
     """
+    if not (inactive := tuple(one for one in registry.inactive if (one.provider, one.op) == (provider, op))):
+        return
+    own = replace(registry, kernels=tuple(one for one in registry.kernels if one.op == op), inactive=inactive)
+    seen = [set(inactive)]
     for option in sorted(registry.options, key=lambda option: len(option.implies)):
         for value in option.values if option.provider == provider else ():
-            if value != option.value:
-                changed = configure(registry, {option.key: value})
-                if changed.inactive != registry.inactive:
-                    yield f"{option.key}={value}", changed
+            changed = configure(own, {option.key: value})
+            if set(changed.inactive) not in seen:
+                seen.append(set(changed.inactive))
+                yield f"{option.key}={value}", changed
 
 
 def known_to(registry: Registry, options: Options) -> dict[str, str]:

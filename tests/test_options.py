@@ -70,9 +70,8 @@ def test_a_snapshot_keeps_its_options_and_can_be_set_again(source: Path) -> None
     assert not _has_int64(api.registry(source, options={"enableInt64": "0"}))
 
 
-def test_the_narrowest_alternative_comes_first(source: Path) -> None:
-    found = [name for name, _ in alternatives(api.registry(source), "webgpu")]
-    assert found == ["enableInt64=1", "enableGraphCapture=1"]
+def test_only_the_narrowest_alternative_is_offered(source: Path) -> None:
+    assert [name for name, _ in alternatives(api.registry(source), "webgpu", "Add")] == ["enableInt64=1"]
 
 
 @pytest.mark.parametrize(

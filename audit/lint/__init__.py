@@ -8,6 +8,8 @@ from opgap.audit.lint.rule import Rule, Severity, Subject
 from opgap.audit.lint.visibility import Visibility, linked_providers
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout.reader import Checkout
+from opgap.registry.model import Option
+from opgap.registry.options import settings_of
 from opgap.spans import Span
 
 RULES = {
@@ -38,6 +40,7 @@ class Lint:
     providers: tuple[str, ...]
     findings: tuple[Finding, ...]
     """The most severe first."""
+    options: Sequence[Option] = ()
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -52,10 +55,13 @@ class Lint:
         return [finding for finding in self.errors if finding.fingerprint not in known]
 
 
-def lint(checkout: Checkout, ceiling: Ceiling, providers: Sequence[str]) -> Lint:
+def lint(checkout: Checkout, ceiling: Ceiling, providers: Sequence[str], options: Sequence[Option] = ()) -> Lint:
+    """The kernels are those of a session with these `options`, or else of a default one."""
     findings = []
     for name in providers:
-        subject = Subject(checkout, checkout.provider(name), ceiling, Visibility(checkout, name))
+        provider = checkout.provider(name)
+        provider = provider.in_setting(settings_of(options, name)) if options else provider
+        subject = Subject(checkout, provider, ceiling, Visibility(checkout, name))
         for rule in RULES.values():
             for defect in dict.fromkeys(rule.check(subject)):
                 fingerprint = "/".join([rule.name, name, defect.domain or "", defect.op or "", defect.key])
@@ -68,4 +74,4 @@ def lint(checkout: Checkout, ceiling: Ceiling, providers: Sequence[str]) -> Lint
         rule, message = reading.unread, "its folder is a link, which opgap does not follow"
         findings.append(Finding(rule.name, rule.severity, name, None, None, None, message, f"{rule.name}/{name}"))
     findings.sort(key=lambda finding: (list(Severity).index(finding.severity), finding.rule, finding.provider))
-    return Lint(checkout, ceiling, tuple(providers), tuple(findings))
+    return Lint(checkout, ceiling, tuple(providers), tuple(findings), options)

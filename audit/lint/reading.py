@@ -11,12 +11,13 @@ from opgap.registry.model import Registration
 @rule(Severity.WARNING)
 def stale_doc(subject: Subject) -> Iterator[Defect]:
     """An operator's rows in docs/OperatorKernels.md differ from the source. Regenerate the file. The rule is off
-    when build flags are given, as the file describes the default build, and for rows whose kernels opgap may not see.
+    when build flags or options are given, as the file describes the default build, and for rows whose kernels opgap
+    may not see.
     """
     provider = subject.provider
     documented = [row for row in subject.checkout.documented if row.provider == provider.name]
     domains = {row.domain for row in documented}  # The file's build may have left out a whole domain.
-    if subject.checkout.flags or provider.is_generated:
+    if subject.checkout.flags or provider.is_generated or provider is not subject.checkout.provider(provider.name):
         return
     rows: dict[tuple[str, str], tuple[list[Registration], list[Registration]]] = defaultdict(lambda: ([], []))
     for side, kernels in enumerate((documented, table.merge(provider.kernels))):

@@ -14,6 +14,7 @@ from opgap.page import code
 from opgap.registry.dtypes import wider_types
 from opgap.registry.matching import bind, serves, serving
 from opgap.registry.model import ONNX
+from opgap.registry.options import alternatives
 from opgap.registry.schemas import Schema
 
 _NARROWER = {
@@ -42,7 +43,9 @@ def _warning(harms: Sequence[Harm]) -> str:
 def for_cause(cause: Cause, nodes: Sequence[GraphNode], runtime: Runtime) -> Iterator[Remedy]:
     """The remedies of one cause. Another opset is not among them, because it concerns the whole model."""
     forms = _forms(nodes)
-    if cause.kind is CauseKind.VERSION and (gap := version_gap(cause, runtime)):
+    if option := _option(cause, forms, runtime):
+        yield option
+    elif cause.kind is CauseKind.VERSION and (gap := version_gap(cause, runtime)):
         yield from _register(gap, forms, runtime)
     elif (gap := backed_operator(cause, runtime)) and not runtime.declines((gap.op,)):
         command = closing_command(runtime.registry, runtime.ceiling, gap)
@@ -62,6 +65,21 @@ def for_cause(cause: Cause, nodes: Sequence[GraphNode], runtime: Runtime) -> Ite
         yield Remedy("option", f"Set the provider option {code(setting)}.", setting)
     elif cause.kind in (CauseKind.VERSION, CauseKind.TYPE, CauseKind.OPERATOR) and forms:
         yield Remedy("kernel", f"It takes a new {runtime.provider} kernel, or a model that avoids such nodes.")
+
+
+def _option(cause: Cause, forms: Sequence[GraphNode], runtime: Runtime) -> Remedy | None:
+    """A provider option under which all of these nodes have a kernel."""
+    if cause.kind not in (CauseKind.VERSION, CauseKind.TYPE, CauseKind.OPERATOR) or not cause.op or not forms:
+        return None
+    for option, registry in alternatives(runtime.registry, runtime.provider, cause.op):
+        changed = Runtime(registry, runtime.provider, runtime.ceiling)
+        if all(node.schema and changed.match(node.schema, *node.types).gpu for node in forms):
+            harms = [
+                harm for node in forms if node.schema for harm in changed.harms(node.schema, node.schema, *node.types)
+            ]
+            text = f"Set the provider option {code(option)}; {code(f'--option {option}')} shows the result."
+            return Remedy("option", text + _warning(harms), option)
+    return None
 
 
 def version_gap(cause: Cause, runtime: Runtime) -> Gap | None:

@@ -76,10 +76,10 @@ class PlacedNode:
 @dataclass(frozen=True)
 class Remedy:
     kind: str
-    """This is `opset`, `cast`, `register`, `attribute`, `ceiling` or `kernel`."""
+    """This is `opset`, `option`, `cast`, `register`, `attribute`, `ceiling` or `kernel`."""
     text: str
     value: str | int | None = None
-    """The opset, the type or the command."""
+    """The opset, the option, the type or the command."""
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,23 @@
 """The audit's report."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from opgap import stored
 from opgap.audit import coverage
 from opgap.audit.effects import Effect
 from opgap.audit.gaps import COMMON_TYPES, SCHEMAS, Backed, Gap, Kind, Missing
-from opgap.audit.report.common import Links, box_document, box_text, caveats, closing_command, numbers, operator_name
+from opgap.audit.report.common import (
+    Links,
+    box_document,
+    box_text,
+    caveats,
+    closing_command,
+    numbers,
+    operator_name,
+    settings_document,
+    short_types,
+)
 from opgap.audit.run import Audit
 from opgap.page import Cell, Heading, Items, Page, Table, Text, code, count
 from opgap.registry import snapshot
@@ -49,6 +60,7 @@ def gap_document(gap: Gap) -> dict[str, object]:
             | ({"unresolved": True} if one.is_unresolved else {})
             for one in gap.missing
         ],
+        **({"options": [vars(one) | {"types": box_document(one.types)} for one in gap.options]} if gap.options else {}),
         **snapshot.location(gap.span),
     }
 
@@ -62,6 +74,7 @@ def document(audit: Audit, new: Collection[Gap] | None = None) -> dict[str, obje
             "against": audit.against,
             "opsets": dict(audit.ceiling.opsets),
             "common_types": sorted(COMMON_TYPES),
+            **settings_document(audit.registry),
             "notes": list(audit.notes),
             "unresolved": list(map(snapshot.unresolved_document, audit.registry.unresolved)),
             "gaps": [gap_document(gap) | ({} if new is None else {"new": gap in new}) for gap in audit.gaps],
@@ -87,6 +100,16 @@ def missing_text(missing: Missing) -> str:
     if missing.unserved:
         parts.append(f"on the CPU too, {box_text(missing.unserved)}")
     return "; ".join(filter(None, parts))
+
+
+def option_texts(gap: Gap) -> list[str]:
+    """A sentence on each provider option that would serve a part of the gap."""
+    texts = []
+    for one in gap.options:
+        served = f"{box_text(one.types) or 'more combinations of types'} at {numbers(one.versions)}"
+        result = "closes the gap" if one.closes and gap.kind is Kind.TYPE else f"serves {served}"
+        texts.append(f"The provider option {code(one.option)} {result}.")
+    return texts
 
 
 def current_gaps(audit: Audit) -> list[Gap]:
@@ -122,7 +145,7 @@ def overview(audit: Audit, links: Links) -> Page:
     for kind in (Kind.OPERATOR, Kind.TYPE):
         if lines := list(_name_lists([gap for gap in current if gap.kind is kind])):
             blocks += [Heading(_TITLES[kind]), Items(lines)]
-    blocks += [*_unknown(audit.gaps), *_backed(current)]
+    blocks += [*_unknown(audit.gaps), *_behind_options(current), *_backed(current)]
     safe = [gap for gap in versions if not gap.needs_review]
     declined = audit.declined(safe)
     if closable := [gap for gap in safe if gap.op not in declined]:
@@ -140,6 +163,18 @@ def overview(audit: Audit, links: Links) -> Page:
 def _unknown(gaps: Sequence[Gap]) -> list[Heading | Cell]:
     names = sorted({operator_name(gap.domain, gap.op) for gap in gaps if not gap.is_certain})
     return [Heading("Unknown: code that opgap could not read may serve these"), ", ".join(names)] if names else []
+
+
+def _behind_options(gaps: Sequence[Gap]) -> list[Heading | Items]:
+    ops: dict[str, set[str]] = defaultdict(set)
+    for gap in gaps:
+        for one in gap.options:
+            types = short_types(frozenset().union(*one.types.values())) or "more"
+            ops[f"{code(f'--option {one.option}')} {'closes' if one.closes else f'serves {types} in'}"].add(gap.op)
+    lines: list[list[Cell]] = [
+        [Text(f"{text} ({len(names)}):", "bold"), ", ".join(sorted(names))] for text, names in sorted(ops.items())
+    ]
+    return [Heading("Gaps that a provider option narrows or closes"), Items(lines)] if lines else []
 
 
 def _backed(gaps: Sequence[Gap]) -> list[Heading | Items]:
@@ -184,7 +219,7 @@ def details(gaps: Sequence[Gap], links: Links) -> Page:
         for gap in found:
             if gap.needs_review:
                 blocks += [Heading(f"Why {gap.op} is for review"), Items([[reason] for reason in gap.review_reasons])]
-    return [*blocks, *_unknown(gaps)]
+    return [*blocks, *_unknown(gaps), *_behind_options(gaps)]
 
 
 def full(audit: Audit, links: Links, new: Sequence[Gap] | None = None) -> Page:
@@ -213,13 +248,14 @@ def tracking_issue(audit: Audit, links: Links) -> Page:
             elif gaps:
                 tasks = [_task(gap, links) for gap in gaps]
                 blocks += [Heading(f"{priority}: {heading}"), Items(tasks, tasks=True)]
-    blocks += [*_unknown(audit.gaps), *_backed(audit.gaps)]
+    blocks += [*_unknown(audit.gaps), *_behind_options(audit.gaps), *_backed(audit.gaps)]
     return [*blocks, *caveats(audit.notes, audit.registry, links=links)]
 
 
 def _task(gap: Gap, links: Links) -> list[Cell]:
     name = links.to(f"`{gap.op}`", gap.span)
     backed = [f"Backed: {BACKINGS[gap.backing]}."] if gap.backing else []
+    backed += option_texts(gap)
     if gap.kind is Kind.TYPE:
         return [name, f"{gap.versions[-1]} lacks {missing_text(gap.missing[-1])} ({effect_text(gap)}).", *backed]
     has = f"has {gap.registered} and " if gap.registered else ""

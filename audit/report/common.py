@@ -12,6 +12,7 @@ from opgap.errors import OpgapError
 from opgap.page import Cell, Heading, Items, Page, Text, command_line, count
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.model import ONNX, Registry, Unresolved
+from opgap.registry.options import settings_of
 from opgap.spans import Span
 from opgap.tree import Tree
 
@@ -95,6 +96,13 @@ def box_text(box: Box) -> str:
 
 def box_document(box: Box) -> dict[str, list[str]]:
     return {name: sorted(types) for name, types in box.items()}
+
+
+def settings_document(registry: Registry) -> dict[str, object]:
+    """The value of each provider option that decides about kernels, if the source has such options."""
+    deciding = {key for kernel in (*registry.kernels, *registry.inactive) for key, _ in kernel.needs}
+    settings = (one for provider in registry.providers for one in settings_of(registry.options, provider))
+    return {"options": {key: value for key, value in sorted(settings) if key in deciding}} if deciding else {}
 
 
 def caveats(notes: Sequence[str], *registries: Registry, links: Links) -> Page:

@@ -55,6 +55,7 @@ def page(explanation: Explanation, links: Links) -> Page:
             blocks += [head, Items([[f"at {numbers(one.version for one in run)}: {text}"] for text, run in runs])]
         else:
             blocks.append(f"{head} version {numbers(gap.versions)}.")
+        blocks += audit_report.option_texts(gap)
         if reason := audit.declined([gap]).get(gap.op):
             blocks.append(f"`opgap register` declines it: {reason}")
         elif gap.backing is Backed.PATCH:

@@ -3,14 +3,15 @@
 from opgap import stored
 from opgap.audit.compare import Comparison
 from opgap.audit.report.common import Links, box_document, box_text, caveats, numbers, operator_name
-from opgap.page import Cell, Heading, Page, Table, count
+from opgap.page import Cell, Heading, Page, Table, code, count
 from opgap.registry import snapshot, table
 from opgap.registry.model import Registration, Registry
+from opgap.registry.options import alternatives
 
 
 def registry_page(registry: Registry, links: Links) -> Page:
     """One row for each range, with the types of its kernels merged."""
-    blocks: list[Heading | Table] = []
+    blocks: list[Heading | Table | Cell] = []
     for provider in registry.providers:
         kernels = [kernel for kernel in registry.kernels if kernel.provider == provider]
         rows = [
@@ -19,8 +20,17 @@ def registry_page(registry: Registry, links: Links) -> Page:
         blocks += [
             Heading(f"{provider}: {count(len(kernels), 'kernel')}"),
             Table(["operator", "range", "types", "where"], rows),
+            *_with_options(registry, provider),
         ]
     return [*blocks, *caveats(registry.notes, registry, links=links)]
+
+
+def _with_options(registry: Registry, provider: str) -> list[str]:
+    ops: dict[str, list[str]] = {}
+    for op in sorted({kernel.op for kernel in registry.inactive}):
+        for option, _ in alternatives(registry, provider, op):
+            ops.setdefault(option, []).append(op)
+    return [f"{code(f'--option {option}')} changes the kernels of {', '.join(names)}." for option, names in ops.items()]
 
 
 def _types(kernel: Registration) -> str:

@@ -240,9 +240,8 @@ def lint(
     """The defects in the registrations of `providers`, or of every provider that is read from source."""
     opened = Checkout(Path(checkout), flags)
     names = select_providers(list(opened.folders), list(map(provider_name, providers)) or None, os.fspath(checkout))
-    if options:
-        configure(opened.registry(names), options)
-    return linting.lint(opened, ceiling.choose(opened.ceiling[0], opset), names)
+    known = configure(opened.registry(names), options).options if options else ()
+    return linting.lint(opened, ceiling.choose(opened.ceiling[0], opset), names, known)
 
 
 def fix(

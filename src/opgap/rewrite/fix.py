@@ -45,7 +45,7 @@ def fix(before: Lint, templates: Templates) -> tuple[list[Finding], Lint]:
     if not repairs:
         return [], before
     texts = apply_all(checkout.tree, (edit for edits in repairs.values() for edit in edits))
-    after = lint(checkout.patched(texts), before.ceiling, before.providers)
+    after = lint(checkout.patched(texts), before.ceiling, before.providers, before.options)
     added = [finding.message for finding in after.errors_since(before)]
     patched = after.checkout
     moved = [name for name in before.providers if checkout.provider(name).kernels != patched.provider(name).kernels]
