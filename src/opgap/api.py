@@ -304,12 +304,13 @@ def register(
     scaffold: bool = False,
     evidence: Paths = (),
     repair: bool = True,
+    types: Sequence[str] = (),
 ) -> "Patch":
     """The change that closes the version gaps of `ops`, or those that `for_models` fall into, or else every one.
 
     With `accept_review`, a missing operator among `ops` or in those models gets a whole CUDA kernel if opgap has its
-    device code. With `scaffold`, any other gets a skeleton. `evidence` is as for `audit`. `Patch.write` puts the
-    change on disk.
+    device code. With `scaffold`, any other gets a skeleton. `evidence` is as for `audit`. With `types`, such as
+    "bfloat16", the operators get those types and nothing else. `Patch.write` puts the change on disk.
 
     What a killed run left in the checkout is repaired first. Without `repair`, a half-patched checkout is an error.
     """
@@ -331,5 +332,6 @@ def register(
         scaffold,
         _runs(evidence),
         options,
+        [types] if isinstance(types, str) else types,
     )
     return registering.register(Path(checkout), request)

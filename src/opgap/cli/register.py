@@ -22,6 +22,10 @@ def register(
     provider: options.Provider = "cuda",
     opset: options.Opset = None,
     every: Annotated[bool, typer.Option("--all", help="Take every safe version gap.")] = False,
+    types: Annotated[
+        list[str] | None,
+        typer.Option("--type", metavar="TYPE", help="Add this element type, such as int8, and no version. Repeatable."),
+    ] = None,
     for_model: Annotated[
         list[str] | None,
         typer.Option(metavar="PATH", help="Take the gaps of this model, or folder of models. May be repeated."),
@@ -57,7 +61,7 @@ def register(
     define: options.Define = None,
     undefine: options.Undefine = None,
 ) -> None:
-    """Close version gaps, and add missing kernels. With no option that writes, print the change as a unified diff."""
+    """Close version and type gaps, and add missing kernels. With no option that writes, print a unified diff."""
     from opgap import api
     from opgap.rewrite.handover import Action, CompileError, hand_over
 
@@ -80,6 +84,7 @@ def register(
         for_models=for_model or (),
         scaffold=scaffold,
         evidence=evidence or (),
+        types=types or (),
         repair=action != "preview",
     )
     try:

@@ -13,6 +13,7 @@ from opgap.registry.checkout.provider import Provider
 from opgap.rewrite.calls import UneditableError, WrittenCall, call_with_version, without_backslashes
 from opgap.rewrite.companions import CallWriter
 from opgap.rewrite.constraints import Carryover
+from opgap.rewrite.functions.code import Piece, statement_around
 from opgap.rewrite.tables import NewItem, consecutive_groups, item_of
 from opgap.templates import Templates
 
@@ -69,7 +70,7 @@ def definition_edits(
 
 
 def item_edits(
-    mention: Mention, cap: int, ranges: Sequence[Carryover], templates: Templates
+    mention: Mention, cap: int, ranges: Sequence[Carryover], provider: Provider, templates: Templates
 ) -> Iterator[Edit | NewItem]:
     """Cap a declaration or a table entry in place, and copy it for each range."""
     call, _ = call_with_version(mention)
@@ -80,9 +81,14 @@ def item_edits(
     writer = CallWriter(mention.op, mention.site.macros, templates, defines=False)
     if mention.until is None:
         yield Edit.replacing(call.span, writer.capped(call, cap))
-    prefix, suffix = without_backslashes(text[item.start : call.span.start]), text[call.span.end : item.end]
-    for new in ranges:
-        yield NewItem(item, new.since, prefix + writer.kernels_only(call, new.arguments) + suffix)
+    copies = [writer.kernels_only(call, new.arguments) for new in ranges]
+    if mention.role is Role.ENTRY and mention.is_called:
+        statement = statement_around(Piece(item.source, call.span.start, call.span.end), provider)
+        prefix, suffix = text[statement.start : call.span.start], text[call.span.end : statement.end]
+        yield statement.followed_by([prefix + copy + suffix for copy in copies])
+    else:
+        prefix, suffix = without_backslashes(text[item.start : call.span.start]), text[call.span.end : item.end]
+        yield from (NewItem(item, new.since, prefix + copy + suffix) for new, copy in zip(ranges, copies, strict=True))
     yield from writer.definitions
 
 

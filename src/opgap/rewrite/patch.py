@@ -16,11 +16,12 @@ from opgap.registry.checkout.reader import Checkout
 from opgap.rewrite import doc, js_doc, tables, verify
 from opgap.rewrite.calls import UneditableError, restore_backslashes
 from opgap.rewrite.changes.base import Change, Declined, Selection
+from opgap.rewrite.functions.code import CodeEdit
 from opgap.rewrite.optests import OpTests, optest_edits
 from opgap.templates import Templates
 
 _MISMATCHES_SHOWN = 3
-_Check = Callable[[Checkout, Checkout, str, Sequence[Change]], Iterable[verify.Mismatch]]
+_Check = Callable[[Checkout, Checkout, Checkout, str, Sequence[Change]], Iterable[verify.Mismatch]]
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ def _patch_source(
     selection: Selection, checkout: Checkout, provider: str, templates: Templates, check: _Check
 ) -> Checkout | None:
     """Return the checkout with its C++ edited. Changes that fail are declined, and the others are tried again."""
+    selection.changes = [change.fitted(checkout.provider(provider)) for change in selection.changes]
     while changes := selection.changes:
         found: list[Edit | tables.NewItem] = []
         for change in changes:
@@ -106,8 +108,10 @@ def _patch_source(
         if len(selection.changes) < len(changes):
             continue
         patched = checkout.patched(_edited_texts(found, checkout, provider, templates))
+        code_edits = [one for one in found if isinstance(one, CodeEdit)]
+        coded = checkout.patched(edits.apply_all(checkout.tree, code_edits)) if code_edits else checkout
         try:
-            mismatches = list(dict.fromkeys(check(checkout, patched, provider, changes)))
+            mismatches = list(dict.fromkeys(check(checkout, patched, coded, provider, changes)))
         except SourceError as error:
             raise OpgapError(f"the patched source cannot be read back, so nothing was changed: {error}") from error
         if not mismatches:

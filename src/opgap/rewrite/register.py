@@ -17,7 +17,7 @@ from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import CPU
 from opgap.registry.options import Options, configure
 from opgap.rewrite import cupy_table
-from opgap.rewrite.changes import new_kernel, versions
+from opgap.rewrite.changes import new_kernel, types, versions
 from opgap.rewrite.changes.base import Selection
 from opgap.rewrite.patch import Patch, decline_unwritable, make_patch
 from opgap.templates import Templates
@@ -40,16 +40,21 @@ class Request:
     """If this is true, a missing operator that gets no whole kernel gets a skeleton."""
     evidence: Sequence[Run] = ()
     options: Options | None = None
+    types: Sequence[str] = ()
+    """With these, type gaps are closed and no others."""
 
 
 def register(root: Path, request: Request) -> Patch:
     provider, templates = request.provider, request.templates
-    if request.scaffold and provider != backing.PROVIDER:
-        raise OpgapError(f"--scaffold writes kernels for {backing.PROVIDER}, not for {provider}")
+    wanted_types = types.parse(request.types)
+    if wanted_types and (request.scaffold or request.models):
+        raise OpgapError("--type goes with the names of operators or with --all, not with --scaffold or --for-model")
+    if request.scaffold and provider not in new_kernel.SKELETONS:
+        raise OpgapError(f"--scaffold writes kernels for {' and '.join(new_kernel.SKELETONS)}, not for {provider}")
     if request.scaffold and not (request.ops or request.models):
         raise OpgapError("--scaffold needs the names of the operators")
     if provider == cupy_table.PROVIDER:
-        tree = Tree(root)
+        tree, source = Tree(root), None
         registry = cupy_table.read(tree)
         limit = ceiling.choose(registry.opsets, request.opset)
         make = partial(cupy_table.make_patch, tree, templates=templates)
@@ -60,13 +65,18 @@ def register(root: Path, request: Request) -> Patch:
         registry = checkout.registry([provider, CPU] if CPU in checkout.folders else [provider])
         if provider not in checkout.folders:
             raise OpgapError(_not_from_source(provider))
+        source = checkout.provider(provider)
         limit = ceiling.choose(registry.opsets, request.opset)
         make = partial(make_patch, checkout, provider, ceiling=limit, templates=templates, tests=request.tests)
     audit = run.audit(configure(registry, request.options), limit, provider, SCHEMAS, request.ops, request.evidence)
     unhelped: list[str] = []
     if request.models:
         audit, unhelped = _for_models(audit, request)
-    selection = _select(audit, bool(request.ops or request.models), request.accept_review, request.scaffold)
+    named = bool(request.ops or request.models)
+    if wanted_types:
+        types.select(selection := Selection(), audit, source, wanted_types, named, request.accept_review)
+    else:
+        selection = _select(audit, named, request.accept_review, request.scaffold)
     patch = make(selection.changes)
     notes = (*audit.notes, *selection.remarks, *unhelped, *patch.notes)
     return replace(patch, declined=(*selection.declined, *patch.declined), notes=notes, _make=make)
@@ -100,7 +110,7 @@ def _select(audit: run.Audit, named: bool, accept_review: bool, scaffold: bool) 
     settled: set[str] = set()
     if audit.provider == cupy_table.PROVIDER:
         settled = cupy_table.skip_own_functions(selection, audit, named)
-    elif audit.provider == backing.PROVIDER and named:
+    elif named and audit.provider in new_kernel.SKELETONS:
         for gap in sorted(audit.gaps, key=lambda gap: gap.op):
             if gap.kind is Kind.OPERATOR and not gap.is_unresolved:
                 new_kernel.select(selection, audit, gap, accept_review, scaffold)

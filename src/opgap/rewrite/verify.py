@@ -16,10 +16,13 @@ from opgap.cpp.preprocessor import Preprocessor, Site, Unit
 from opgap.cpp.source import SourceError
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout import conventions
-from opgap.registry.checkout.provider import preprocessor_for
+from opgap.registry.checkout.expressions import Registered
+from opgap.registry.checkout.provider import Provider, preprocessor_for
 from opgap.registry.checkout.reader import Checkout
+from opgap.registry.checkout.values import Builder
 from opgap.registry.matching import admitted, serves_version
-from opgap.registry.model import Registration
+from opgap.registry.model import Registration, Setting
+from opgap.registry.options import with_values
 from opgap.rewrite.changes.base import Change
 from opgap.rewrite.expansion import Use, uses_and_code
 from opgap.rewrite.tables import extent
@@ -29,39 +32,72 @@ Mismatch = tuple[str | None, str]
 
 
 def all_mismatches(
-    before: Checkout, after: Checkout, provider: str, changes: Sequence[Change], ceiling: Ceiling
+    before: Checkout, after: Checkout, coded: Checkout, provider: str, changes: Sequence[Change], ceiling: Ceiling
 ) -> Iterator[Mismatch]:
+    """`coded` has only the edits to plain code. The kernels are compared in each setting of the provider's options."""
     old, new = before.provider(provider), after.provider(provider)
-    yield from registry_mismatches(old.kernels, new.kernels, changes)
-    yield from expansion_mismatches(before, after, provider, changes)
+    settings = list(dict.fromkeys([*old.settings, *new.settings]))
+    for one in settings:
+        yield from registry_mismatches(old.variants, new.variants, changes, one)
+    yield from _builder_mismatches(old, new, changes)
+    yield from expansion_mismatches(before, after, coded, provider, changes)
     yield from ((change.op, text) for change in changes for text in change.mismatches(old, new))
-    errors = lint(after, ceiling, [provider]).errors_since(lint(before, ceiling, [provider]))
-    for _, finding in sorted({one.fingerprint: one for one in errors}.items()):
-        yield finding.op, f"the patch would add a lint error: {finding.message}"
+    for one in settings:
+        options = with_values(old.contents.options, dict(one))
+        errors = lint(after, ceiling, [provider], options).errors_since(lint(before, ceiling, [provider], options))
+        for _, finding in sorted({error.fingerprint: error for error in errors}.items()):
+            yield finding.op, f"the patch would add a lint error: {finding.message}"
+
+
+def _builder_mismatches(before: Provider, after: Provider, changes: Sequence[Change]) -> Iterator[Mismatch]:
+    """A function's kernel must have the other calls and the factory of its old self, or of the one that it follows."""
+
+    def rest(call: Registered) -> object:
+        assert isinstance(call.value, Builder)
+        return call.value.rest
+
+    olds = defaultdict(list)
+    for kernel, call in before.calls:
+        olds[kernel.op].append((kernel, rest(call)))
+    by_op = {change.op: change for change in changes}
+    for kernel, call in after.calls:
+        change = by_op.get(kernel.op)
+        if change and not change.removed:
+            continue  # An instance for another type has another class.
+        same_range = [found for old, found in olds[kernel.op] if old.since == kernel.since]
+        followed = [found for old, found in olds[kernel.op] if change and old in change.removed]
+        if rest(call) not in (same_range or followed):
+            yield kernel.op, f"{kernel.op} {kernel.versions} would not be built like the kernel that it follows from"
 
 
 def registry_mismatches(
-    before: Iterable[Registration], after: Iterable[Registration], changes: Sequence[Change]
+    before: Iterable[Registration],
+    after: Iterable[Registration],
+    changes: Sequence[Change],
+    settings: frozenset[Setting] = frozenset(),
 ) -> Iterator[Mismatch]:
     """The registry must be as it was, less what the changes remove and with what they add."""
-    ranges = {change.op: change.ranges for change in changes}
+    compared = {change.op: change.compared_schemas for change in changes}
 
     def identity(kernel: Registration) -> tuple[str, str, str, object]:
         # A shared list of types may hold more than a new schema allows; what counts there is the nodes served.
-        schemas = [new.schema for new in ranges.get(kernel.op, ()) if serves_version(kernel, new.since)]
+        schemas = [schema for schema in compared.get(kernel.op, ()) if serves_version(kernel, schema.version)]
         boxes = [admitted(kernel, schema) for schema in schemas] or [dict(kernel.types)]
         types = frozenset(kernel.types), *(frozenset(box.items()) for box in boxes)
         return kernel.op, kernel.versions, kernel.domain, types
 
-    expected = Counter(map(identity, [*before, *(kernel for change in changes for kernel in change.added)]))
-    found = Counter(map(identity, [*after, *(kernel for change in changes for kernel in change.removed)]))
+    def counted(*groups: Iterable[Registration]) -> Counter[tuple[str, str, str, object]]:
+        return Counter(identity(kernel) for kernels in groups for kernel in kernels if kernel.needs <= settings)
+
+    expected = counted(before, *(change.added for change in changes))
+    found = counted(after, *(change.removed for change in changes))
     for problem, kernels in (("lacks the planned", expected - found), ("has an unplanned", found - expected)):
         for op, versions, domain, _ in kernels:
             yield op, f"the patched source {problem} kernel {op} {versions} in {domain}"
 
 
 def expansion_mismatches(
-    before: Checkout, after: Checkout, provider: str, changes: Sequence[Change]
+    before: Checkout, after: Checkout, coded: Checkout, provider: str, changes: Sequence[Change]
 ) -> Iterator[Mismatch]:
     """This reads only the files that hold the changed operators' kernels, or that the patch edits."""
     by_op = {change.op: change for change in changes}
@@ -71,7 +107,7 @@ def expansion_mismatches(
     for path in dict.fromkeys(one.unit.source.path for one in touched):
         old, new = _unit(before.preprocessor, path), _unit(after.preprocessor, path)
         yield from _compare_units(old, new, by_op)
-        if _plain_code(old) != _plain_code(new):
+        if _plain_code(_unit(coded.preprocessor, path) if path in coded.tree.overlay else old) != _plain_code(new):
             yield None, f"the patch would add other code than registrations to {path}"
         used = _macros_used(new, by_op)
         yield from _redefinitions(used, before.preprocessor, after.preprocessor)

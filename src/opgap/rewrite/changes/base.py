@@ -77,6 +77,15 @@ class Change(ABC):
     ) -> Iterable[Edit | NewItem]:
         """Write the change in C++, or raise UneditableError. `together` has all the changes of the patch."""
 
+    def fitted(self, provider: Provider) -> "Change":
+        """Return the nearest change that the provider's source is able to spell."""
+        return self
+
+    @property
+    def compared_schemas(self) -> Sequence[Schema]:
+        """At these versions, a kernel is compared by the nodes that it serves, and not by its whole type lists."""
+        return [new.schema for new in self.ranges]
+
     def may_become(self, old: Use, new: Use) -> bool:
         """Tell whether `new` may follow from `old`, given that only their ranges and type constraints differ."""
         return new.versions == old.versions

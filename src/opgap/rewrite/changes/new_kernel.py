@@ -1,4 +1,4 @@
-"""A new kernel serves an operator that the CUDA provider lacks. It wraps opgap's device code, or is a skeleton."""
+"""A new kernel serves an operator that a provider lacks. It wraps opgap's CUDA code, or is a skeleton."""
 
 import posixpath
 import re
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from opgap.audit.backing import PROVIDER as BACKED_PROVIDER
 from opgap.audit.gaps import Gap
 from opgap.audit.run import Audit
 from opgap.audit.schema_changes import type_names
@@ -23,6 +24,9 @@ from opgap.rewrite.calls import UneditableError, render_range
 from opgap.rewrite.changes.base import Change, Range, Selection, unserved_ranges
 from opgap.templates import Templates
 from opgap.tree import ENCODING, Tree
+
+SKELETONS = {"cuda": "skeleton", "webgpu": "webgpu_skeleton"}
+"""These providers can get a skeleton, from these folders of templates."""
 
 _USUAL_FOLDERS = ("math", "tensor")
 _DOMAIN_CONSTANTS = {domain: constant for constant, domain in DOMAINS.items()}
@@ -71,7 +75,7 @@ class NewKernel(Change):
         for suffix in _TEMPLATE_BY_SUFFIX:
             if (tree.root / (path := self.stem + suffix)).exists():
                 raise UneditableError(None, f"{path} exists already")
-        taken = re.compile(rf"^(?:class|struct) {self.op}\b|^(?:void|Status) {self.op}Impl\(", re.MULTILINE)
+        taken = re.compile(rf"^(?:class|struct) {self.op}(?:Program)?\b|^(?:void|Status) {self.op}Impl\(", re.MULTILINE)
         for path in tree.walk(f"{PROVIDERS_FOLDER}/{provider.name}"):
             if path.endswith(".h") and self.op in (text := tree.read(path) or "") and (found := taken.search(text)):
                 raise UneditableError(None, f"{path} has `{found[0].rstrip('(')}` already")
@@ -88,6 +92,7 @@ class NewKernel(Change):
         every_type = self.types & frozenset().union(*allowed)
         values = {
             "op": self.op,
+            "provider": provider.name,
             "macro": posixpath.basename(self.stem).upper(),
             "include": self.stem.partition("/")[2],
             "domain": _DOMAIN_CONSTANTS[self.gap.domain],
@@ -100,11 +105,11 @@ class NewKernel(Change):
             "function": backing and backing.function,
             "stream": "GetComputeStream(context)" if kernel_has_stream else "context->GetComputeStream()",
         }
-        form = backing.form if backing else "skeleton"
+        form = backing.form if backing else SKELETONS[provider.name]
         texts = {
             self.stem + suffix: templates.render(f"kernel/{form}/{name}.j2", **values).strip("\n") + "\n"
             for suffix, name in _TEMPLATE_BY_SUFFIX.items()
-            if source or not backing or "impl" not in name
+            if source or form == "skeleton" or "impl" not in name
         }
         if source and source not in texts[f"{self.stem}_impl.cu"]:
             message = f"the template kernel/{form}/impl.cu.j2 does not write the device code as it is"
@@ -144,7 +149,7 @@ def _cpp_types(types: frozenset[str]) -> list[str | None]:
 def select(selection: Selection, audit: Audit, gap: Gap, accept_review: bool, scaffold: bool) -> None:
     """Add a new kernel for a missing operator, or decline it."""
     op, history = gap.op, audit.ceiling.history(gap.domain, gap.op)
-    writable = catalog.writable_versions().get(op, ())
+    writable = catalog.writable_versions().get(op, ()) if gap.provider == BACKED_PROVIDER else ()
     backed = [schema for schema in history if schema.version in writable]
     if gap.deprecated:
         selection.decline(op, None, f"{gap.versions[-1]} deprecates it, so no valid model has it.")
@@ -175,6 +180,8 @@ def _reasons(gap: Gap, is_backed: bool) -> tuple[str, ...]:
     if is_backed:
         return f"{lacks}. opgap can write one, and a new kernel always needs review.", "--accept-review writes it."
     skeleton = "--scaffold writes a skeleton to fill in."
+    if gap.provider != BACKED_PROVIDER:
+        return f"{lacks}, so there is nothing to extend.", skeleton
     if gap.op in catalog.writable_versions():
         return f"{lacks}, and opgap's device code serves none of its versions up to this opset.", skeleton
     if gap.op in catalog.operators():

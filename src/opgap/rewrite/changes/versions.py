@@ -18,6 +18,7 @@ from opgap.rewrite.changes.base import Change, Range, Selection, unserved_ranges
 from opgap.rewrite.constraints import Carryover, carryovers
 from opgap.rewrite.expansion import Use
 from opgap.rewrite.extending import definition_edits, item_edits
+from opgap.rewrite.functions.ranges import range_edits, takes_equal_versions_as_open
 from opgap.rewrite.tables import NewItem
 from opgap.templates import Templates
 from opgap.tree import Tree
@@ -61,18 +62,33 @@ class VersionChange(Change):
         self, provider: Provider, tree: Tree, templates: Templates, together: Sequence[Change]
     ) -> Iterator[Edit | NewItem]:
         definitions = self._mentions(provider, Role.DEFINITION)
-        for kernel in self.removed:
-            if all(kernel.span != one.span for one in definitions):
-                raise UneditableError(kernel.span, "it is registered by a function, not by a macro")
         starts = {(kernel.domain, self.op, new.since) for kernel in self.removed for new in self.ranges}
         for one in provider.active(Role.DEFINITION):
             if (one.domain, one.op, one.since) in starts and not provider.entries(one):
                 raise UneditableError(one.span, f"{one.label} is defined already, and only lacks its table entry")
         alike = {other.op for other in together if list(map(str, other.ranges)) == list(map(str, self.ranges))}
+        if built := self._built(provider):
+            if any(new.renamed_at or not new.carry(kernel) for new in self._carryovers for kernel in built):
+                raise UneditableError(built[0].span, "a function builds it, and its constraints would have to change")
+            bounds = [(self.added[0].since, self.added[0].until), *((new.since, new.until) for new in self.ranges)]
+            yield from range_edits(built, bounds, alike, provider, templates)
         ranges_of = partial(self._ranges_of, provider)
         yield from definition_edits(definitions, self._carryovers, ranges_of, alike, provider, templates)
         for mention in self._listed(provider, Role.DECLARATION, Role.ENTRY):
-            yield from item_edits(mention, self.cap, ranges_of(mention), templates)
+            yield from item_edits(mention, self.cap, ranges_of(mention), provider, templates)
+
+    def fitted(self, provider: Provider) -> "VersionChange":
+        """An open range serves its first version only, so it stands in for a range of one that cannot be written."""
+        built = self._built(provider)
+        if len(built) < len(self.removed) or not takes_equal_versions_as_open(built, provider):
+            return self
+        ranges = (Range(new.schema, None) if new.until == new.since else new for new in self.ranges)
+        added = (replace(one, until=None) if one.until == one.since else one for one in self.added)
+        return replace(self, ranges=tuple(ranges), added=tuple(added))
+
+    def _built(self, provider: Provider) -> list[Registration]:
+        """Return the extended kernels that functions build."""
+        return [kernel for kernel, _ in provider.calls if kernel in self.removed]
 
     def may_become(self, old: Use, new: Use) -> bool:
         last = old.versions[1] or old.versions[0]
@@ -156,7 +172,8 @@ def _add_change(selection: Selection, audit: Audit, gap: Gap) -> None:
     last = max(map(_last_version, kernels_before(own, history, target)))
     base = next((schema for schema in reversed(history) if schema.version <= last), history[0])
     ranges = [new for new in unserved_ranges(history, own) if base.version < new.since <= target.version]
-    kernels = (*own, *audit.registry.of(gap.provider, NHWC, gap.op))
+    inactive = (one for one in audit.registry.inactive if (one.provider, one.op) == (gap.provider, gap.op))
+    kernels = (*own, *audit.registry.of(gap.provider, NHWC, gap.op), *inactive)
     if not ranges or not (change := VersionChange.of(gap, base, kernels, ranges)).removed:
         reason = "Its registrations do not end just before the gap, so opgap cannot tell which one to extend."
         selection.decline(gap.op, gap.span, reason)

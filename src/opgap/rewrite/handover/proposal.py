@@ -12,10 +12,11 @@ from opgap.audit.report.audit import effect_text
 from opgap.audit.report.common import short_types
 from opgap.conformance import Report
 from opgap.errors import OpgapError
-from opgap.registry.model import NHWC, Registration
+from opgap.registry.model import NHWC, Registration, element_name
 from opgap.registry.schemas import history
 from opgap.rewrite.changes.base import Change, Range
 from opgap.rewrite.changes.new_kernel import NewKernel
+from opgap.rewrite.changes.types import TypeChange
 from opgap.rewrite.handover import evidence
 from opgap.rewrite.handover.syntax import SyntaxCheck
 from opgap.rewrite.patch import Patch
@@ -46,7 +47,8 @@ def branch_name(patch: Patch, group: str | None, chosen: str | None) -> str:
     if chosen is not None:
         return f"{chosen}-{slug(group)}" if group else chosen
     subject = group or ("-".join(patch.ops) if len(patch.ops) <= _NAMED_IN_BRANCH else f"{len(patch.ops)}-operators")
-    return f"opgap/{slug(f'{patch.provider}-{subject}-{_versions(patch.changes)[-1]}')}"
+    ending = "-".join(_added_types(patch.changes)[:_NAMED_IN_BRANCH]) or _versions(patch.changes)[-1]
+    return f"opgap/{slug(f'{patch.provider}-{subject}-{ending}')}"
 
 
 def slug(name: str) -> str:
@@ -63,13 +65,16 @@ def propose(
 ) -> Proposal:
     """docs/pull-requests.md lists the values that the templates get."""
     new = [change for change in patch.changes if isinstance(change, NewKernel)]
-    edited = [change for change in patch.changes if change not in new]
+    typed = [change for change in patch.changes if isinstance(change, TypeChange)]
+    edited = [change for change in patch.changes if not isinstance(change, NewKernel | TypeChange)]
     values = {
         "patch": patch,
         "provider": _PROVIDER_NAMES.get(patch.provider, slug(patch.provider).upper()),
         "group": group and slug(group).removesuffix("-review"),
         "versions": _versions(edited),
         "operators": list(map(_operator, edited)),
+        "types": _added_types(typed),
+        "typed": list(map(_type_change, typed)),
         "kernels": [_new_kernel(change) for change in new if change.backing],
         "skeletons": [{"name": change.op, "file": f"{change.stem}.cc"} for change in new if not change.backing],
         "schema_changes": _shared(edited, _schema_changes),
@@ -102,6 +107,20 @@ def markdown_text(text: str) -> str:
 
 def _versions(changes: Sequence[Change]) -> list[int]:
     return sorted({new.since for change in changes for new in change.ranges})
+
+
+def _added_types(changes: Sequence[Change]) -> list[str]:
+    return sorted({element_name(one) for change in changes if isinstance(change, TypeChange) for one in change.types})
+
+
+def _type_change(change: TypeChange) -> dict[str, object]:
+    return {
+        "name": change.op,
+        "ranges": change.versions,
+        "types": _added_types([change]),
+        "options": [(element_name(one), "=".join(gate)) for one, gate in change.gates.items()],
+        "review": change.gap.review_reasons,
+    }
 
 
 def _new_kernel(change: NewKernel) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 
@@ -10,12 +10,14 @@ from opgap.edits import Edit
 from opgap.errors import OpgapError
 from opgap.opinfo.core.samples import Sample
 from opgap.registry.checkout.reader import Checkout
+from opgap.registry.options import settings_of, with_values
 from opgap.registry.schemas import Schema
 from opgap.rewrite.changes.base import Change
 from opgap.rewrite.changes.new_kernel import NewKernel
+from opgap.rewrite.changes.types import TypeChange
 from opgap.rewrite.changes.versions import VersionChange
 from opgap.rewrite.optests import new_kernel, places, values
-from opgap.rewrite.optests.choice import Choice, Writable, choose
+from opgap.rewrite.optests.choice import Choice, Writable, choose, choose_types
 from opgap.rewrite.optests.harness import Harness, read_harness
 from opgap.rewrite.optests.places import Place
 from opgap.templates import Templates
@@ -50,9 +52,16 @@ def optest_edits(changes: Sequence[Change], checkout: Checkout, provider: str, t
             result.notes.append(f"{change.op} has no test, as its test file cannot be read: {error}.")
             continue
         tests = {}
+        options = dict(change.gates.values()) if isinstance(change, TypeChange) else {}
+        if options and not harness.takes_options:
+            result.notes.append(f"{change.op} has no test, as OpTester's provider cannot be given {min(options)}.")
+            continue
+        # A test's session has only the kernels that its options turn on.
+        settings = settings_of(with_values(checkout.provider(provider).contents.options, options), provider)
+        change = replace(change, added=tuple(kernel for kernel in change.added if kernel.needs <= settings))
         for schema, label, example in _examples(change, provider, partial(values.writable, harness)):
             if example:
-                name, text = _test(schema, label, example, harness, place, texts, templates)
+                name, text = _test(schema, label, example, replace(harness, options=options), place, texts, templates)
                 tests[f"{place.suite}.{name}"] = text
             else:
                 what = f" of `{label}`" if label else ""
@@ -70,6 +79,8 @@ def optest_edits(changes: Sequence[Change], checkout: Checkout, provider: str, t
 def _examples(change: Change, provider: str, writable: Writable) -> Iterable[Choice]:
     if isinstance(change, NewKernel):
         return new_kernel.choose(change, writable)
+    if isinstance(change, TypeChange):
+        return choose_types(change, provider, writable)
     return choose(change, provider, writable) if isinstance(change, VersionChange) else ()
 
 

@@ -17,6 +17,7 @@ from opgap.opinfo.core.values import element_of
 from opgap.registry.matching import admitted
 from opgap.registry.model import Registration, element_name
 from opgap.registry.schemas import Schema
+from opgap.rewrite.changes.types import TypeChange
 from opgap.rewrite.changes.versions import VersionChange
 from opgap.rewrite.optests.examples import cast_inputs, example
 
@@ -48,6 +49,21 @@ def choose(extension: VersionChange, provider: str, writable: Writable) -> Itera
         for label, one in version.chosen:
             distinct.setdefault(one.model(new.since).SerializeToString() if one else label, (new.schema, label, one))
         yield from distinct.values()
+
+
+def choose_types(change: TypeChange, provider: str, writable: Writable) -> Iterator[Choice]:
+    """Each added type gets an example at the newest version, for each constraint that gains it."""
+    new = change.ranges[-1]
+    pool = [sample for sample in sorted(_samples(change.op), key=_rank) if not sample.reviews]
+    kernels = change.kernels_in(new)
+    version = _Version(new.schema, kernels, pool, _NEVER_SET | _REFUSED.get(provider, set()), writable)
+    had = coverage.union(coverage.served(change.removed, new.schema))
+    gained = coverage.beyond(coverage.union(coverage.served(kernels, new.schema)), had)
+    plain = next(version.examples(pool), None)
+    for constraint, types in sorted(gained.items()):
+        for spelling in sorted(types & change.types):
+            version.add_type(constraint, spelling, plain, is_new=True)
+    return ((new.schema, label, one) for label, one in version.chosen)
 
 
 @dataclass
@@ -122,17 +138,19 @@ class _Version:
         for constraint, types in sorted(coverage.union(admitted(kernel, schema) for kernel in self.kernels).items()):
             new = types & added.get(constraint, set())
             for spelling in sorted(new | (listed.get(constraint, set()) if moved else set())):
-                name = element_name(spelling)
-                covered = {pair for _, one in self.chosen if one for pair in binding_of(one, schema).items()}
-                if not spelling.startswith("tensor(") or (constraint, name) in covered:
-                    continue
-                examples = self.examples(self._with_type(constraint, name, plain))
-                found = next((one for one in examples if binding_of(one, schema).get(constraint) == name), None)
-                argument = next(p.name for p in (*schema.inputs, *schema.outputs) if p.type == constraint)
-                if found or spelling in new:
-                    self.chosen.append(
-                        (f"{argument} {name}" if name in {other for _, other in covered} else name, found)
-                    )
+                self.add_type(constraint, spelling, plain, spelling in new)
+
+    def add_type(self, constraint: str, spelling: str, plain: Sample | None, is_new: bool) -> None:
+        """Adds an example that gives a constraint this type, unless a chosen one does."""
+        schema, name = self.schema, element_name(spelling)
+        covered = {pair for _, one in self.chosen if one for pair in binding_of(one, schema).items()}
+        if not spelling.startswith("tensor(") or (constraint, name) in covered:
+            return
+        examples = self.examples(self._with_type(constraint, name, plain) if plain else ())
+        found = next((one for one in examples if binding_of(one, schema).get(constraint) == name), None)
+        argument = next(p.name for p in (*schema.inputs, *schema.outputs) if p.type == constraint)
+        if found or is_new:
+            self.chosen.append((f"{argument} {name}" if name in {other for _, other in covered} else name, found))
 
     def _with_type(self, constraint: str, name: str, plain: Sample) -> Iterator[Sample]:
         """Yields samples that may give a constraint this type, with the most natural first."""

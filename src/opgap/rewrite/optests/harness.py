@@ -1,7 +1,8 @@
 """Reads what a checkout's test support offers. Its age decides how a test can insist on one provider."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from opgap.cpp.source import blank_comments
 from opgap.errors import OpgapError
@@ -31,6 +32,10 @@ class Harness:
     """OpTester has AddOptionalInputEdge for an omitted input. Old trees call it AddMissingOptionalInput."""
     parses_graphs: bool
     """The pinned onnx reads its text format."""
+    takes_options: bool = False
+    """There is a ...ExecutionProviderWithOptions() that takes a session's configuration."""
+    options: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """A test needs these provider options."""
 
 
 def read_harness(checkout: Checkout, provider: str) -> Harness:
@@ -51,4 +56,5 @@ def read_harness(checkout: Checkout, provider: str) -> Harness:
         lists_kernels=not re.search(r"#\s*if.*PYBIND.*\n[^#;]*GetKernelCreateMap", registry),
         has_edges="AddMissingOptionalInput" not in tester,
         parses_graphs=checkout.ceiling[0][ONNX] >= _FIRST_OPSET_WITH_PARSER,
+        takes_options=f"{name}ExecutionProviderWithOptions(const ConfigOptions" in factories or not factories,
     )
