@@ -10,7 +10,6 @@ from opgap.registry.checkout.expressions import Expressions, is_reference
 from opgap.registry.checkout.symbols import UnresolvedError
 from opgap.registry.checkout.typelists import unresolved
 from opgap.registry.checkout.values import (
-    CHANGEABLE,
     SUCCESS,
     Aggregate,
     Builder,
@@ -20,6 +19,7 @@ from opgap.registry.checkout.values import (
     Types,
     Written,
     elements,
+    is_changeable,
 )
 
 _MAX_TURNS = 1000
@@ -88,7 +88,9 @@ class Scope(Expressions):
                 self.local[name] = Struct(members)
             case (str(name), "=", *value) if name in self.local:
                 is_optional = isinstance(self.local[name], Maybe)
-                self.assign(name, self.attempt(tuple(value), ("optional", Group("<", ())) if is_optional else ()))
+                self.assign(
+                    name, self.attempt(tuple(value), ("optional", Group("<", ())) if is_optional else ("auto",))
+                )
             case ("std", "::", "ignore", "=", *value) | (Group("(", ("void",)), *value):
                 self._effects(tuple(value))
             case _ if "=" in statement and _is_declarator(declarator := statement[: statement.index("=")]):
@@ -130,7 +132,7 @@ class Scope(Expressions):
 
     def _declare(self, declarator: Items, expression: Items) -> None:
         # A reference and the variable behind it change together, which values cannot follow.
-        aliased = [word for word in words_in(expression) if isinstance(self.local.get(word), CHANGEABLE)]
+        aliased = [word for word in words_in(expression) if is_changeable(self.local.get(word))]
         is_part = "const" in declarator and len(expression) > 1 and expression[0] in aliased
         if is_reference(declarator) and not is_part:
             for word in aliased:

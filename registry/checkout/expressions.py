@@ -15,7 +15,6 @@ from opgap.registry.checkout.conversions import CONTAINERS, convert, split_decla
 from opgap.registry.checkout.symbols import Symbols, UnresolvedError
 from opgap.registry.checkout.typelists import TypeValue, evaluate_type, qualified_name, type_function, unresolved
 from opgap.registry.checkout.values import (
-    CHANGEABLE,
     SUCCESS,
     Aggregate,
     Builder,
@@ -27,6 +26,7 @@ from opgap.registry.checkout.values import (
     Types,
     Written,
     as_types,
+    is_changeable,
     one_type,
 )
 from opgap.registry.model import INT_MAX
@@ -87,7 +87,10 @@ class Expressions(ABC):
         followed = len(self.run.followed)
         try:
             value = convert(self.value(items), kind, self) if kind else self.value(items)
-            return self.passed_on(value, items) if kind and isinstance(value, Types) else value
+            if kind and isinstance(value, Types):
+                value = self.passed_on(value, items)
+                value.is_const = "const" in kind
+            return value
         except UnresolvedError as error:
             problem = error
         except RecursionError:
@@ -112,7 +115,7 @@ class Expressions(ABC):
         written = {before or after for before, after in _WRITTEN.findall(" ".join(words))}
         for word in words:
             value = self.local.get(word)
-            if isinstance(value, CHANGEABLE) or (value is not None and word in written):
+            if is_changeable(value) or (word in written and value is not None and not isinstance(value, Types)):
                 self.assign(word, error)
             if isinstance(value, Callee):
                 value.scope.forget(value.body, error)
@@ -336,7 +339,9 @@ class Expressions(ABC):
             if declared[0] in ("typename", "class") and value:
                 callee.local[name] = scope.attempt((*value, Group("{", ())))
             else:
-                callee.local[name] = _as_parameter(scope.attempt(value, ("auto",)), kind, callee)
+                callee.local[name] = _as_parameter(
+                    scope.attempt(value, ("const",) if "const" in kind else ("auto",)), kind, callee
+                )
             if is_reference(declared) and "const" not in declared:
                 followed = {id(word) for word in words_in(value)}
                 scope.forget(value, UnresolvedError(f"a function may change it through `{name}`"), followed)

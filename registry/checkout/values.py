@@ -36,6 +36,8 @@ class Types(frozenset[str]):
 
     is_single: bool = False
     """This is true for one MLDataType, which is an element of a list and not a list."""
+    is_const: bool = False
+    """The variable that holds the list is const, so no code can change it."""
     origins: tuple[Written, ...] = ()
     """The expression that made the list comes first. Each further one is a variable that passed it on."""
 
@@ -112,8 +114,9 @@ class Builder:
         return None
 
 
-CHANGEABLE = (Builder, Types, Aggregate, Maybe, Callee)
-"""Code that is not understood may change a value of these kinds without assigning to it."""
+def is_changeable(value: object) -> bool:
+    """Whether code that is not understood may change a variable of this value without assigning to it."""
+    return not value.is_const if isinstance(value, Types) else isinstance(value, Builder | Aggregate | Maybe | Callee)
 
 
 def as_types(value: object) -> Types | None:

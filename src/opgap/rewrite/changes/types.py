@@ -123,7 +123,7 @@ def _lacking(audit: Audit, domain: str, op: str, types: frozenset[str]) -> tuple
     gap = next((gap for gap in audit.gaps if (gap.op, gap.kind) == (op, Kind.TYPE)), None)
     served = [schema for schema in history if any(serves_version(kernel, schema.version) for kernel in kernels)]
     missing = frozenset().union(*gap.types.values()) if gap else frozenset()
-    wanted, remarks, reasons = set(), [], []
+    wanted, remarks, reasons, forbidden = set(), [], [], []
     for one in sorted(types):
         name = element_name(one)
         allowing = [schema for schema in history if any(one in listed for listed in schema.constraints.values())]
@@ -138,7 +138,9 @@ def _lacking(audit: Audit, domain: str, op: str, types: frozenset[str]) -> tuple
             versions = listing(str(schema.version) for schema in allowing)
             reasons.append(f"Only version {versions} allows {name}, and has no kernel; close that version gap first.")
         else:
-            reasons.append(f"No version of it up to opset {audit.ceiling.opsets[domain]} allows {name}.")
+            forbidden.append(f"No version of {op} up to opset {audit.ceiling.opsets[domain]} allows {name}.")
+    # Several operators may be given several types, of which each takes those that it can.
+    (remarks if len(forbidden) < len(types) else reasons).extend(forbidden)
     return frozenset(wanted), remarks, reasons
 
 

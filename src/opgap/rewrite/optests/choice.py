@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from opgap.rewrite.changes.versions import VersionChange
 from opgap.rewrite.optests.examples import cast_inputs, example
 
 _COMMON_TYPES = ("float", "double", "int8", "uint8", "int32", "int64", "bool")
+_COMPARED = 6
 _NEVER_SET = {"layout", "seed"}
 """A seed gives other numbers than the reference's, and no provider takes another layout."""
 _REFUSED = {"cuda": {"activation_alpha", "activation_beta", "activations", "clip", "input_forget", "select_last_index"}}
@@ -60,6 +61,7 @@ def choose_types(change: TypeChange, provider: str, writable: Writable) -> Itera
     had = coverage.union(coverage.served(change.removed, new.schema))
     gained = coverage.beyond(coverage.union(coverage.served(kernels, new.schema)), had)
     plain = next(version.examples(pool), None)
+    version.wants_varied_values = True
     for constraint, types in sorted(gained.items()):
         for spelling in sorted(types & change.types):
             version.add_type(constraint, spelling, plain, is_new=True)
@@ -77,6 +79,8 @@ class _Version:
     refused: set[str]
     writable: Writable
     chosen: list[tuple[str, Sample | None]] = field(default_factory=list)
+    wants_varied_values: bool = False
+    """Small floats that are cast to integers are mostly zeros, and those would pass on a broken kernel."""
 
     def examples(self, samples: Iterable[Sample]) -> Iterator[Sample]:
         found = (example(one, self.schema, self.kernels) for one in samples if self.refused.isdisjoint(one.attributes))
@@ -147,7 +151,8 @@ class _Version:
         if not spelling.startswith("tensor(") or (constraint, name) in covered:
             return
         examples = self.examples(self._with_type(constraint, name, plain) if plain else ())
-        found = next((one for one in examples if binding_of(one, schema).get(constraint) == name), None)
+        fitting = (one for one in examples if binding_of(one, schema).get(constraint) == name)
+        found = max(islice(fitting, _COMPARED if self.wants_varied_values else 1), key=_variety, default=None)
         argument = next(p.name for p in (*schema.inputs, *schema.outputs) if p.type == constraint)
         if found or is_new:
             self.chosen.append((f"{argument} {name}" if name in {other for _, other in covered} else name, found))
@@ -185,6 +190,12 @@ def _uses(sample: Sample, change: SchemaChange) -> bool:
     value = sample.attributes.get(change.subject)
     kinds = {"values": value in change.added, "attribute-added": value is not None, "default": value is None}
     return kinds.get(change.kind, False)
+
+
+def _variety(sample: Sample) -> int:
+    """Counts the distinct values of the first input and of the first output, up to a few of each."""
+    arrays = [*sample.input_arrays[:1], *list(sample.values.values())[-1:]]
+    return sum(min(len(set(np.ravel(x).tolist())), 4) for x in arrays)
 
 
 def _rank(sample: Sample) -> tuple[object, ...]:
