@@ -1,11 +1,15 @@
 """Small helpers for tests that change a copy of the fixture checkout, or make registries by hand."""
 
+import shutil
+from pathlib import Path
+
 from opgap.registry.model import ONNX, ONNX_ML, Registration, Registry
 
 PROVIDERS = "onnxruntime/core/providers"
 CUDA_TABLE = "cuda/cuda_execution_provider.cc"
 ACME_TABLE = "acme/acme_execution_provider.cc"
 ACME_KERNELS = "acme/ops/activations.cc"
+WEBGPU_TABLE = "webgpu/webgpu_execution_provider.cc"
 
 
 def edit(checkout, path, old, new):
@@ -68,3 +72,10 @@ def kernel(provider, op, versions, domain=ONNX, unresolved=(), **types):
 
 def registry(*kernels, providers=("cpu", "cuda"), opset=25):
     return Registry("by hand", providers, kernels, {ONNX: opset, ONNX_ML: 5})
+
+
+def with_functions(checkout):
+    """Give WebGPU provider options, and kernels in each style in which upstream's functions register them."""
+    folder = checkout / PROVIDERS / "webgpu"
+    shutil.copytree(Path(__file__).parent / "fixtures/webgpu_functions", folder, dirs_exist_ok=True)
+    return checkout

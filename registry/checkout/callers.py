@@ -17,7 +17,9 @@ _LAST_WORD = re.compile(r"\b(\w+)\W*$")
 _LOOP = re.compile(r"\bfor\s*\((?:[^:;{}]*?\b(\w+)\s*:(?!:))?[^}]*$")
 _MAKES_REGISTRY = re.compile(r"make_\w+\s*<\s*(?:\w*::)*KernelRegistry\s*>|KernelRegistry(?:::Create\b|\s+\w+\s*[;{])")
 _CALLED = re.compile(r"\s*[(<]")
+_ON_OBJECT = re.compile(r"(?:\.|->)\s*$")
 _MAX_FUNCTIONS = 500
+_HEAD_LENGTH = 600
 
 
 class Place(NamedTuple):
@@ -39,6 +41,10 @@ class Defined(NamedTuple):
     @property
     def name(self) -> str:
         return self.function.name
+
+    @property
+    def head(self) -> str:
+        return self.file.code[self.function.start : min(self.function.end, self.function.start + _HEAD_LENGTH)]
 
     @property
     def code(self) -> str:
@@ -64,11 +70,12 @@ def register_calls(files: Sequence[Unit]) -> tuple[list[Place], list[Place]]:
         for call in REGISTER.finditer(file.code):
             if _is_in_table_loop(file.code, call.start()):
                 in_tables.append(Place(file, call.start()))
-            elif _is_on_registry(file.code, call.start(), file.function_at(call.start())):
+            elif _is_on_registry(Place(file, call.start())):
                 others.append(Place(file, call.start()))
         for name, text in _macros(file):
-            if REGISTER.search(text) and re.search("(?i)registry|KernelCreateInfo|KernelDefBuilder", text):
-                others += (use for use in uses_of(name, files))
+            if REGISTER.search(text):
+                uses = uses_of(name, files)
+                others += (use for use in uses if "registry" in text.lower() or _has_registry(use.function))
     return in_tables, others
 
 
@@ -81,12 +88,14 @@ def _is_in_table_loop(code: str, call: int) -> bool:
     return bool(re.search(rf"{element}\s*\(\s*\)", code[loop.start() : call + 80]))
 
 
-def _is_on_registry(code: str, call: int, function: Function | None) -> bool:
-    receiver = _LAST_WORD.search(code[max(0, call - 100) : call])
-    if not receiver or "registry" in receiver[1].lower():
-        return True
-    head = code[function.start : min(call, function.start + 400)] if function else ""
-    return bool(re.search(rf"\bKernelRegistry\W+{receiver[1]}\b", head))
+def _is_on_registry(call: Place) -> bool:
+    receiver = _LAST_WORD.search(call.file.code[max(0, call.offset - 100) : call.offset])
+    return not receiver or "registry" in receiver[1].lower() or _has_registry(call.function)
+
+
+def _has_registry(function: Defined | None) -> bool:
+    """Whether the start of a function names a kernel registry, as a parameter or as a variable that it makes."""
+    return function is not None and "KernelRegistry" in function.head
 
 
 def _macros(file: Unit) -> Iterator[tuple[str, str]]:
@@ -128,9 +137,11 @@ class Callers:
         for function in pending:
             is_followed = function.name and len(found.uses) < _MAX_FUNCTIONS
             found.uses[function] = list(uses_of(function.name, files)) if is_followed else []
-            for caller in (
-                [] if makes_registry(function) else filter(None, (use.function for use in found.uses[function]))
-            ):
+            # The evaluator knows no objects, so a method is where it starts.
+            calls = [
+                use for use in found.uses[function] if not _ON_OBJECT.search(use.file.code, use.offset - 20, use.offset)
+            ]
+            for caller in [] if makes_registry(function) else filter(None, (use.function for use in calls)):
                 if caller not in found.callees:
                     pending.append(caller)
                 found.callees.setdefault(caller, set()).add(function)

@@ -91,7 +91,7 @@ class Scope(Expressions):
                 self.assign(
                     name, self.attempt(tuple(value), ("optional", Group("<", ())) if is_optional else ("auto",))
                 )
-            case ("std", "::", "ignore", "=", *value) | (Group("(", ("void",)), *value):
+            case (Group("(", ("void",)), *value):
                 self._effects(tuple(value))
             case _ if "=" in statement and _is_declarator(declarator := statement[: statement.index("=")]):
                 self._declare(declarator, statement[len(declarator) + 1 :])
@@ -105,10 +105,16 @@ class Scope(Expressions):
                 self._declare(statement, (Group("{", ()),))
             case (*_, "KernelCreateInfo", str(name), Group("(", inner)):
                 self.local[name] = self.attempt((Group("{", inner),))
+            case _ if "=" in statement and self._registers(statement):
+                self.forget(target := statement[: statement.index("=") + 1], unresolved(statement))
+                self._effects(statement[len(target) :])
             case (str(name), "." | "->" | Group("("), *_) if name in self.local:
                 self.attempt(statement)
             case _ if self._registers(statement):
                 self._effects(statement)
+            case (*_, str(), Group("(", arguments)) if any(isinstance(self.local.get(one), int) for one in arguments):
+                self.attempt(statement)  # The function's parameters show whether it may change that number.
+                return self._skip(statement)
             case _:
                 return self._skip(statement)
         return None
@@ -133,6 +139,8 @@ class Scope(Expressions):
     def _declare(self, declarator: Items, expression: Items) -> None:
         # A reference and the variable behind it change together, which values cannot follow.
         aliased = [word for word in words_in(expression) if is_changeable(self.local.get(word))]
+        if is_reference(declarator) and "const" not in declarator and expression[:1] and expression[0] in self.local:
+            aliased.append(str(expression[0]))
         is_part = "const" in declarator and len(expression) > 1 and expression[0] in aliased
         if is_reference(declarator) and not is_part:
             for word in aliased:

@@ -65,7 +65,10 @@ class Run:
     statements: list[Written] = field(default_factory=list)
     followed: list[str] = field(default_factory=list)
     """These words are the registering calls that ran, so that an error around one does not report it again."""
+    entered: set[str] = field(default_factory=set)
+    """These are the names of the functions that ran."""
     statics: dict[int, object] = field(default_factory=dict)
+    """This has the first value of each static variable, by the identity of its name."""
 
 
 @dataclass(frozen=True)
@@ -323,7 +326,7 @@ class Expressions(ABC):
             return convert(scope.value(declaration.body), declaration.kind, scope)
         bound = zip(template, scope.local.values(), strict=False)
         arguments = tuple(words if isinstance(value, UnresolvedError) else value for words, value in bound)
-        return Callee(declaration.parameters, declaration.body, scope, arguments)
+        return Callee(declaration.parameters, declaration.body, scope, arguments, name)
 
     def _elements(self, kind: Items) -> tuple[str, ...]:
         return evaluate_type(kind, self.symbols, self.unit, self.local)
@@ -344,11 +347,13 @@ class Expressions(ABC):
                 )
             if is_reference(declared) and "const" not in declared:
                 followed = {id(word) for word in words_in(value)}
-                scope.forget(value, UnresolvedError(f"a function may change it through `{name}`"), followed)
+                error = UnresolvedError(f"a function may change it through `{name}`")
+                scope.forget(("&", *value), error, followed)
 
     def _call(self, function: Callee, arguments: list[Items]) -> object:
         callee = replace(function.scope, local=function.scope.local.new_child(), run=self.run)
         self._bind(callee, function.parameters, arguments)
+        self.run.entered.add(function.name)
         return callee.result_of(function.body)
 
     def block(self) -> Self:

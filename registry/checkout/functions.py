@@ -105,7 +105,7 @@ class _Runner:
     switches: Switches
     roots: Sequence[Defined]
     keys_read: set[str] = field(default_factory=set)
-    _entered: set[tuple[str, int]] = field(default_factory=set)
+    _entered: set[str] = field(default_factory=set)
     _parsed: dict[Defined, tuple[list[Items], Items] | None] = field(default_factory=dict)
 
     def outcome(self, settings: frozenset[Setting]) -> Outcome:
@@ -117,7 +117,7 @@ class _Runner:
             if not self._run_root(root, run):
                 outcome.unread |= dict.fromkeys(self._calls_below(root), UnresolvedError(_TOO_DEEP))
             self.keys_read.update(filter(None, map(self.switches.key_of, run.switches_read)))
-            self._entered.update(_place_of(one.word) for one in run.registered)
+            self._entered |= run.entered
             earlier = {(_place_of(one.word), *_key(one)) for one in outcome.built}
             unread: dict[str | tuple[str, int], object] = {}
             for one in run.registered:
@@ -133,10 +133,9 @@ class _Runner:
     def never_entered(self) -> Iterator[Place]:
         """A function whose address is taken may have been called in a way that was not seen."""
         for function in self.callers.callees:
-            if function not in self.roots and self.callers.is_passed_around(function):
-                calls = self._calls_below(function)
-                if not any((call.file.source.path, call.offset) in self._entered for call in calls):
-                    yield from calls
+            is_unseen = function not in self.roots and function.name not in self._entered
+            if is_unseen and self.callers.is_passed_around(function):
+                yield from self._calls_below(function)
 
     def _calls_below(self, function: Defined) -> list[Place]:
         return [call for one in self.callers.below(function) for call in self.callers.calls.get(one, ())]

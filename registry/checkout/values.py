@@ -86,6 +86,7 @@ class Callee:
     scope: "Expressions"
     template: tuple[object, ...] = ()
     """These are its template arguments, as values where those are known, and as words where not."""
+    name: str = ""
 
 
 @dataclass(frozen=True)

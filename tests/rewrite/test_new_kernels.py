@@ -121,7 +121,7 @@ def test_new_files_take_the_line_ends_of_the_checkout(checkout):
         (["Col2Im", "--accept-review"], 1, "has a CuPy kernel, but no template"),
         (["BitCast", "--accept-review"], 0, "BitCast is newer than opset 25"),
         (["Atan", "--accept-review", "-p", "webgpu"], 1, "nothing to extend"),
-        (["Det", "--scaffold", "-p", "webgpu"], 2, "--scaffold writes kernels for cuda"),
+        (["Det", "--scaffold", "-p", "acme"], 2, "--scaffold writes kernels for cuda and webgpu"),
         (["--all", "--scaffold"], 2, "needs the names"),
         (["Abs", "--scaffold"], 0, "Abs has a kernel, so it gets no skeleton"),
     ],

@@ -139,12 +139,6 @@ def test_a_shape_that_cannot_be_edited_is_declined_with_its_place(tmp_path, defi
     assert (declined.span.file, declined.span.line, patch.files) == (f"{FOLDER}/ops.cc", 2, {})
 
 
-def test_a_kernel_from_a_function_is_declined_and_the_rest_go_ahead(checkout):
-    patch = api.register(checkout, provider="webgpu", accept_review=True, tests=False)
-    assert [(one.op, "by a function" in one.reasons[0]) for one in patch.declined] == [("Cast", True)]
-    assert patch.plans
-
-
 STARTS = [
     (op, schema)
     for domain, op in schemas.operators()

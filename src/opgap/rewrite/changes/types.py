@@ -103,8 +103,9 @@ def select(
                 reason = f"opgap adds types only for {listing(PROVIDERS)} so far: {audit.provider} may need more code."
                 selection.decline(op, gap.span, reason)
                 continue
-            change = _change(audit, gap, wanted, provider, constraints)
-            if accept_review:
+            if not (change := _change(audit, gap, wanted, provider, constraints)):
+                selection.decline(op, gap.span, "No constraint of its kernels was found that the type could join.")
+            elif accept_review:
                 selection.changes.append(change)
             elif named:
                 selection.decline(op, gap.span, *change.gap.review_reasons, "--accept-review adds it anyway.")
@@ -155,7 +156,7 @@ def _allowed(history: Sequence[Schema], versions: range, name: str) -> frozenset
 
 def _change(
     audit: Audit, gap: Gap, types: frozenset[str], provider: Provider, constraints: Sequence[Constraint]
-) -> TypeChange:
+) -> TypeChange | None:
     history = tuple(audit.ceiling.history(gap.domain, gap.op))
     kernels = [one for one in provider.variants if one.op == gap.op and _is_own(one.domain, gap)]
     own = [one for one in constraints if one.op == gap.op]
@@ -184,6 +185,8 @@ def _change(
         for kernel in sorted(added, key=lambda kernel: kernel.since)
         if (served := [schema for schema in history if serves_version(kernel, schema.version)])
     }
+    if not ranges:
+        return None
     first = ranges[min(ranges)].since
     reasons = tuple(f"{first} {text}" for one in sorted(types) for text in _concerns(provider, one, usual_gates, gates))
     judged = replace(gap, verdict=Verdict(False, reasons))
