@@ -36,8 +36,10 @@ UNDERSTOOD = {
     " for (const auto& x : all) ADD(x.a, x.b.value_or(INT_MAX));",
     "designated members": "struct R { int a; std::optional<int> b; };|"
     "for (const auto& x : {R{.a = 1, .b = 2}, R{.a = 3}}) if (x.b) ADD(x.a, *x.b); else ADD(x.a);",
-    "an alias": "using P = std::pair<int, int>;|const std::vector<P> all{{1, 2}}; for (P p : all) ADD(p.first, p.second);",
-    "an array": "const std::array<std::pair<int, int>, 2> all{{{1, 2}, {3, 4}}}; for (auto p : all) ADD(p.first, p.second);",
+    "an alias": "using P = std::pair<int, int>;|const std::vector<P> all{{1, 2}};"
+    " for (P p : all) ADD(p.first, p.second);",
+    "an array": "const std::array<std::pair<int, int>, 2> all{{{1, 2}, {3, 4}}};"
+    " for (auto p : all) ADD(p.first, p.second);",
     "an index": "const std::array<int, 3> v{1, 5, 9}; for (int i = 0; i + 1 < v.size(); ++i) ADD(v[i], v[i + 1] - 1);",
     "a counter": "for (int v = 3; v <= 5; v++) ADD(v, v);",
     "break and continue": "for (int v : {1, 2, 3, 4}) { if (v == 2) continue; if (v > 3) break; ADD(v); }",
@@ -56,8 +58,8 @@ UNDERSTOOD = {
     "a list of kernels": 'KernelCreateInfo all[] = {Make("$", 1), Make("$", 2)};'
     " for (auto& info : all) r.Register(std::move(info));",
     "a lambda that is passed": "template <typename F> void Twice(F f) { f(1); f(2); }|Twice([&](int v) { ADD(v); });",
-    "a table behind a switch": "ONNX_OPERATOR_KERNEL_EX($, kOnnxDomain, 1, kWebGpuExecutionProvider, KernelDefBuilder(),"
-    " OpKernel);\nstatic const BuildKernelCreateInfoFn table[] = {"
+    "a table behind a switch": "ONNX_OPERATOR_KERNEL_EX($, kOnnxDomain, 1, kWebGpuExecutionProvider,"
+    " KernelDefBuilder(), OpKernel);\nstatic const BuildKernelCreateInfoFn table[] = {"
     "BuildKernelCreateInfo<ONNX_OPERATOR_KERNEL_CLASS_NAME(kWebGpuExecutionProvider, kOnnxDomain, 1, $)>};|"
     "if (on) { for (auto& build : table) r.Register(build()); }",
 }
@@ -74,7 +76,8 @@ TRICKY = {
     "an element that changes": "int all[] = {1, 2}; all[0] = 5; for (int v : all) ADD(v);",
     "a member that changes": "std::pair<int, int> p{1, 2}; p.second = 3; ADD(p.first, p.second);",
     "an array with room": "const int all[2] = {5}; for (int v : all) ADD(v);",
-    "a static": "static void H(KernelRegistry& r, int v) { static const int first = v; ADD(first, v); }|H(r, 1); H(r, 2);",
+    "a static": "static void H(KernelRegistry& r, int v) { static const int first = v; ADD(first, v); }|"
+    "H(r, 1); H(r, 2);",
     "a reference to a number": "int v = 1; int& same = v; same = 2; ADD(v);",
     "a number that a helper changes": "static void Bump(int& v) { v = 2; }|int v = 1; Bump(v); ADD(v);",
     "a pointer to a function": "static void A(KernelRegistry& r) { ADD(1); }\n"
@@ -87,7 +90,7 @@ OPS = {name: f"Op{index}x" for index, name in enumerate(IDIOMS)}
 
 @pytest.fixture(scope="module")
 def idioms(tmp_path_factory):
-    """Each idiom is a provider to the reader, so that what one leaves unresolved says nothing of another."""
+    """The compiler gets all idioms at once. The reader gets one at a time, so that no report excuses another."""
     root = with_functions(shutil.copytree(CHECKOUT, tmp_path_factory.mktemp("functions") / "tree"))
     texts = {}
     for name, op in OPS.items():

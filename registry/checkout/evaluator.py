@@ -112,7 +112,9 @@ class Scope(Expressions):
                 self.attempt(statement)
             case _ if self._registers(statement):
                 self._effects(statement)
-            case (*_, str(), Group("(", arguments)) if any(isinstance(self.local.get(one), int) for one in arguments):
+            case (*_, str(), Group("(", arguments)) if any(
+                isinstance(self.local.get(str(one)), int) for one in arguments
+            ):
                 self.attempt(statement)  # The function's parameters show whether it may change that number.
                 return self._skip(statement)
             case _:

@@ -160,7 +160,8 @@ def test_a_type_that_an_option_decides_about_goes_behind_that_option(tree):
 
 def test_the_rows_of_a_documented_provider_get_the_type(tree):
     rows = "|**Operator Domain:** *ai.onnx*||||\n|Cos|*in* input:**T**|7+|**T** = tensor(float), tensor(float16)|\n"
-    head = "## Operators implemented by WebGpuExecutionProvider\n\n| Op Name | Parameters | OpSet Version | Types Supported |\n"
+    head = "## Operators implemented by WebGpuExecutionProvider\n\n"
+    head += "| Op Name | Parameters | OpSet Version | Types Supported |\n"
     (tree / KERNEL_TABLE_FILE).write_text(f"{head}|---------|------------|---------------|-----------------|\n{rows}")
     assert (
         "**T** = tensor(double), tensor(float),"
