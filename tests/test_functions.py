@@ -1,15 +1,25 @@
 """Kernels that functions register are read as the compiler registers them, in each setting, or are reported."""
 
 import json
+import random
+import re
 import shutil
+from collections import ChainMap, Counter
 
 import onnx.parser
 import pytest
 from compiled import CHECKOUT, comparable, compiled_registry
+from test_limits import mutated
 from trees import PROVIDERS, WEBGPU_TABLE, drop_lines, edit, with_functions, write
 
 from opgap import api
+from opgap.cpp.syntax import nest
 from opgap.errors import OpgapError
+from opgap.registry.checkout.evaluator import Scope
+from opgap.registry.checkout.reader import Checkout
+from opgap.registry.checkout.symbols import UnresolvedError
+from opgap.registry.checkout.values import Builder
+from opgap.rewrite.calls import tokens_of
 
 INT64 = {"enableInt64": "1"}
 MARK = "// A test adds its own kernels here."
@@ -233,3 +243,19 @@ def test_lint_checks_the_kernels_of_the_given_options(tree):
     edit(tree, WEBGPU_TABLE, MARK, "if (enable_int64) kernel_registry.Register(CreateTileKernelInfo(6, true));")
     rules = [{one.rule for one in api.lint(tree, providers=["webgpu"], options=given).errors} for given in ({}, INT64)]
     assert rules[1] - rules[0] == {"overlapping-ranges"}
+
+
+def test_a_damaged_function_gives_a_value_or_is_unresolved(idioms):
+    generator = random.Random(0)
+    checkout = Checkout(with_idioms(*idioms, list(UNDERSTOOD)))
+    symbols, unit = checkout.provider("webgpu").symbols, checkout.preprocessor.unit(f"{PROVIDERS}/{WEBGPU_TABLE}")
+    bodies = [
+        re.sub(r"ADD(\(.*?\));", r'r.Register(Make("X", \1));', one.rpartition("|")[2]) for one in IDIOMS.values()
+    ]
+    values = Counter()
+    for body in bodies * 40:
+        symbols.start_again()
+        scope = Scope(symbols, unit, ChainMap({"on": True}))
+        scope.result_of(nest(token.text for token in tokens_of(mutated(body, generator))))
+        values.update(type(call.value) for call in scope.run.registered)
+    assert min(values[Builder], values[UnresolvedError]) > 50

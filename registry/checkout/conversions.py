@@ -43,12 +43,12 @@ def convert(value: object, kind: Items, scope: "Expressions") -> object:
             return found if (found := as_types(value)) is not None else value
         case (*_, "array", Group("<", arguments)) if len(parts := split(arguments)) == 2:
             return _sequence(_without_outer_braces(value, parts[1], scope), parts[0], parts[1], scope)
-        case (*_, str(name), Group("<", arguments)) if name in CONTAINERS and arguments:
+        case (*_, str(name), Group("<", arguments)) if name in CONTAINERS and split(arguments):
             return _sequence(value, split(arguments)[0], (), scope)
         case (*element, Group("[", size)):
             return value if "MLDataType" in element else _sequence(value, tuple(element), size, scope)
         case (*_, "pair" | "tuple" as name, Group("<", arguments)) if isinstance(value, Aggregate):
-            if len(kinds := split(arguments)) != len(value.items):
+            if len(kinds := split(arguments)) != len(value.items) or (name == "pair" and len(kinds) != 2):
                 raise unresolved(kind)
             items = tuple(convert(item, one, scope) for item, one in zip(value.items, kinds, strict=True))
             return Aggregate(items, ("first", "second") if name == "pair" else tuple(map(str, range(len(items)))))

@@ -202,10 +202,12 @@ class Scope(Expressions):
 
     def _counted_turns(self, head: Items, body: Items) -> Iterator[None]:
         match split(head, ";"):
-            case [start, condition, ("+", "+", str(name)) | (str(name), "+", "+")] if name in start:
+            case [start, condition, ("+", "+", str(name)) | (str(name), "+", "+")]:
                 self._execute(start)
             case _:
                 raise unresolved(head)
+        if name not in self.local:
+            raise unresolved(head)
         for _ in range(_MAX_TURNS):
             if not self.number(condition):
                 return
