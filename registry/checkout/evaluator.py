@@ -87,10 +87,8 @@ class Scope(Expressions):
             case ("struct", str(name), Group("{", members)):
                 self.local[name] = Struct(members)
             case (str(name), "=", *value) if name in self.local:
-                is_optional = isinstance(self.local[name], Maybe)
-                self.assign(
-                    name, self.attempt(tuple(value), ("optional", Group("<", ())) if is_optional else ("auto",))
-                )
+                declared = ("optional", Group("<", ())) if isinstance(self.local[name], Maybe) else ("auto",)
+                self.assign(name, self.attempt(tuple(value), declared))
             case (Group("(", ("void",)), *value):
                 self._effects(tuple(value))
             case _ if "=" in statement and _is_declarator(declarator := statement[: statement.index("=")]):
@@ -112,14 +110,15 @@ class Scope(Expressions):
                 self.attempt(statement)
             case _ if self._registers(statement):
                 self._effects(statement)
-            case (*_, str(), Group("(", arguments)) if any(
-                isinstance(self.local.get(str(one)), int) for one in arguments
-            ):
+            case (*_, str(), Group("(", arguments)) if self._has_number(arguments):
                 self.attempt(statement)  # The function's parameters show whether it may change that number.
                 return self._skip(statement)
             case _:
                 return self._skip(statement)
         return None
+
+    def _has_number(self, items: Items) -> bool:
+        return any(isinstance(item, str) and isinstance(self.local.get(item), int) for item in items)
 
     def _registers(self, items: Items) -> bool:
         return any(

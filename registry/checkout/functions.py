@@ -54,6 +54,7 @@ class Functions:
     switches: Switches = field(default_factory=Switches)
     outcomes: Mapping[frozenset[Setting], Outcome] = field(default_factory=lambda: {frozenset(): Outcome()})
     """The settings have only the switches that the functions read. The default one comes first."""
+    have_run: bool = False
 
 
 def run_functions(provider: str, files: Sequence[Unit], symbols: Symbols) -> Functions:
@@ -82,7 +83,7 @@ def run_functions(provider: str, files: Sequence[Unit], symbols: Symbols) -> Fun
                 del outcome.unread[call]
     if is_undeclared:
         switches = undeclared(provider, (name for name, key in switches.variables if key in runner.keys_read))
-    return Functions(switches, outcomes)
+    return Functions(switches, outcomes, have_run=True)
 
 
 def _switch_names(root: Defined, callers: Callers) -> list[str]:

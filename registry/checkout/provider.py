@@ -269,7 +269,7 @@ def _join(provider: Provider, uncalled: set[str], doubted: set[Mention]) -> None
                 provider.variants.append(replace(kernel, unresolved=kernel.unresolved | {ANY_CONSTRAINT}))
             else:
                 for needs in _needs(provider, entries):
-                    _add(provider, replace(kernel, needs=needs), provider.builder(definition))
+                    _add(provider, replace(kernel, needs=needs) if needs else kernel, provider.builder(definition))
     if provider.is_generated:
         message = f"{len(provider.undefined)} table entries have no definition; the build may generate their sources"
         ops = tuple(dict.fromkeys(entry.op for entry in provider.undefined))
@@ -279,8 +279,8 @@ def _join(provider: Provider, uncalled: set[str], doubted: set[Mention]) -> None
 def _needs(provider: Provider, entries: Sequence[Mention]) -> list[frozenset[Setting]]:
     """A table that no evaluation reached counts as it stands. An entry that is registered on its own does not."""
     outcomes = provider.functions.outcomes
-    if not any(outcome.classes for outcome in outcomes.values()):
-        return [] if all(entry.is_called for entry in entries) else [frozenset()]
+    if not provider.functions.have_run:
+        return [frozenset()]
     present = [settings for settings, found in outcomes.items() if any(one.words in found.classes for one in entries)]
     return needs_of(present, outcomes) if present or all(entry.is_called for entry in entries) else [frozenset()]
 
