@@ -6,6 +6,7 @@ from dataclasses import replace
 from opgap.audit import coverage
 from opgap.audit.gaps import Backed, Gap, Kind
 from opgap.audit.run import Audit
+from opgap.registry import runtime_schemas
 from opgap.registry.model import Registration
 
 PROVIDER = "cuda"
@@ -16,7 +17,7 @@ def marked(audit: Audit, kernels: Sequence[Registration], writable: Mapping[str,
     """Returns the audit with each gap's backing, given the CuPy `kernels` and the versions that `register` writes."""
 
     def backing(gap: Gap) -> Backed | None:
-        if gap.is_unresolved:
+        if gap.is_unresolved or runtime_schemas.is_contrib(gap.domain, gap.op):
             return None
         if gap.kind is Kind.OPERATOR and set(writable.get(gap.op, ())) & set(gap.versions):
             return Backed.PATCH

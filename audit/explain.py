@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from opgap.audit.run import Audit
 from opgap.audit.schema_changes import SchemaChange, diff
+from opgap.registry import runtime_schemas
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.matching import serving
 from opgap.registry.model import Registration, Registry
@@ -30,7 +31,7 @@ class Explanation:
 
 
 def steps(registry: Registry, ceiling: Ceiling, domain: str, op: str) -> tuple[Step, ...]:
-    history = ceiling.history(domain, op)
+    history = runtime_schemas.audited_history(ceiling, domain, op)
     return tuple(
         Step(
             schema,

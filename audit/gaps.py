@@ -10,9 +10,10 @@ from opgap.audit.effects import FLOAT, FLOAT16, Effect, Fallback, worst
 from opgap.audit.faults.known import KnownFaults
 from opgap.audit.faults.record import Run
 from opgap.audit.verdicts import Verdict, judge
+from opgap.registry import runtime_schemas
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.matching import serving
-from opgap.registry.model import CPU, INT_MAX, ONNX, Registration, Registry
+from opgap.registry.model import ANY_CONSTRAINT, CPU, INT_MAX, ONNX, Registration, Registry
 from opgap.registry.options import alternatives
 from opgap.registry.schemas import Schema
 from opgap.spans import Span
@@ -88,6 +89,10 @@ class Gap:
     options: tuple[OptionGain, ...] = field(default=(), compare=False)
 
     @property
+    def name(self) -> str:
+        return runtime_schemas.short_name(self.domain, self.op)
+
+    @property
     def versions(self) -> list[int]:
         return [missing.version for missing in self.missing]
 
@@ -129,14 +134,18 @@ def find_gaps(
     evidence: Sequence[Run] = (),
 ) -> Iterator[Gap]:
     """The gaps of one operator. `evidence` has conformance runs of the user's own build."""
-    history = ceiling.history(domain, op)
+    history = runtime_schemas.audited_history(ceiling, domain, op)
+    is_contrib = runtime_schemas.is_contrib(domain, op)
+    if is_contrib:
+        # The runtime withdraws a contrib operator with a deprecated version, which no provider is meant to serve.
+        history = [schema for schema in history if not schema.deprecated]
     if not history or op in _NEVER_A_NODE:
         return
     kernels = registry.of(provider, domain, op)
 
     def gap(kind: Kind, missing: Sequence[Missing], base: Sequence[Registration]) -> Gap:
         newest = history[-1]
-        priority = _priority(kind, missing[-1], newest, registry)
+        priority = "P3" if is_contrib else _priority(kind, missing[-1], newest, registry)
         registered, span = (base[0].versions, base[0].span) if base else (None, None)
         found = Gap(provider, domain, op, kind, tuple(missing), newest.deprecated, priority, registered, span)
         return replace(found, options=tuple(_option_gains(found, registry, against, history)))
@@ -199,12 +208,20 @@ def _missing_version(registry: Registry, provider: str, schema: Schema) -> Missi
 def _missing_types(registry: Registry, provider: str, against: str, schema: Schema) -> Missing | None:
     """What is surely missing at one version, or else what may be."""
     kernels = registry.of(provider, schema.domain, schema.op)
+    if runtime_schemas.is_contrib(schema.domain, schema.op) and not _fit(kernels, schema):
+        return Missing(schema.version, Effect.UNKNOWN, is_unresolved=True)
     if not registry.may_hide(provider, schema.domain, schema.op, schema.version):
         missing = _types_beyond(coverage.served(kernels, schema), registry, provider, against, schema)
         if missing or not any(kernel.unresolved for kernel in kernels):
             return missing
     missing = _types_beyond(coverage.surely_served(kernels, schema), registry, provider, against, schema)
     return missing and replace(missing, effect=Effect.UNKNOWN, unserved={}, is_unresolved=True)
+
+
+def _fit(kernels: Sequence[Registration], schema: Schema) -> bool:
+    """A name that the schema lacks shows that the source's schema is not the one that opgap has."""
+    names = {name for kernel in kernels for name in kernel.types} - {ANY_CONSTRAINT}
+    return all(schema.allowed(name) is not None for name in names)
 
 
 def _types_beyond(

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from opgap.audit.faults.known import KnownFaults
 from opgap.audit.faults.record import Run
-from opgap.audit.gaps import Backed, Gap, Kind, find_gaps
-from opgap.registry import schemas
+from opgap.audit.gaps import SCHEMAS, Backed, Gap, Kind, find_gaps
+from opgap.registry import runtime_schemas, schemas
 from opgap.registry.ceiling import Ceiling
-from opgap.registry.model import Registry
+from opgap.registry.model import CPU, Registry, wheel_release
 
 if TYPE_CHECKING:
     from opgap.audit.models.files import ModelPath
@@ -44,7 +44,23 @@ class Audit:
         safe = [gap.op for gap in self.gaps if gap.verdict and gap.verdict.safe]
         faults = KnownFaults(self.registry, self.provider, self.evidence)
         has_verdict = any(gap.verdict for gap in self.gaps)
-        return (*self.registry.notes, *self.ceiling.notes, *(faults.notes(safe) if has_verdict else ()))
+        return (
+            *self.registry.notes,
+            *self.ceiling.notes,
+            *(faults.notes(safe) if has_verdict else ()),
+            *self._contrib_notes(),
+        )
+
+    def _contrib_notes(self) -> list[str]:
+        recorded = runtime_schemas.release()
+        if self.registry.release == wheel_release(recorded):
+            return []
+        if not any(runtime_schemas.is_contrib(*operator) for operator in self.operators):
+            return []
+        return [
+            f"The schemas of contrib operators are those of {recorded}. This source's may allow other types, "
+            "and an operator whose kernels do not fit its schema is unknown."
+        ]
 
     def declined(self, gaps: Iterable[Gap]) -> Mapping[str, str]:
         """The reasons why `register` would not close some of these gaps, by operator."""
@@ -59,11 +75,26 @@ def audit(
     against: str,
     ops: Sequence[str] = (),
     evidence: Sequence[Run] = (),
+    contrib: Literal["none", "named", "all"] = "none",
 ) -> Audit:
-    operators = tuple(dict.fromkeys(map(schemas.find_operator, ops)) if ops else schemas.operators())
-    gaps = [gap for key in operators for gap in find_gaps(registry, ceiling, provider, against, *key, evidence)]
+    """`contrib` says which contrib operators count. With `all`, their types are compared with their schemas."""
+    find = schemas.find_operator if contrib == "none" else runtime_schemas.find_operator
+    operators = tuple(dict.fromkeys(map(find, ops)) if ops else schemas.operators())
+    if contrib == "all" and not ops:
+        operators += tuple(
+            key for key in runtime_schemas.contrib_operators() if _is_had(registry, provider, against, key)
+        )
+    gaps: list[Gap] = []
+    for key in operators:
+        compared = SCHEMAS if contrib == "all" and runtime_schemas.is_contrib(*key) else against
+        gaps += find_gaps(registry, ceiling, provider, compared, *key, evidence)
     gaps.sort(key=lambda gap: (gap.priority, _KIND_ORDER.index(gap.kind), gap.domain, gap.op))
     return Audit(registry, provider, against, ceiling, operators, tuple(gaps), evidence=evidence)
+
+
+def _is_had(registry: Registry, provider: str, against: str, operator: tuple[str, str]) -> bool:
+    """Many contrib operators were made for one provider, so one that none of these three has is no gap."""
+    return any(registry.of(name, *operator) for name in (provider, against, CPU))
 
 
 def ranked(found: Audit, models: Sequence["ModelPath"]) -> Audit:
@@ -73,7 +104,7 @@ def ranked(found: Audit, models: Sequence["ModelPath"]) -> Audit:
 
     runtime = Runtime(found.registry, found.provider, found.ceiling, found.writable)
     ranking = survey.rank(found.gaps, survey.survey(models, runtime))
-    if len(found.operators) < len(schemas.operators()):
+    if not set(schemas.operators()) <= set(found.operators):
         others = tuple(pair for pair in ranking.others if (pair[0].domain, pair[0].op) in found.operators)
         ranking = replace(ranking, others=others)
     return replace(found, gaps=tuple(sorted(found.gaps, key=lambda gap: ranking.impact(gap).rank)), ranking=ranking)

@@ -47,6 +47,8 @@ def read(wanted: Sequence[str] | None, python: Path | None = None) -> Registry:
             continue
         providers.append(name)
         kernels += [registration(name, item) for item in found]
+        if not found:
+            unresolved.append(Unresolved(name, f"{source} lists no kernels of {name}, which may still take nodes"))
     opsets, note = ceiling.from_kernels(kernels)
     stated = {domain or ONNX: version for domain, version in wheel["opsets"].items() if domain in ("", ONNX_ML)}
     notes, release = () if stated else (note,), wheel_release(source)

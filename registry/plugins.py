@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from importlib.resources import files
 from itertools import product
 from pathlib import Path
+from subprocess import TimeoutExpired
 from typing import Any
 
 from opgap.errors import OpgapError, choose
@@ -39,7 +40,9 @@ _WEBGPU_SWITCHES = (
 )
 """These options change WebGPU's kernels. A library does not tell which of its options do."""
 _WEBGPU_KEY = re.compile(rb"ep\.webgpuexecutionprovider\.(\w+)\0")
-_SOFTWARE_HINT = "with no GPU, it runs on software Vulkan, as docs/plugins.md describes"
+_SOFTWARE_HINT = (
+    "with no GPU, it needs software Vulkan, such as Mesa's lavapipe, and ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1"
+)
 _C_API_ELEMENTS = {24: "uint2", 25: "int2", 26: "float8e8m0"}
 """The C API numbers these element types otherwise than ONNX does."""
 
@@ -98,7 +101,11 @@ def read_installed(wanted: Sequence[str] | None, options: Options) -> Registry:
             raise
     registry = installed.read([name for name in wanted or () if name not in libraries])
     for library in libraries.values():
-        registry = joined(registry, load(library, options).registry)
+        plugin = load(library, options).registry
+        notes = [
+            f"The kernels of {name} are those of its plugin {version}." for name, version in plugin.plugins.items()
+        ]
+        registry = joined(registry, replace(plugin, notes=(*notes, *plugin.notes)))
     return registry
 
 
@@ -173,7 +180,7 @@ def _describe(library: Path, option_sets: Sequence[Options], python: Path | None
                 f"{library} finds no adapter on this machine, so its kernels are unknown{hint}"
             ) from error
         # Only the runtime can load a library such as its own CUDA provider's, and its listing takes no options.
-        if not any(option_sets):
+        if not any(option_sets) and not isinstance(error.__cause__, TimeoutExpired):
             with suppress(OpgapError):
                 return installed.run_probe(_PROBE, python, arguments[0], "list", *arguments[2:])
         raise

@@ -1,6 +1,7 @@
 """Records what opgap ships about a release. docs/formats.md has the steps.
 
 Usage: python -m opgap.registry.release SNAPSHOT CHECKOUT FOLDER
+       python -m opgap.registry.release PROVIDER FOLDER
 """
 
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from opgap import outputs, stored
-from opgap.registry import runtime_schemas, schemas, snapshot, sources
+from opgap.registry import plugins, runtime_schemas, schemas, snapshot, sources
 from opgap.registry.matching import cpu_memory_like
 from opgap.registry.model import ONNX, CpuMemory, Registration, Registry
 
@@ -58,5 +59,15 @@ def record(wheel: str, checkout: str, folder: str) -> None:
     outputs.write(Path(folder, runtime_schemas.FILE), own_schemas.encode())
 
 
+def record_plugin(provider: str, folder: str) -> None:
+    """Write into `folder` the snapshot of an installed plugin wheel, in place of any earlier one."""
+    registry = sources.read("installed", [provider])
+    text = stored.one_item_a_line(snapshot.document(registry), "options", "inactive", "kernels")
+    outputs.write(Path(folder, "snapshots", plugins.SHIPPED_FOLDER, f"{provider}.json"), text.encode())
+
+
 if __name__ == "__main__":
-    record(*sys.argv[1:])
+    if len(sys.argv) == 3:
+        record_plugin(*sys.argv[1:])
+    else:
+        record(*sys.argv[1:])

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opgap.errors import OpgapError
-from opgap.registry import installed, snapshot, table
+from opgap.registry import plugins, snapshot, table
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import Registry, select_providers
 from opgap.registry.options import Options, configure
@@ -22,6 +22,12 @@ def open_checkout(source: SourceName, flags: Flags | None = None) -> Checkout | 
     return Checkout(Path(name), flags) if name and Path(name).is_dir() and not _is_reserved(name) else None
 
 
+def library_of(source: SourceName) -> Path | None:
+    """The plugin's library that `source` names, if it names one."""
+    path = Path(source or "")
+    return path if plugins.is_library(path) and not path.is_dir() else None
+
+
 def _is_reserved(name: str) -> bool:
     return name in snapshot.shipped_releases() or name.lower() == "installed"
 
@@ -33,10 +39,12 @@ def read(
     options: Options | None = None,
 ) -> Registry:
     """The registry of `providers`, by their short names, or of all that the source has."""
-    return configure(_read(source, providers, flags), options)
+    return configure(_read(source, providers, flags, options or {}), options)
 
 
-def _read(source: SourceName | Checkout, providers: Sequence[str] | None, flags: Flags | None) -> Registry:
+def _read(
+    source: SourceName | Checkout, providers: Sequence[str] | None, flags: Flags | None, options: Options
+) -> Registry:
     if isinstance(source, Checkout):
         return source.registry(providers)
     if checkout := open_checkout(source, flags):
@@ -54,21 +62,36 @@ def _read(source: SourceName | Checkout, providers: Sequence[str] | None, flags:
     if flags:
         raise OpgapError(f"build flags apply to a checkout, and {name} is not one")
     if name.lower() == "installed":
-        return installed.read(providers)
-    registry = snapshot.read_shipped(name) if by_name else _read_file(path)
+        return plugins.read_installed(providers, options)
+    if by_name:
+        registry = _read_shipped(name, providers)
+    else:
+        registry = plugins.read(path, options) if plugins.is_library(path) else _read_file(path)
     names = select_providers(registry.providers, providers, name)
-    kernels = tuple(kernel for kernel in registry.kernels if kernel.provider in names)
-    unresolved = tuple(item for item in registry.unresolved if providers is None or item.provider in names)
-    options = tuple(option for option in registry.options if option.provider in names)
-    inactive = tuple(kernel for kernel in registry.inactive if kernel.provider in names)
     return replace(
-        registry, providers=names, kernels=kernels, unresolved=unresolved, options=options, inactive=inactive
+        registry,
+        providers=names,
+        kernels=tuple(kernel for kernel in registry.kernels if kernel.provider in names),
+        unresolved=tuple(item for item in registry.unresolved if providers is None or item.provider in names),
+        options=tuple(option for option in registry.options if option.provider in names),
+        inactive=tuple(kernel for kernel in registry.inactive if kernel.provider in names),
+        plugins={provider: version for provider, version in registry.plugins.items() if provider in names},
     )
+
+
+def _read_shipped(release: str, providers: Sequence[str] | None) -> Registry:
+    """The newest release comes with the newest plugins. They are read only if the wheel lacks a wanted provider."""
+    registry = snapshot.read_shipped(release)
+    if release == snapshot.shipped_releases()[-1] and not (providers and set(providers) <= set(registry.providers)):
+        for plugin in plugins.shipped():
+            registry = plugins.joined(registry, plugin)
+    return registry
 
 
 def _read_file(path: Path) -> Registry:
     if path.suffix.lower() not in (".json", ".md"):
-        raise OpgapError(f"{path} is not a source: expected a checkout, an OperatorKernels.md or a .json snapshot")
+        expected = "a checkout, an OperatorKernels.md, a .json snapshot or a plugin's library"
+        raise OpgapError(f"{path} is not a source: expected {expected}")
     if path.suffix.lower() == ".json":
         return snapshot.read(str(path), read_file(path))
     return table.read(str(path), read_file(path).decode(ENCODING))

@@ -92,7 +92,7 @@ def test_a_release_without_a_run_takes_those_of_its_neighbours(release, speaking
 
 
 def test_a_fault_read_from_source_says_so():
-    (reason,) = verdict("ConvTranspose", "11+", ["22+"], provider="webgpu", T="float").reasons
+    (reason,) = verdict("ConvTranspose", "11+", ["22+"], provider="js", T="float").reasons
     assert "model-labelled" in reason
     assert "test_convtranspose_3d" in reason
 

@@ -148,6 +148,11 @@ def test_an_old_wheel(wheel):
     assert (read.source, read.opsets[ONNX]) == ("onnxruntime 0.0.1", 14)
 
 
+def test_a_provider_that_lists_no_kernels_is_unknown(wheel):
+    wheel("def get_all_opkernel_def(): return [relu('CPUExecutionProvider')]")
+    assert [gap.effect for gap in api.audit("installed", ops=["Relu"]).gaps] == ["unknown"]
+
+
 def test_a_wheel_that_crashes_on_one_provider(wheel):
     wheel(NEW_WHEEL)
     read = api.registry("installed")

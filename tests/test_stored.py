@@ -12,6 +12,7 @@ from opgap.bench import saved
 from opgap.errors import OpgapError
 from opgap.registry import snapshot
 
+SHIPPED = Path(snapshot.__file__).with_name("snapshots")
 STORED = Path(__file__).with_name("fixtures") / "stored"
 READERS = {
     STORED / "snapshot-1.json": lambda file: api.registry(file).kernels,
@@ -47,9 +48,9 @@ def test_resaving_changes_nothing(tmp_path, file, resave):
     assert READERS[file](copy) == READERS[file](file)
 
 
-@pytest.mark.parametrize("release", snapshot.shipped_releases())
-def test_a_shipped_snapshot_is_valid(release):
-    assert api.registry(Path(snapshot.__file__).with_name("snapshots") / f"{release}.json") == api.registry(release)
+@pytest.mark.parametrize("file", sorted(SHIPPED.rglob("*.json")), ids=lambda file: file.stem)
+def test_a_shipped_snapshot_is_valid(file):
+    assert api.registry(file) == snapshot.read_shipped(file.relative_to(SHIPPED).with_suffix("").as_posix())
 
 
 def test_one_format_can_change_without_the_others(monkeypatch):

@@ -48,7 +48,9 @@ class KnownFaults:
 
     def __init__(self, registry: Registry, provider: str, evidence: Sequence[Run] = ()) -> None:
         self._registry, self._provider = registry, provider
-        releases = nearest(record.recorded().get(provider, ()), registry.release)
+        is_plugin = provider in registry.plugins
+        self._release = record.plugin_release(registry.plugins[provider]) if is_plugin else registry.release
+        releases = nearest(record.recorded().get(provider, ()), self._release)
         self._shipped = [record.shipped_run(provider, release) for release in reversed(releases)]
         self._evidence = [run for run in evidence if run.provider == provider]
 
@@ -128,8 +130,8 @@ class KnownFaults:
 
     def _is_other_release(self, run: Run, fault: Fault) -> bool:
         """A release that never had the fault passes without telling anything about this source."""
-        own = self._registry.release
-        if not run.release or not own or release_key(run.release)[:2] == release_key(own)[:2]:
+        own = self._release
+        if not run.release or not own or release_key(run.release)[:3] == release_key(own)[:3]:
             return False
         releases = nearest(record.recorded().get(self._provider, ()), run.release)
         faults = (one for release in releases for one in record.shipped_run(self._provider, release).faults)
@@ -137,10 +139,13 @@ class KnownFaults:
 
 
 def nearest(recorded: Sequence[str], release: str | None) -> list[str]:
-    """The recorded releases that speak for this one: itself, or else its neighbours. All speak for an unknown one."""
-    if release is None:
+    """The recorded releases that speak for this one: itself, or else its neighbours.
+
+    All speak for an unknown one, and so for one that is numbered otherwise, as a plugin is beside a wheel.
+    """
+    if release is None or not (alike := [one for one in recorded if release_key(one)[0] == release_key(release)[0]]):
         return list(recorded)
-    key = release_key(release)
+    recorded, key = alike, release_key(release)
     if same := [one for one in recorded if release_key(one) == key]:
         return same
     before = [one for one in recorded if release_key(one) < key]

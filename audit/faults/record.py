@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from opgap.audit.faults.outcomes import Outcome
 
 RUNS_FOLDER = "runs"
+PLUGIN = "plugin-"
+"""A plugin has version numbers of its own, so its releases are written as `plugin-0.4.0`."""
 _PACKAGE = files("opgap.audit.faults")
 
 
@@ -71,19 +73,29 @@ class Run:
     """The number of cases of each status."""
 
 
-def release_key(release: str) -> tuple[int, int, bool]:
-    """A checkout sorts just before its release. Patch releases count as one."""
-    major, minor, *_ = release.split(".")
-    return int(major), int(minor), not release.endswith(".dev")
+def release_key(release: str) -> tuple[bool, int, int, bool]:
+    """A checkout sorts just before its release, and plugins after wheels. Patch releases count as one."""
+    major, minor, *_ = release.removeprefix(PLUGIN).split(".")
+    return release.startswith(PLUGIN), int(major), int(minor), not release.endswith(".dev")
+
+
+def plugin_release(version: str) -> str | None:
+    """A plugin may give any text as its version. Only three numbers are taken for a release."""
+    return PLUGIN + version if re.fullmatch(r"\d{1,9}\.\d{1,9}\.\d{1,9}", version) else None
+
+
+def _provider_and_release(file_name: str) -> tuple[str, str]:
+    provider, release = re.split(rf"-(?=(?:{PLUGIN})?\d+\.)", file_name.removesuffix(".json"), maxsplit=1)
+    return provider, release
 
 
 @cache
 def recorded() -> Mapping[str, tuple[str, ...]]:
     """The releases that have a shipped run, oldest first, by provider."""
-    names = [file.name.removesuffix(".json").rpartition("-") for file in (_PACKAGE / RUNS_FOLDER).iterdir()]
+    names = [_provider_and_release(file.name) for file in (_PACKAGE / RUNS_FOLDER).iterdir()]
     return {
-        provider: tuple(sorted((release for one, _, release in names if one == provider), key=release_key))
-        for provider in sorted({provider for provider, _, _ in names})
+        provider: tuple(sorted((release for one, release in names if one == provider), key=release_key))
+        for provider in sorted({provider for provider, _ in names})
     }
 
 
@@ -94,10 +106,11 @@ def shipped_run(provider: str, release: str) -> Run:
 
 
 def read_run(file_name: str, data: bytes) -> Run:
-    provider, _, release = file_name.removesuffix(".json").rpartition("-")
+    provider, release = _provider_and_release(file_name)
+    origin = f"the plugin {release.removeprefix(PLUGIN)}" if release.startswith(PLUGIN) else f"onnxruntime {release}"
     stored = json.loads(data)
     tried = {op: tuple(versions) for op, versions in stored["tried"].items()}
-    faults = tuple(fault for item in stored["faults"] for fault in _faults(item, f"onnxruntime {release}", release))
+    faults = tuple(fault for item in stored["faults"] for fault in _faults(item, origin, release))
     return Run(provider, release, tried, faults, (), stored["hardware"], stored["totals"])
 
 

@@ -1,16 +1,16 @@
 """Which nodes can meet an operator's known faults. The table is model-labelled, and a test holds it to the record.
 
-Without an entry here, every node of a fault's types is taken to meet it.
+Without an entry here for its provider, every node of a fault's types is taken to meet it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from opgap.audit.faults.record import release_key
 from opgap.audit.meaning import REDUCTIONS
-from opgap.audit.node_facts import NodeFacts
+from opgap.audit.node_facts import Argument, NodeFacts
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class _Trigger:
 
 def may_trigger(node: NodeFacts, provider: str, release: str | None) -> bool:
     """Whether the node may meet a fault that was recorded for its operator and types in this provider and release."""
-    triggers = [one for one in _TRIGGERS if node.schema.op in one.ops.split()]
+    triggers = [one for one in _TRIGGERS if node.schema.op in one.ops.split() and one.provider in (None, provider)]
     if not triggers or release is None:
         return True
     current = (one for one in triggers if not one.last_release or release_key(release) <= release_key(one.last_release))
-    return any(one.holds(node) for one in current if one.provider in (None, provider))
+    return any(one.holds(node) for one in current)
 
 
 def _is_dilated(node: NodeFacts) -> bool:
@@ -86,6 +86,14 @@ def _has_odd_ratio(node: NodeFacts, lengths: list[int]) -> bool:
     return node.setting("mode") == "nearest" and any(not old or new % old for old, new in pairs)
 
 
+def _mixes_floats(arguments: Sequence[Argument]) -> bool:
+    return len({one.type for one in arguments if one.is_float}) > 1
+
+
+_EMPTY_FAILS_ON_WEBGPU = (
+    "AveragePool Conv ConvTranspose DequantizeLinear GlobalAveragePool GlobalMaxPool MaxPool ReduceMax ReduceMin"
+)
+
 _TRIGGERS = (
     _Trigger("AveragePool", _is_dilated),
     _Trigger("LpPool MaxPool", lambda node: len(node.setting("kernel_shape")) > 3),
@@ -106,5 +114,13 @@ _TRIGGERS = (
     _Trigger("ScatterElements ScatterND", lambda node: node.setting("reduction") not in (None, "none")),
     _Trigger("Squeeze", lambda node: len(node.inputs) > 1 and node.inputs[1] is None),
     _Trigger("DequantizeLinear", lambda node: node.setting("block_size") or node.data.rank in (None, 1)),
-    _Trigger("DequantizeLinear", lambda node: len({one.type for one in node.arguments[1:] if one.is_float}) > 1),
+    _Trigger("DequantizeLinear", lambda node: _mixes_floats(node.arguments[1:])),
+    _Trigger(_EMPTY_FAILS_ON_WEBGPU, lambda node: node.data.may_be_empty, provider="webgpu"),
+    _Trigger("BatchNormalization", lambda node: _mixes_floats(node.arguments), provider="webgpu"),
+    _Trigger("ConvTranspose", lambda node: node.data.rank not in (3, 4), provider="webgpu"),
+    _Trigger("GlobalAveragePool", lambda node: "float16" in node.data.type, provider="webgpu"),
+    _Trigger("GRU LSTM", lambda node: node.setting("activations"), provider="webgpu"),
+    _Trigger("MaxPool", lambda node: node.has_output(1) or node.setting("storage_order"), provider="webgpu"),
+    _Trigger("ReduceLogSumExp", lambda node: True, provider="webgpu"),
+    _Trigger("Resize", lambda node: node.setting("mode") == "cubic" and "float16" in node.data.type, provider="webgpu"),
 )

@@ -8,7 +8,7 @@ from opgap.audit.models.graph import Graph, GraphNode
 from opgap.audit.models.loading import Loader
 from opgap.audit.models.results import Cause, CauseKind, Placement
 from opgap.audit.models.runtime import KernelMatch, Runtime
-from opgap.audit.models.shape_arithmetic import kept_on_cpu
+from opgap.audit.models.shape_arithmetic import Kept, kept_on_cpu
 from opgap.audit.report.common import operator_name
 from opgap.registry.model import CPU, ONNX
 
@@ -68,6 +68,8 @@ def _placement_round(graph: Graph, runtime: Runtime, opset: int) -> dict[GraphNo
         if found.gpu is None and found.cause:
             node.place(Placement.UNKNOWN, found.cause.text, found.cause)
     surely, perhaps = kept_on_cpu(graph, matches) if runtime.behaviour.shape_arithmetic_on_cpu else ({}, {})
+    if runtime.changes_layout and perhaps:
+        surely, perhaps = _kept_again(graph, matches, surely, perhaps)
     left = {}
     served = f"{runtime.provider} has a kernel"
     for node, found in matches.items():
@@ -88,6 +90,23 @@ def _placement_round(graph: Graph, runtime: Runtime, opset: int) -> dict[GraphNo
         else:
             left[node] = found
     return left
+
+
+def _kept_again(
+    graph: Graph, matches: Mapping[GraphNode, KernelMatch], surely: Kept, perhaps: Kept
+) -> tuple[Kept, Kept]:
+    """After it has changed the layout, the runtime offers the provider the nodes that it left.
+
+    The nodes that it took are no longer looked at, so their results in CPU memory draw nothing after them.
+    """
+    taken = {node for node, found in matches.items() if found.gpu and node not in perhaps}
+    if not taken:
+        return surely, perhaps
+
+    def offered(kept: Kept) -> dict[GraphNode, KernelMatch]:
+        return {node: found for node, found in matches.items() if node in kept or not found.gpu}
+
+    return kept_on_cpu(graph, offered(surely), taken)[0], kept_on_cpu(graph, offered(perhaps), taken)[1]
 
 
 def _match(node: GraphNode, runtime: Runtime, opset: int) -> KernelMatch:

@@ -110,7 +110,8 @@ class Verification:
     compared: int
     disagreements: tuple[Disagreement, ...]
     observed: tuple[str, ...] = ()
-    """For each of the prediction's nodes: `gpu`, `cpu`, `cpu+gpu` if its function's calls differ, or `expanded`."""
+    """For each of the prediction's nodes: `gpu`, `cpu`, `cpu+gpu` if its function's calls differ, `expanded`, or
+    `removed` if a change of layout did away with it."""
     error: str | None = None
     """The runtime's message, if the model did not load."""
 

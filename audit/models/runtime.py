@@ -64,10 +64,14 @@ class Runtime:
         return providers.behaviour(self.provider)
 
     @cached_property
+    def changes_layout(self) -> bool:
+        """Whether the runtime turns the provider's nodes to channels last."""
+        return self.behaviour.channels_last and KEEP_LAYOUT not in settings_of(self.registry.options, self.provider)
+
+    @property
     def oldest_opset(self) -> int:
         """The provider gets no node of a model whose opset is older."""
-        keeps_layout = KEEP_LAYOUT in settings_of(self.registry.options, self.provider)
-        return OLDEST_LAYOUT_OPSET if self.behaviour.channels_last and not keeps_layout else 1
+        return OLDEST_LAYOUT_OPSET if self.changes_layout else 1
 
     @cached_property
     def opsets(self) -> dict[str, int]:

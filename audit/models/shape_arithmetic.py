@@ -1,6 +1,6 @@
 """The runtime's choice to leave on the CPU the nodes that read only what is there already."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from opgap.audit.models.graph import Graph, GraphNode, Value
 from opgap.audit.models.results import GAPS, Cause, Placement
@@ -20,17 +20,24 @@ Kept = dict[GraphNode, Cause | None]
 """Each node, with the gap whose result it reads, if it is not plain shape arithmetic."""
 
 
-def kept_on_cpu(graph: Graph, matches: Mapping[GraphNode, KernelMatch]) -> tuple[Kept, Kept]:
-    """The unplaced nodes with a GPU kernel that are surely kept on the CPU, and those that may be."""
-    surely = _follow(graph, matches, assume_cpu=False)
+def kept_on_cpu(
+    graph: Graph, matches: Mapping[GraphNode, KernelMatch], taken: Collection[GraphNode] = ()
+) -> tuple[Kept, Kept]:
+    """The unplaced nodes with a GPU kernel that are surely kept on the CPU, and those that may be.
+
+    The provider has `taken` some nodes in an earlier offer.
+    """
+    surely = _follow(graph, matches, taken, assume_cpu=False)
     doubt = any(
         node.placement is Placement.UNKNOWN or (node in matches and matches[node].gpu and not node.memory)
         for node in graph.running
     )
-    return surely, _follow(graph, matches, assume_cpu=True) if doubt else surely
+    return surely, _follow(graph, matches, taken, assume_cpu=True) if doubt else surely
 
 
-def _follow(graph: Graph, matches: Mapping[GraphNode, KernelMatch], assume_cpu: bool) -> Kept:
+def _follow(
+    graph: Graph, matches: Mapping[GraphNode, KernelMatch], taken: Collection[GraphNode], assume_cpu: bool
+) -> Kept:
     """Follows CPU memory through the graph. With `assume_cpu`, every doubt favours the CPU, which keeps more nodes."""
     kept: Kept = {}
     # The runtime has one object for all omitted arguments, so None too can come to count as on the CPU.
@@ -52,7 +59,7 @@ def _follow(graph: Graph, matches: Mapping[GraphNode, KernelMatch], assume_cpu: 
         elif node.placement is Placement.UNKNOWN and not _has_gap(node):
             if assume_cpu:
                 on_cpu |= dict.fromkeys(one for one in node.outputs if one and (reached or one.type in _SHAPE_TYPES))
-        elif reached and node.placement is not Placement.GPU:
+        elif reached and node.placement is not Placement.GPU and node not in taken:
             # A node that the provider does not take passes the choice on, whatever the size of its results.
             cause = found.cause if found else node.cause if node.placement is Placement.CPU else gap
             expands = found and found.cpu is False and node.schema and node.schema.has_function

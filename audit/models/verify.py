@@ -19,6 +19,17 @@ _SIDES = {Placement.GPU: "gpu", Placement.CPU: "cpu", Placement.CPU_PREFERRED: "
 _ADDED = re.compile(r"InsertedPrecisionFreeCast_|Memcpy|opgap weight")
 """How the names of nodes start that are not the model's."""
 _BODIES = "(function bodies)"
+_LAYOUT_OPS = {
+    "Transpose",
+    "Squeeze",
+    "Unsqueeze",
+    "Reshape",
+    "Gather",
+    "Identity",
+    "QuantizeLinear",
+    "DequantizeLinear",
+}
+"""The runtime adds and removes nodes of these operators as it changes a model's layout."""
 
 
 def verify(observe: Observer, model: onnx.ModelProto, runtime: Runtime) -> Verification:
@@ -49,11 +60,18 @@ def verify(observe: Observer, model: onnx.ModelProto, runtime: Runtime) -> Verif
     labels = {copied.name: node.label for copied, node in zip(prediction.nodes, originals, strict=True)}
     # An unknown node may have been expanded, into nodes that were not predicted.
     doubt = any("unknown" in sides for sides in predicted.values())
+
+    def is_layouts(name: str, op: str) -> bool:
+        """Whether the change of layout may have added these nodes, or has removed this one."""
+        is_gone = bool(predicted[name, op]) and not observed[name, op]
+        return runtime.changes_layout and op in _LAYOUT_OPS and (name == _BODIES or is_gone)
+
     compared = [
         one
         for one in {**predicted, **observed}
-        if "unknown" not in predicted[one] and not (doubt and one[0] == _BODIES)
+        if "unknown" not in predicted[one] and not (doubt and one[0] == _BODIES) and not is_layouts(*one)
     ]
+    own = [key(node.name, node.op) for node in prediction.nodes]
     return Verification(
         len(compared),
         tuple(
@@ -61,7 +79,7 @@ def verify(observe: Observer, model: onnx.ModelProto, runtime: Runtime) -> Verif
             for name, op in compared
             if predicted[name, op] != observed[name, op]
         ),
-        tuple(_said(observed[key(node.name, node.op)]) for node in prediction.nodes),
+        tuple("removed" if is_layouts(*one) else _said(observed[one]) for one in own),
     )
 
 

@@ -126,7 +126,7 @@ def summary(audit: Audit) -> str:
     text += f", {count(len(kinds[Kind.OPERATOR]), 'missing operator')} and {count(len(kinds[Kind.TYPE]), 'type gap')}."
     if deprecated := sum(gap.is_certain and gap.deprecated for gap in audit.gaps):
         text += f" Deprecated operators add {deprecated}."
-    if unknown := {gap.op for gap in audit.gaps if not gap.is_certain}:
+    if unknown := {gap.name for gap in audit.gaps if not gap.is_certain}:
         text += f" Unresolved code leaves {count(len(unknown), 'operator')} unknown."
     return text
 
@@ -187,7 +187,7 @@ def _backed(gaps: Sequence[Gap]) -> list[Heading | Items]:
 
 def _name_lists(gaps: Sequence[Gap]) -> Iterator[list[Cell]]:
     for priority, effect in dict.fromkeys((gap.priority, gap.effect) for gap in gaps):
-        names = [gap.op for gap in gaps if (gap.priority, gap.effect) == (priority, effect)]
+        names = [gap.name for gap in gaps if (gap.priority, gap.effect) == (priority, effect)]
         listed = ", ".join(names) if priority != "P3" or len(names) <= 12 else f"{', '.join(names[:9])} and others"
         yield [Text(f"{priority}, {EFFECTS[effect]} ({len(names)}):", "bold"), listed]
 
@@ -244,7 +244,7 @@ def tracking_issue(audit: Audit, links: Links) -> Page:
         for kind, heading in _TITLES.items():
             gaps = [gap for gap in audit.gaps if (gap.priority, gap.kind) == (priority, kind) and gap.is_certain]
             if gaps and priority == "P3" and kind is not Kind.VERSION:
-                blocks += [Heading(f"{priority}: {heading}"), ", ".join(f"`{gap.op}`" for gap in gaps)]
+                blocks += [Heading(f"{priority}: {heading}"), ", ".join(f"`{gap.name}`" for gap in gaps)]
             elif gaps:
                 tasks = [_task(gap, links) for gap in gaps]
                 blocks += [Heading(f"{priority}: {heading}"), Items(tasks, tasks=True)]
@@ -253,7 +253,7 @@ def tracking_issue(audit: Audit, links: Links) -> Page:
 
 
 def _task(gap: Gap, links: Links) -> list[Cell]:
-    name = links.to(f"`{gap.op}`", gap.span)
+    name = links.to(f"`{gap.name}`", gap.span)
     backed = [f"Backed: {BACKINGS[gap.backing]}."] if gap.backing else []
     backed += option_texts(gap)
     if gap.kind is Kind.TYPE:

@@ -18,6 +18,7 @@ from opgap.audit.report.common import Links, box_text, closing_command, numbers,
 from opgap.audit.report.explain import step_notes
 from opgap.audit.run import Audit
 from opgap.page import count, printable
+from opgap.registry import runtime_schemas
 from opgap.registry.model import CPU, Registration
 
 STATES = {
@@ -48,6 +49,10 @@ class _Row:
     op: str
     gaps: Sequence[Gap]
     bars: Sequence[_Bar]
+
+    @property
+    def name(self) -> str:
+        return runtime_schemas.short_name(self.domain, self.op)
 
 
 def render(audit: Audit, links: Links) -> str:
@@ -112,7 +117,7 @@ def _rows(audit: Audit) -> list[_Row]:
 
 def _bars(audit: Audit, domain: str, op: str, gaps: Sequence[Gap]) -> Iterator[_Bar]:
     steps = explain.steps(audit.registry, audit.ceiling, domain, op)
-    ends = [*(step.schema.version - 1 for step in steps[1:]), audit.ceiling.opsets[domain]]
+    ends = [*(step.schema.version - 1 for step in steps[1:]), audit.ceiling.opsets.get(domain, 1)]
     for index, step in enumerate(steps):
         gap = next((gap for gap in gaps if step.schema.version in gap.versions), None)
         yield _Bar(step, ends[index], _state(step, audit.provider, gap), gap, step_notes(steps, index))

@@ -1,7 +1,8 @@
 """opgap from Python, for the commands that read or patch a source. Unusable input raises OpgapError.
 
-A `source` is a checkout, an OperatorKernels.md, a snapshot, a shipped release such as "1.32.0", "installed", or
-None for the newest shipped release. `opset` is a number or "latest". `flags` are a checkout's build flags: a value
+A `source` is a checkout, an OperatorKernels.md, a snapshot, a shipped release such as "1.32.0", "installed", a
+plugin's library, or None for the newest shipped release. A `provider` of None is a library's own, and otherwise cuda.
+`opset` is a number or "latest". `flags` are a checkout's build flags: a value
 defines a macro, and None undefines one. `options` are provider options, such as `{"enableInt64": "1"}`.
 """
 
@@ -64,7 +65,7 @@ def registry(
 def audit(
     source: SourceName = None,
     *,
-    provider: str = "cuda",
+    provider: str | None = None,
     against: str = CPU,
     ops: Sequence[str] = (),
     opset: int | str | None = None,
@@ -72,22 +73,26 @@ def audit(
     options: Options | None = None,
     models: Paths = (),
     evidence: Paths = (),
+    contrib: bool = False,
 ) -> run.Audit:
     """The gaps of `provider`. Its types are compared with those of `against`: a provider, or "onnx" for the schemas.
+
+    `ops` may name contrib operators. `contrib` adds every one that the providers have, and compares the types of
+    contrib operators with the runtime's own schemas.
 
     With `models`, the gaps are ranked by the models that they hurt. `evidence` names JSON reports of `opgap conform`
     on a build of the source: what passes there clears a known fault, and what fails there adds one.
     """
-    provider, against = provider_name(provider), provider_name(against)
-    against = SCHEMAS if against == provider else against
+    against = provider_name(against)
     runs = _runs(evidence)
     checkout = sources.open_checkout(source, flags)
-    providers = [provider] if against in (CPU, SCHEMAS) else [provider, against]
-    found = _with_cpu(checkout or source, providers, flags, options)
+    others = [] if against in (CPU, SCHEMAS) else [against]
+    provider, found = _read_provider(checkout or source, provider, others, flags, options)
+    against = SCHEMAS if against == provider else against
     if CPU not in found.providers:
         found = replace(found, notes=(*found.notes, _NO_CPU))
     limit = ceiling.choose(found.opsets, opset, found.notes)
-    result = run.audit(found, limit, provider, against, ops, runs)
+    result = run.audit(found, limit, provider, against, ops, runs, "all" if contrib else "named")
     result = replace(result, declines=_declines(checkout, found, limit, provider))
     if provider == backing.PROVIDER:
         from opgap.kernels.registrations import registrations
@@ -125,6 +130,22 @@ def _writable(provider: str) -> dict[str, tuple[int, ...]]:
     return writable_versions()
 
 
+def _read_provider(
+    source: SourceName | Checkout,
+    provider: str | None,
+    others: Sequence[str],
+    flags: Flags | None,
+    options: Options | None,
+) -> tuple[str, Registry]:
+    """Returns the provider's short name, and a registry that also has the `others`, and the CPU's if it can."""
+    if provider is None and not isinstance(source, Checkout) and sources.library_of(source):
+        found = registry(source, flags=flags, options=options)
+        select_providers(found.providers, others, found.source)
+        return found.providers[0], found
+    name = "cuda" if provider is None else provider_name(provider)
+    return name, _with_cpu(source, [name, *others], flags, options)
+
+
 def _with_cpu(
     source: SourceName | Checkout, providers: Sequence[str], flags: Flags | None, options: Options | None
 ) -> Registry:
@@ -143,7 +164,7 @@ def model(
     models: Paths,
     source: SourceName = None,
     *,
-    provider: str = "cuda",
+    provider: str | None = None,
     opset: int | str | None = None,
     verify: bool = False,
     flags: Flags | None = None,
@@ -152,20 +173,21 @@ def model(
     """Where each node of `models` runs before graph optimization, why, and what would bring it to the GPU.
 
     A file that cannot be read is listed in `unreadable`, and is an error only if no other can be. `verify` also loads
-    each model in a real session, which needs onnxruntime-gpu and a GPU.
+    each model in a real session, which needs the provider and its device.
     """
     from opgap.audit.models import survey
     from opgap.audit.models import verify as verifying
 
-    provider = provider_name(provider)
-    if verify and provider != "cuda":
-        raise OpgapError(f"only cuda's placement can be verified, not {provider}'s")
-    runtime = _runtime(source, provider, opset, flags, options)
     if not verify:
-        return survey.survey(_listed(models), runtime)
+        return survey.survey(_listed(models), _runtime(source, provider, opset, flags, options))
     from opgap.conformance import placement
 
-    return survey.survey(_listed(models), runtime, partial(verifying.verify, placement.observe))
+    library = sources.library_of(source)
+    # No source tells of CUDA's options, so those are for the session alone.
+    is_cuda = not library and provider_name(provider or "cuda") == "cuda"
+    runtime = _runtime(source, provider, opset, flags, None if is_cuda else options)
+    observe = partial(placement.observe, target=str(library or f"ort-{runtime.provider}"), options=options)
+    return survey.survey(_listed(models), runtime, partial(verifying.verify, observe))
 
 
 def adapt(
@@ -173,7 +195,7 @@ def adapt(
     output: str | os.PathLike[str],
     source: SourceName = None,
     *,
-    provider: str = "cuda",
+    provider: str | None = None,
     flags: Flags | None = None,
     options: Options | None = None,
 ) -> "Adaptation":
@@ -182,16 +204,16 @@ def adapt(
 
     with outputs.guarding_inputs():
         outputs.note_input(Path(model))
-        return adapt_file(Path(model), Path(output), _runtime(source, provider_name(provider), None, flags, options))
+        return adapt_file(Path(model), Path(output), _runtime(source, provider, None, flags, options))
 
 
 def _runtime(
-    source: SourceName, provider: str, opset: int | str | None, flags: Flags | None, options: Options | None
+    source: SourceName, provider: str | None, opset: int | str | None, flags: Flags | None, options: Options | None
 ) -> "Runtime":
     from opgap.audit.models.runtime import Runtime
 
     checkout = sources.open_checkout(source, flags)
-    found = _with_cpu(checkout or source, [provider], flags, options)
+    provider, found = _read_provider(checkout or source, provider, [], flags, options)
     limit = ceiling.choose(found.opsets, opset)
     return Runtime(found, provider, limit, _writable(provider), _declines(checkout, found, limit, provider))
 
@@ -208,7 +230,7 @@ def explain(
     op: str,
     source: SourceName = None,
     *,
-    provider: str = "cuda",
+    provider: str | None = None,
     against: str = CPU,
     opset: int | str | None = None,
     flags: Flags | None = None,

@@ -54,8 +54,10 @@ CONFORMANCE = Format("a report of `opgap conform`", 1)
 BENCHMARK = Format("a report of opgap bench", 1)
 
 
-def one_item_a_line(document: Mapping[str, Any], key: str) -> str:
-    """JSON for a file that ships with opgap. Each item of the list `key` has a line, so that a change is readable."""
-    head = json.dumps({name: value for name, value in document.items() if name != key})[:-1]
-    lines = ",\n".join(json.dumps(item, separators=(",", ":")) for item in document[key])
-    return f'{head}, "{key}": [\n{lines}\n]}}\n'
+def one_item_a_line(document: Mapping[str, Any], *keys: str) -> str:
+    """JSON for a file that ships with opgap. Each item of the lists `keys` has a line, so that a change is readable."""
+    text = json.dumps({name: value for name, value in document.items() if name not in keys})[:-1]
+    for key in (key for key in keys if key in document):
+        lines = ",\n".join(json.dumps(item, separators=(",", ":")) for item in document[key])
+        text += f', "{key}": [\n{lines}\n]'
+    return text + "}\n"

@@ -63,7 +63,7 @@ def test_a_model_without_its_weights_can_be_verified(check, monkeypatch, room):
 
 
 def test_a_disagreement_is_reported_by_the_nodes_own_name(opgap, monkeypatch, tmp_path):
-    def everything_on_the_cpu(data):
+    def everything_on_the_cpu(data, target, options):
         return [(node.name, node.op_type, "", CPU) for node in onnx.ModelProto.FromString(data).graph.node]
 
     monkeypatch.setattr("opgap.conformance.placement.observe", everything_on_the_cpu)

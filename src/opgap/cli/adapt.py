@@ -13,7 +13,7 @@ def adapt(
     model: Annotated[Path, typer.Argument(help="An .onnx file. It is only read.")],
     output: Annotated[Path, typer.Option("--output", "-o", callback=as_output, help="Write the new model here.")],
     source: options.SourceOption = None,
-    provider: options.Provider = "cuda",
+    provider: options.SourceProvider = None,
     form: FormatOption = "table",
     option: options.ProviderOption = None,
     define: options.Define = None,

@@ -12,12 +12,16 @@ from opgap.page import count
 
 def audit(
     source: options.Source = None,
-    provider: options.Provider = "cuda",
+    provider: options.SourceProvider = None,
     against: options.Against = "cpu",
     op: Annotated[
         list[str] | None,
         typer.Option(autocompletion=options.operator_names, help="Only this operator. May be repeated."),
     ] = None,
+    contrib: Annotated[
+        bool,
+        typer.Option("--contrib", help="Add the contrib operators, with their types against the runtime's schemas."),
+    ] = False,
     opset: options.Opset = None,
     models: Annotated[
         list[str] | None,
@@ -59,13 +63,15 @@ def audit(
         options=options.provider_options(option),
         models=models or (),
         evidence=evidence or (),
+        contrib=contrib,
     )
     new = known.new(result.gaps) if known else None
     ranking = result.ranking
     counted = [gap for gap in (result.gaps if new is None else new) if not ranking or ranking.impact(gap).models]
     failures = [f"--fail-on cannot pass: {text}" for text in gate.blind_spots(result, conditions)]
     if failing := gate.failing_gaps(counted, conditions, known):
-        failures.append(f"--fail-on matched {count(len(failing), 'gap')}: {gate.some_names(gap.op for gap in failing)}")
+        names = gate.some_names(gap.name for gap in failing)
+        failures.append(f"--fail-on matched {count(len(failing), 'gap')}: {names}")
     links = links_for(result.registry.tree, link_base)
     if ranking:
         from opgap.audit.report.models import ranked_document, ranked_page
@@ -90,10 +96,13 @@ def audit(
 
 def explain(
     op: Annotated[
-        str, typer.Argument(autocompletion=options.operator_names, help="An operator of ai.onnx or ai.onnx.ml.")
+        str,
+        typer.Argument(
+            autocompletion=options.operator_names, help="An operator, such as Pad or com.microsoft.Attention."
+        ),
     ],
     source: options.Source = None,
-    provider: options.Provider = "cuda",
+    provider: options.SourceProvider = None,
     against: options.Against = "cpu",
     opset: options.Opset = None,
     form: FormatOption = "table",

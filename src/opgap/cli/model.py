@@ -13,7 +13,7 @@ from opgap.page import count
 def model(
     models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="An .onnx file, or a folder of them.")],
     source: options.SourceOption = None,
-    provider: options.Provider = "cuda",
+    provider: options.SourceProvider = None,
     opset: options.Opset = None,
     full: Annotated[bool, typer.Option("--full", help="List every node.")] = False,
     form: FormatOption = "table",
@@ -26,7 +26,7 @@ def model(
         ),
     ] = None,
     verify: Annotated[
-        bool, typer.Option("--verify", help="Compare with a real session. It needs onnxruntime-gpu and a GPU.")
+        bool, typer.Option("--verify", help="Compare with a real session. It needs the provider and its device.")
     ] = False,
     option: options.ProviderOption = None,
     define: options.Define = None,

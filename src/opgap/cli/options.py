@@ -26,7 +26,10 @@ def _as_input(file: Path | None) -> Path | None:
 
 _PROVIDERS = ["cpu", "cuda", "webgpu", "js", "cann", "dml", "cupy"]
 
-SOURCE_HELP = "A checkout, an OperatorKernels.md, a .json snapshot, a shipped release such as 1.32.0, or 'installed'."
+SOURCE_HELP = (
+    "A checkout, an OperatorKernels.md, a .json snapshot, a shipped release such as 1.32.0, 'installed', "
+    "or a plugin's library, which is run."
+)
 
 Source = Annotated[str | None, typer.Argument(help=f"{SOURCE_HELP} The default is the newest shipped release.")]
 SourceOption = Annotated[str | None, typer.Option(help=f"{SOURCE_HELP} The default is the newest shipped release.")]
@@ -35,6 +38,15 @@ Provider = Annotated[
     str,
     typer.Option(
         "--provider", "-p", autocompletion=lambda: _PROVIDERS, help=f"{', '.join(_PROVIDERS)} or a fork's own."
+    ),
+]
+SourceProvider = Annotated[
+    str | None,
+    typer.Option(
+        "--provider",
+        "-p",
+        autocompletion=lambda: _PROVIDERS,
+        help=f"{', '.join(_PROVIDERS)}, a fork's own or a plugin's. The default is cuda, or a library's own.",
     ),
 ]
 Providers = Annotated[

@@ -28,7 +28,8 @@ def judge(cases: Sequence[Case], target: Target) -> list[Result]:
 def _result(case: Case, response: Response, target: Target) -> Result:
     status, reason = status_of(case, response)
     result = Result(case.name, case.op, case.opset, status, reason, case.types, case.answer.oracle)
-    result = replace(result, predicted=target.predicted_placement(case), claimed=target.claims(case))
+    predicted = None if response.lacks_feature else target.predicted_placement(case)
+    result = replace(result, predicted=predicted, claimed=target.claims(case))
     if status not in FAILURES:
         return result
     result = replace(result, node=describe(case.sample), outcome=_outcome(case, response))

@@ -15,7 +15,6 @@ from opgap.audit.faults import manual, record
 from opgap.audit.faults.outcomes import Outcome
 from opgap.audit.faults.record import CaseId, Fault, Run
 from opgap.audit.gaps import COMMON_TYPES
-from opgap.conformance import targets
 from opgap.conformance.results import CPU_REMARKS, FAILURES, Report, Result, Status, load
 from opgap.errors import OpgapError
 from opgap.registry.model import wheel_release
@@ -31,15 +30,14 @@ def run_of(report: Report) -> Run:
         tried[case.op].add(case.opset)
     passed = [_id(case) for case in ran if case.status is Status.PASS]
     typings = {(case.op, case.version, case.types) for case in passed}
-    origin = f"your run of {report.runtime or report.target}"
+    origin = f"your run of {report.target if report.plugin is not None else report.runtime or report.target}"
     faults = [_fault(case, origin, typings) for case in ran if case.status in FAILURES]
     # Another seed gives a sweep other data under the same name, and a saved case may have been shrunk.
     repeats = [case for case in passed if report.seed == 0 or (report.seed is not None and not case.is_sweep)]
-    target = targets.find(report.target)
     totals = Counter(case.status for case in report.cases)
     return Run(
-        target.provider if target else report.target.removeprefix("ort-"),
-        wheel_release(report.runtime),
+        report.provider or report.target.removeprefix("ort-"),
+        wheel_release(report.runtime) if report.plugin is None else record.plugin_release(report.plugin),
         {op: tuple(sorted(versions)) for op, versions in sorted(tried.items())},
         _witnesses(faults),
         tuple(repeats),
@@ -94,7 +92,7 @@ def add(project: Path, reports: Sequence[Path], hardware: str) -> None:
         report = load(file)
         run = replace(run_of(report), hardware=hardware)
         if not run.release or report.seed != 0:
-            raise OpgapError(f"{file} is not a run of a released onnxruntime with the default seed")
+            raise OpgapError(f"{file} is not a run of a released onnxruntime or plugin with the default seed")
         target = project / "audit" / "faults" / record.RUNS_FOLDER / f"{run.provider}-{run.release}.json"
         outputs.write(target, stored.one_item_a_line(record.document(run), "faults").encode())
 

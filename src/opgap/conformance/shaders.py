@@ -15,6 +15,7 @@ from opgap.opinfo.core.values import Array, is_float, limits
 
 _ABOUT_SPECIAL_VALUES = ("IsInf", "IsNaN")
 """A kernel for one of these has no other job, so it has to look at the bits."""
+_INDEX_TYPES = frozenset({"tensor(int32)", "tensor(int64)"})
 _OUTSIDE_RANGE = "WGSL promises no accuracy for this input"
 _SPECIAL_FLOATS = "WGSL lets a shader assume that no float is infinite, NaN or subnormal"
 _WIDE_INTEGERS = "a shader's integers have 32 bits"
@@ -75,12 +76,12 @@ def _is_special(array: Array) -> Any:
 
 
 def _data(case: Case) -> dict[str, Array]:
-    """These are the inputs that may be floats. The others are shapes and indices, which the host often reads."""
+    """These are the inputs other than shapes and indices, which the host often reads."""
     sample = case.answer.sample
     return {
         name: sample.inputs[name]
         for name, parameter in sample.parameters(sample.schema)
-        if name in sample.inputs and "tensor(float)" in (sample.schema.allowed(parameter.type) or {parameter.type})
+        if name in sample.inputs and not (sample.schema.allowed(parameter.type) or set()) <= _INDEX_TYPES
     }
 
 

@@ -214,6 +214,7 @@ def _max_pool_edge(name: str, x: Array, *outputs: Array, **attributes: Any) -> S
 OPINFOS = [
     OpInfo(
         "AveragePool",
+        edge_cases=[edge_case("AveragePool", 11, "empty_batch", [_NO_IMAGES], ones(0, 2, 2, 2), kernel_shape=[2, 2])],
         cpp_samples=[
             _window_sample("AveragePool", _SQUARE),
             _window_sample("AveragePool", _WIDE, "dilations", "dilations = [2, 2]", 19),

@@ -133,6 +133,10 @@ OPINFOS = [
         )
         for op, other in (("ReduceMax", 1), ("ReduceMin", 2**30))
     ),
+    OpInfo(
+        "ReduceLogSumExp",
+        edge_cases=[edge_case("ReduceLogSumExp", 13, "large_values", [floats([100, 100])], floats([100 + np.log(2)]))],
+    ),
     _exact(
         "TopK",
         edge_cases=[edge_case("TopK", 11, "empty_batch", [ones(0, 4), int64s([2])], ones(0, 2), int64s(ones(0, 2)))],

@@ -132,4 +132,8 @@ def brief_error(message: str) -> str:
     """Strips a runtime's error of its codes, source paths and C++ signatures."""
     message = re.sub(r"\x1b\[[0-9;]*m|^.*Status Message: |\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
     message = re.sub(r"\S+\.(?:cc|h|cu):\d+ (?:[^\n]*?\w\([^\n]*?\)(?: const)?(?: \[with [^\n]*?\])? )?", "", message)
+    # WGSL's compiler gives a line and a column, and goes on to list every overload that it tried.
+    message = re.sub(
+        r"(?s)WebGPU validation failed\. (Error while parsing WGSL): \S+ error(:[^\n]*).*", r"\1\2", message
+    )
     return " ".join(message.split())[:400]

@@ -32,6 +32,8 @@ class Response:
     outputs: Sequence[Value] | None = None
     tolerance: Tolerance | None = None
     """This replaces the case's own tolerance, where the device's arithmetic promises less."""
+    lacks_feature: bool = False
+    """This device cannot run the case, which says nothing about the kernel or about the node's placement."""
 
 
 class Target(ABC):

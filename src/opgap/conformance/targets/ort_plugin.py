@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Self
 
 import onnx.parser
@@ -21,10 +22,13 @@ from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError
 from opgap.registry import ceiling, installed, plugins
 from opgap.registry.model import Registry, provider_name
+from opgap.registry.options import Options
 from opgap.registry.plugins import WEBGPU
 
 _PREFIX = "ort-"
 _BUILT_IN = ("cpu", "cuda")
+_LACKING_FEATURE = re.compile(r"requires ([\w-]+) but the device does not support it")
+"""WebGPU says this of float16 on a device such as SwiftShader."""
 _NO_NODES = '<ir_version: 7, opset_import: ["": 13]> empty (float[1] x) => (float[1] x) {}'
 
 
@@ -32,6 +36,8 @@ class PluginTarget(DeviceTarget):
     """WebGPU's plugin gives the target its name, since opgap has an extra that installs it."""
 
     name, provider, ort_name, order = "ort-webgpu", WEBGPU, "WebGpuExecutionProvider", None
+    # Without full validation, a shader that does not compile is reported as a failed lookup in a map.
+    provider_options: Options = MappingProxyType({"validationMode": "full"})
     device_error = re.compile("device", re.IGNORECASE)
     shares_sessions = False
     _plugin: plugins.Plugin | None = None
@@ -54,6 +60,8 @@ class PluginTarget(DeviceTarget):
         if self.provider == CudaTarget.provider:
             self.provider_options, self.device_error = CudaTarget.provider_options, CudaTarget.device_error
             self.shares_sessions = True
+        elif self.provider != WEBGPU:
+            self.provider_options = {}
         return self
 
     def _library(self) -> Path | None:
@@ -65,8 +73,8 @@ class PluginTarget(DeviceTarget):
         library = plugins.installed_library(provider, self.python)
         if not library and provider != WEBGPU:
             raise OpgapError(
-                f"unknown target {self.name!r}: no plugin wheel of {provider} is installed; "
-                "choose from cupy, ort-cuda, ort-cpu and ort-webgpu, or name a plugin's library"
+                f"unknown target {self.name!r}: no plugin wheel of {provider} is installed, "
+                "and opgap itself knows ort-cuda, ort-cpu and ort-webgpu"
             )
         return library
 
@@ -86,21 +94,22 @@ class PluginTarget(DeviceTarget):
 
     def health_check(self, process: Process) -> str | None:
         """A plugin need not have Neg, nor get it right, so it is enough that a session starts."""
-        if self.provider == CudaTarget.provider and self.device_error.search(
-            problem := super().health_check(process) or ""
-        ):
-            return problem
+        if self.provider == CudaTarget.provider:  # Only running a node shows that CUDA's context is lost.
+            problem = super().health_check(process)
+            if problem and self.device_error.search(problem):
+                return problem
         model = onnx.parser.parse_model(_NO_NODES).SerializeToString()
         reply = process.exchange({"model": model}, LOAD_SECONDS)
         return brief_error(reply["error"]) if "error" in reply else None
 
     def read_registry(self) -> Registry:
-        if not self._plugin:
-            return super().read_registry()
-        registry = plugins.joined(installed.read(["cpu"], self.python), self._plugin.registry)
-        self.notes += self._plugin.registry.notes
-        if any(item.provider == self.provider for item in registry.unresolved):
-            self.notes.append(f"{self.provider} compiles subgraphs, so every type is tried.")
+        if self._plugin:
+            registry = plugins.joined(installed.read(["cpu"], self.python), self._plugin.registry)
+            self.notes += self._plugin.registry.notes
+        else:
+            registry = super().read_registry()
+        if doubt := next((item for item in registry.unresolved if item.provider == self.provider), None):
+            self.notes.append(f"Every type is tried, because {doubt}.")
             return replace(self.claiming_everything(registry.opsets), plugins=registry.plugins)
         return registry
 
@@ -121,7 +130,9 @@ class PluginTarget(DeviceTarget):
         return shaders.judged(case, response, super().run)
 
     def error_response(self, case: Case, reply: Message) -> Response:
-        """Where it is not known which nodes the plugin takes, an error that comes without it is not its own."""
+        if lacking := _LACKING_FEATURE.search(reply["error"]):
+            return Response(Status.UNSUPPORTED, f"this device has no {lacking[1]}", lacks_feature=True)
+        # Where it is not known which nodes the plugin takes, an error that also comes without it is not its own.
         if not reply["loaded"] and not self.registry.providers:
             alone = self.ask({"model": self.model_of(case).SerializeToString(), "provider": CPU})
             if brief_error(alone.get("error", "")) == brief_error(reply["error"]):

@@ -54,7 +54,7 @@ def summarize(run: Report, patch: Patch, new_kernels: Sequence[NewKernel]) -> Ru
     return RunSummary(
         run.target,
         run.runtime,
-        target is not None and target.provider == patch.provider,
+        (run.provider or (target and target.provider)) == patch.provider,
         summary(cases),
         page.markdown([by_version(cases)]) if cases else "",
         failures,
