@@ -52,7 +52,7 @@ def test_the_option_adds_contrib_gaps_and_changes_no_other(opgap, tmp_path):
     assert [gap for gap in extended if gap not in added] == list(plain)
     assert {(gap.kind, gap.priority) for gap in added} == {("operator", "P3"), ("type", "P3")}
     opgap("audit", "--contrib", "--format", "json", "--output", baseline := tmp_path / "gaps.json")
-    assert opgap("audit", "--contrib", "--baseline", baseline, "--fail-on", "any").status == 0
+    assert "0 gaps not in the baseline" in opgap("audit", "--contrib", "--baseline", baseline).out
 
 
 @pytest.mark.parametrize("form", ["table", "markdown", "html"])
