@@ -109,6 +109,8 @@ ALL = (
 
 BY_NAME = {one.name: one for one in ALL}
 BY_NUMBER = {one.number: one for one in ALL}
+BY_C_API_NUMBER = BY_NUMBER | {24: BY_NAME["uint2"], 25: BY_NAME["int2"], 26: BY_NAME["float8e8m0"]}
+"""ONNX Runtime's C API numbers three types otherwise than ONNX does."""
 BY_NUMPY_NAME = {one.numpy_name: one for one in ALL}
 
 

@@ -43,8 +43,6 @@ _WEBGPU_KEY = re.compile(rb"ep\.webgpuexecutionprovider\.(\w+)\0")
 _SOFTWARE_HINT = (
     "with no GPU, it needs software Vulkan, such as Mesa's lavapipe, and ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1"
 )
-_C_API_ELEMENTS = {24: "uint2", 25: "int2", 26: "float8e8m0"}
-"""The C API numbers these element types otherwise than ONNX does."""
 
 
 class NoDeviceError(OpgapError):
@@ -230,5 +228,5 @@ def _registration(provider: str, item: dict[str, Any]) -> Registration:
 
 
 def _tensor_type(number: int) -> str:
-    known = dtypes.BY_NAME[_C_API_ELEMENTS[number]] if number in _C_API_ELEMENTS else dtypes.BY_NUMBER.get(number)
+    known = dtypes.BY_C_API_NUMBER.get(number)
     return known.tensor if known else f"tensor(type {number})"

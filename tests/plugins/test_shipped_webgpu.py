@@ -44,6 +44,11 @@ def test_a_recorded_fault_makes_a_gap_one_for_review():
     assert not any("No conformance run" in note for note in api.audit(CHECKOUT, provider="webgpu").notes)
 
 
+def test_an_overflow_that_wgsl_excuses_is_not_safe():
+    (gap,) = (gap for gap in api.audit(provider="webgpu", ops=["Asinh"]).gaps if gap.verdict)
+    assert "gives a wrong result" in gap.verdict.reasons[0]
+
+
 @pytest.mark.parametrize(
     ("release", "speaking"),
     [("plugin-0.4.1", "plugin-0.4.0"), ("plugin-1.24.0", "plugin-0.5.0"), ("1.30.0.dev", "plugin-0.4.0 plugin-0.5.0")],

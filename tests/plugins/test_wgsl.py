@@ -18,14 +18,14 @@ def case_of(op, *inputs, kind="float32", **attributes):
     return case_at("test", oracle.answer(sample), sample.schema)
 
 
-def status(case, kernel):
-    """The status that a kernel gets, given as a function of the case's inputs."""
+def judged(case, kernel):
+    """The response that a kernel gets, given as a function of the case's inputs."""
 
     def run(one):
         with np.errstate(all="ignore"):
             return Response(outputs=[np.asarray(kernel(*one.sample.input_arrays), one.expected[0].dtype)])
 
-    return status_of(case, shaders.judged(case, run(case), run))[0]
+    return shaders.judged(case, run(case), run)
 
 
 @pytest.mark.parametrize(
@@ -74,4 +74,17 @@ def test_an_inherited_bound_has_room_for_rounding_and_none_for_a_wrong_formula(o
     ids=lambda value: getattr(value, "op", None),
 )
 def test_a_result_is_excused_only_where_wgsl_promises_nothing(case, kernel, expected):
-    assert status(case, kernel) == expected
+    assert status_of(case, judged(case, kernel))[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("case", "kernel", "is_harmful"),
+    [
+        (case_of("Asinh", [1e30, 1]), lambda x: np.log(x + np.sqrt(x * x + 1)), True),
+        (case_of("Max", [NAN, 1], [2, 3]), np.fmax, False),
+        (case_of("Less", [-INF, 1], [2, 3]), lambda a, b: np.isfinite(a) & (a < b), False),
+    ],
+)
+def test_an_excused_result_is_harmful_if_a_finite_float_is_wrong(case, kernel, is_harmful):
+    response = judged(case, kernel)
+    assert (response.status, response.is_harmful) == ("disputed", is_harmful)

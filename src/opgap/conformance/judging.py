@@ -30,7 +30,7 @@ def _result(case: Case, response: Response, target: Target) -> Result:
     result = Result(case.name, case.op, case.opset, status, reason, case.types, case.answer.oracle)
     predicted = None if response.lacks_feature else target.predicted_placement(case)
     result = replace(result, predicted=predicted, claimed=target.claims(case))
-    if status not in FAILURES:
+    if status not in FAILURES and not response.is_harmful:
         return result
     result = replace(result, node=describe(case.sample), outcome=_outcome(case, response))
     if cpu_response := target.run_on_cpu(case):
@@ -40,6 +40,8 @@ def _result(case: Case, response: Response, target: Target) -> Result:
 
 
 def _outcome(case: Case, response: Response) -> Outcome:
+    if response.is_harmful:
+        return Outcome.WRONG
     if response.outputs is None:
         return {Status.CRASH: Outcome.CRASH, Status.FAIL: Outcome.ERROR}.get(response.status, Outcome.REFUSED)
     if status_of(case, response)[0] is not Status.FAIL:

@@ -31,7 +31,7 @@ def run_of(report: Report) -> Run:
     passed = [_id(case) for case in ran if case.status is Status.PASS]
     typings = {(case.op, case.version, case.types) for case in passed}
     origin = f"your run of {report.target if report.plugin is not None else report.runtime or report.target}"
-    faults = [_fault(case, origin, typings) for case in ran if case.status in FAILURES]
+    faults = [_fault(case, origin, typings) for case in ran if case.status in FAILURES or case.outcome]
     # Another seed gives a sweep other data under the same name, and a saved case may have been shrunk.
     repeats = [case for case in passed if report.seed == 0 or (report.seed is not None and not case.is_sweep)]
     totals = Counter(case.status for case in report.cases)

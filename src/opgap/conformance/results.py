@@ -55,7 +55,7 @@ class Result:
     node: str | None = None
     """A failure has its node's inputs and attributes here, in words."""
     outcome: Outcome | None = None
-    """A failure has its kind here."""
+    """A failure has its kind here, and so has a wrong result that only the device's own rules excuse."""
     on_cpu: Outcome | None = None
     """A failure on a device has here what the CPU provider of the same build does with the case."""
 

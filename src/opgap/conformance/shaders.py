@@ -31,13 +31,17 @@ def judged(case: Case, response: Response, run: Callable[[Case], Response]) -> R
     tolerance, is_undefined = _promise(case)
     if not (reason := case.mismatch(comparable, tolerance)):
         return replace(response, tolerance=tolerance)
+    # An overflow on the way to a finite result is within WGSL, and still spoils a model.
+    harm = is_float(comparable[0].dtype) and case.mismatch(_where_defined(case, comparable, False), tolerance)
+    is_harmful = bool(harm) and not case.dispute(comparable)
+    disputed = Response(Status.DISPUTED, f"{_why(case)}; {harm or reason}", is_harmful=is_harmful)
     defined = _where_defined(case, comparable, is_undefined)
     if not case.mismatch(defined, tolerance):
-        return Response(Status.DISPUTED, f"{_why(case)}; {reason}")
+        return disputed
     if (plain := _with_ordinary_inputs(case)) and (again := _comparable(plain, run(plain))):
         plain_tolerance, is_undefined = _promise(plain)
         if not plain.mismatch(_where_defined(plain, again, is_undefined), plain_tolerance):
-            return Response(Status.DISPUTED, f"{_why(case)}; {reason}")
+            return disputed
     # The failure's reason then names an element that WGSL does define.
     return Response(outputs=defined, tolerance=tolerance)
 

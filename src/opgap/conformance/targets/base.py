@@ -34,6 +34,8 @@ class Response:
     """This replaces the case's own tolerance, where the device's arithmetic promises less."""
     lacks_feature: bool = False
     """This device cannot run the case, which says nothing about the kernel or about the node's placement."""
+    is_harmful: bool = False
+    """The device's own rules excuse a result that ONNX's do not, so a node is worse off here than on the CPU."""
 
 
 class Target(ABC):

@@ -74,7 +74,7 @@ class PluginTarget(DeviceTarget):
         if not library and provider != WEBGPU:
             raise OpgapError(
                 f"unknown target {self.name!r}: no plugin wheel of {provider} is installed, "
-                "and opgap itself knows ort-cuda, ort-cpu and ort-webgpu"
+                "and opgap itself knows cupy, runtime, ort-cuda, ort-cpu and ort-webgpu"
             )
         return library
 

@@ -16,7 +16,7 @@ from opgap.runtime import cuda
 from opgap.runtime.native import encoding
 from opgap.runtime.native.c_api import Api, CallError
 from opgap.runtime.native.encoding import InputForm, NodeForm, Reading
-from opgap.runtime.native.signatures import API_TYPES, Signature
+from opgap.runtime.native.signatures import Signature
 
 _DEFAULT_MEMORY = 0
 
@@ -72,9 +72,9 @@ def _types(api: Api, info: int, side: str) -> list[str | None]:
         type_info = api.get(c_void_p, f"KernelInfo_Get{side}TypeInfo", info, position)
         number = api.get(c_int, "GetTensorElementType", api.get(c_void_p, "CastTypeInfoToTensorInfo", type_info))
         api.release("TypeInfo", type_info)
-        if number not in API_TYPES:
+        if number not in dtypes.BY_C_API_NUMBER:
             raise UnsupportedError(f"the element type with the number {number} is unsupported")
-        types.append(API_TYPES[number])
+        types.append(dtypes.BY_C_API_NUMBER[number].name)
     return types
 
 

@@ -12,16 +12,10 @@ from functools import cached_property
 from opgap.kernels.selection import resolve
 from opgap.registry import dtypes
 
-_LAST_SHARED_NUMBER = dtypes.BY_NAME["float4e2m1"].number
-"""Up to this type, ONNX and the runtime's C API number the element types alike."""
+SERVED_TYPES = frozenset(one.tensor for one in dtypes.ALL if one.cpp)
+"""The runtime has no tensors of the other types."""
 
-API_TYPES = {number: one.name for number, one in dtypes.BY_NUMBER.items() if number <= _LAST_SHARED_NUMBER}
-API_TYPES |= {24: "uint2", 25: "int2", 26: "float8e8m0"}
-
-SERVED_TYPES = frozenset(one.tensor for one in dtypes.ALL if one.name in API_TYPES.values() and one.kind != "complex")
-"""The C API has numbers for the complex types, but the runtime has no tensors of them."""
-
-DETACHABLE_TYPES = frozenset(one.tensor for one in dtypes.ALL if one.number <= _LAST_SHARED_NUMBER)
+DETACHABLE_TYPES = frozenset(one.tensor for one in dtypes.ALL if dtypes.BY_C_API_NUMBER[one.number] is one)
 """Releases differ in which of the two numberings they expect of a custom operator's declared types."""
 
 ANCHOR_TYPE = "float16"
