@@ -1,7 +1,7 @@
 """One provider beside the CPU's, as a model meets them: their schemas, and who has a kernel for a node."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from opgap.audit.effects import FLOAT, FLOAT16
@@ -115,9 +115,15 @@ class Runtime:
         """The known faults that a node of these types could meet on the provider's kernel for another version."""
         types = bind(node, inputs, outputs).types
         harms = KnownFaults(self.registry, self.provider).harms(kernel, node)
-        return [
-            harm for harm in harms if all(types.get(name, one) in (one, UNTYPED) for name, one in harm.types.items())
-        ]
+        alike, with_more = [], []
+        for harm in harms:
+            if any(types.get(name, one) not in (one, UNTYPED) for name, one in harm.types.items()):
+                continue
+            if harm.types.keys() <= types.keys():
+                alike.append(harm)
+            else:  # The case has an optional argument that the node lacks, and that argument may be the cause.
+                with_more.append(replace(harm, fault=replace(harm.fault, always=False)))
+        return alike + with_more
 
     def match(self, schema: Schema, inputs: Types, outputs: Types) -> KernelMatch:
         key = schema, inputs, outputs

@@ -44,6 +44,13 @@ def test_a_recorded_fault_makes_a_gap_one_for_review():
     assert not any("No conformance run" in note for note in api.audit(CHECKOUT, provider="webgpu").notes)
 
 
+@pytest.mark.parametrize(("outputs", "remedies"), [("y", ["opset", "register"]), ("y, indices", ["kernel"])])
+def test_a_fault_of_an_optional_output_withholds_no_remedy_from_a_node_without_it(tmp_path, outputs, remedies):
+    model = parse(f"(float[1, 1, 4] x) => (float[1, 1, 3] y) {{ {outputs} = MaxPool <kernel_shape = [2]> (x) }}", 22)
+    (cause,) = api.model(save(model, tmp_path / "m.onnx"), provider="webgpu").models[0].causes
+    assert [remedy.kind for remedy in cause.remedies] == remedies
+
+
 def test_an_overflow_that_wgsl_excuses_is_not_safe():
     (gap,) = (gap for gap in api.audit(provider="webgpu", ops=["Asinh"]).gaps if gap.verdict)
     assert "gives a wrong result" in gap.verdict.reasons[0]
