@@ -34,7 +34,8 @@ def judged(case: Case, response: Response, run: Callable[[Case], Response]) -> R
     # An overflow on the way to a finite result is within WGSL, and still spoils a model.
     harm = is_float(comparable[0].dtype) and case.mismatch(_where_defined(case, comparable, False), tolerance)
     is_harmful = bool(harm) and not case.dispute(comparable)
-    disputed = Response(Status.DISPUTED, f"{_why(case)}; {harm or reason}", is_harmful=is_harmful)
+    text = f"{harm}; {_why(case)}" if is_harmful else f"{_why(case)}; {reason}"
+    disputed = Response(Status.DISPUTED, text, is_harmful=is_harmful)
     defined = _where_defined(case, comparable, is_undefined)
     if not case.mismatch(defined, tolerance):
         return disputed
