@@ -11,6 +11,7 @@ from opgap.cpp.syntax import Group, Items, arguments_of, nest, split, statement_
 from opgap.registry.checkout import conventions
 from opgap.spans import Span
 
+_LONGEST_INDENT = 1000
 _CALL_WITH_REGISTRY = re.compile(r"(?<![\w.>])(Register\w+)\s*\(\s*[*&]?\s*(\w+)(?:\.get\(\))?\s*[,)]")
 _OTHER_DOMAINS = re.compile("Contrib|Nhwc|Training")
 
@@ -100,7 +101,9 @@ def absent_parts(tables: Sequence[Unit], units: Sequence[Unit], folder: str) -> 
 
 def unread_use(table: Unit, op: str) -> Span | None:
     """Where the operator is the argument of a macro that leads to no kernel, as when the macro's header is absent."""
-    for use in re.finditer(rf"[(,]\s*{re.escape(op)}\s*[,)]", table.code):
-        if not any(site.start <= use.start() < site.end for site in table.sites):
+    # A pattern that starts with the name is found many times quicker.
+    for use in re.finditer(rf"{re.escape(op)}\s*[,)]", table.code):
+        before = table.code[max(0, use.start() - _LONGEST_INDENT) : use.start()]
+        if before.rstrip().endswith(("(", ",")) and not any(one.start <= use.start() < one.end for one in table.sites):
             return table.source.span(*use.span())
     return None
