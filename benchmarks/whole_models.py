@@ -6,6 +6,7 @@ It needs a GPU, onnxruntime-gpu, torch, torchvision and onnxscript. Usage: pytho
 import argparse
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,16 +25,27 @@ from opgap.run.server import Job, Server
 from opgap.runtime import cuda
 
 RUNNERS = {"opgap": "gaps closed", "ort": "stock", "older": "stock, opset 20", "torch": "PyTorch eager"}
-SECONDS = 1
+SECONDS = 0.5
 CHAIN_LENGTH = 100
 
 
-def time_network(server: Server, module: torch.nn.Module, x: torch.Tensor, folder: Path) -> dict[str, float]:
+def network_and_input(name: str, batch: int) -> tuple[torch.nn.Module, torch.Tensor]:
+    """The seed gives every process the same weights."""
+    torch.manual_seed(0)
+    return NETWORKS[name].make().eval(), torch.rand(batch, *NETWORKS[name].sample_shape)
+
+
+def export(name: str, batch: int, opset: int, folder: Path) -> Path:
+    module, x = network_and_input(name, batch)
+    file, names = folder / f"{name} {batch} {opset}.onnx", {"input_names": ["x"], "output_names": ["y"]}
+    torch.onnx.export(module, (x,), file, opset_version=opset, verbose=False, **names)
+    return file
+
+
+def time_network(server: Server, name: str, batch: int, older: Path, newer: Path) -> dict[str, float]:
     """Returns each runner's milliseconds, once the closed session has given PyTorch's output."""
-    for opset in (20, 22):
-        names = {"input_names": ["x"], "output_names": ["y"]}
-        torch.onnx.export(module, (x,), folder / f"{opset}.onnx", opset_version=opset, verbose=False, **names)
-    closed = Job("closed", folder / "22.onnx", {"x": x.numpy()}, {}, (), None, SECONDS)
+    module, x = network_and_input(name, batch)
+    closed = Job("closed", newer, {"x": x.numpy()}, {}, (), None, SECONDS)
     with torch.no_grad():
         wanted = [{"y": [module(x).numpy()]}] * 2
         check = outputs.check("y", server.outputs(closed)["runs_of_outputs"], wanted, [])
@@ -42,7 +54,7 @@ def time_network(server: Server, module: torch.nn.Module, x: torch.Tensor, folde
         timer = Timer("module(x)", globals={"module": module.to(cuda.DEVICE), "x": x.to(cuda.DEVICE)})
         eager = 1e3 * timer.blocked_autorange(min_run_time=SECONDS).median
     stock = replace(closed, session="stock")
-    jobs = {"opgap": closed, "ort": stock, "older": replace(stock, model=folder / "20.onnx")}
+    jobs = {"opgap": closed, "ort": stock, "older": replace(stock, model=older)}
     return {runner: server.timing(job)["milliseconds"] for runner, job in jobs.items()} | {"torch": eager}
 
 
@@ -61,15 +73,16 @@ def main() -> None:
     parser.add_argument("--only", choices=NETWORKS, action="append", help="Time only this model. Repeatable.")
     arguments = parser.parse_args()
     arguments.folder.mkdir(exist_ok=True)
-    torch.manual_seed(0)
-    server, times, chains = Server(is_profiling=False), {}, []
+    chosen = [(name, batch) for name in arguments.only or NETWORKS for batch in NETWORKS[name].batches]
+    times, chains = {}, []
     with tempfile.TemporaryDirectory() as scratch:
-        for name in arguments.only or NETWORKS:
-            make, shape, batches = NETWORKS[name]
-            for batch in batches:
-                row = f"{name}, batch {batch}"
-                times[row] = time_network(server, make().eval(), torch.rand(batch, *shape), Path(scratch))
-                print(row, times[row], file=sys.stderr)
+        with ProcessPoolExecutor() as pool:  # An export takes longer than its timing.
+            files = {one: [pool.submit(export, *one, opset, Path(scratch)) for opset in (20, 22)] for one in chosen}
+        server = Server(is_profiling=False)
+        for (name, batch), (older, newer) in files.items():
+            row = f"{name}, batch {batch}"
+            times[row] = time_network(server, name, batch, older.result(), newer.result())
+            print(row, times[row], file=sys.stderr)
         for name, options in {"plain": {}, "CUDA graph": {"enable_cuda_graph": "1"}}.items():
             chains.append([name, *(f"{time_chain(server, op, options, Path(scratch)):.3f}" for op in ("Atan", "Elu"))])
 
