@@ -201,13 +201,13 @@ def test_the_audit_marks_what_is_backed(opgap, own_folder):
         "cupy",
         "cupy",
         None,
-        None,
+        "patch",
     ]
     assert set(marks("-p", "webgpu").values()) == {None}
     for arguments in ["audit"], ["audit", "--op", "Atan"], ["audit", "--format", "markdown"], ["explain", "Atan"]:
         assert "backing" in opgap(*arguments, CHECKOUT).out
     assert "Atan --accept-review</code>" in opgap("audit", CHECKOUT, "--op", "Atan", "--format", "html").out
-    assert marks("--kernels", own_folder)["BitwiseXor"] == "patch"
+    assert found["Mod"] != marks("--kernels", own_folder)["Mod"] == "patch"
 
 
 @needs_compiler

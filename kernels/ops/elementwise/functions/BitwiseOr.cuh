@@ -1,0 +1,7 @@
+// BitwiseOr, up to schema version 18.
+struct BitwiseOrFunction {
+  template <typename T>
+  __device__ T operator()(T a, T b) const {
+    return static_cast<T>(a | b);
+  }
+};

@@ -1,0 +1,7 @@
+// BitwiseXor, up to schema version 18.
+struct BitwiseXorFunction {
+  template <typename T>
+  __device__ T operator()(T a, T b) const {
+    return static_cast<T>(a ^ b);
+  }
+};
