@@ -1,18 +1,16 @@
-"""These operators reduce, scan or search along an axis."""
+"""These operators search along an axis."""
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case, new_kernel_sample
-from opgap.opinfo.core.spot_checks import scattered
 from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, SEVERAL_BLOCKS, Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import BEYOND_FLOAT, Array, array, dtype, floats, int64s, is_integer, ones
-from opgap.opinfo.core.workloads import SQUARE, Shape, SpotCheck, Tensor, Workload, shape_text
+from opgap.opinfo.core.values import BEYOND_FLOAT, Array, floats, int64s, ones
+from opgap.opinfo.core.workloads import SQUARE, Shape, Tensor, Workload, shape_text
 from opgap.registry.schemas import Schema
 
 _ONE_AXIS_SINCE = 13
@@ -63,66 +61,9 @@ def _hardmax_samples(schema: Schema, element: str) -> dict[str, Sample]:
     }
 
 
-def _factors(draw: Draw, shape: tuple[int, ...], axis: int) -> Array:
-    """The products neither underflow nor overflow a float. Those along a long axis are exact in any order."""
-    kind, signs = dtype(draw.element()), draw.rng.choice([-1, 1], shape)
-    if is_integer(kind):
-        return np.asarray(signs * (2 * draw.rng.randint(0, 50, shape) + 1)).astype(kind)
-    exponents = draw.rng.randint(-3, 4, shape) if shape[axis] > 1000 else draw.rng.uniform(-2, 2, shape)
-    return draw.cast(0, signs * 2.0 ** (exponents - np.roll(exponents, 1, axis)))
-
-
-def _cumprod_sweep(draw: Draw) -> Sample:
-    """The last four draws have long rows or long columns."""
-    long = {12: ((SEVERAL_BLOCKS,), 0), 13: ((3, 9001), 1), 14: ((2, 1501, 3), 1), 15: ((1100, 16), 0)}
-    shape = draw.shape(1)
-    shape, axis = long.get(draw.number, (shape, draw.axis(len(shape))))
-    exclusive, reverse = draw.choice(None, 0, 1, 1), draw.choice(None, 0, 1, 1)
-    return draw.node(_factors(draw, shape, axis), draw.cast(1, axis), exclusive=exclusive, reverse=reverse)
-
-
-def _cumprod(sample: Sample) -> list[Array]:
-    x, axis = sample.operands[0], sample.operands[1].item()
-    order = slice(None, None, -1 if sample.settings["reverse"] else 1)
-    factors = np.moveaxis(x if is_integer(x.dtype) else x.astype(np.float64), axis, 0)[order]
-    if sample.settings["exclusive"]:
-        factors = np.concatenate([np.ones_like(factors[:1]), factors[:-1]])
-    return [np.moveaxis(np.cumprod(factors, 0, factors.dtype)[order], 0, axis)]
-
-
-def _power_of_two(positions: Any) -> Any:
-    """A hash gives each position a power of two from 1/8 to 8, with either sign."""
-    bits = (positions * 2654435761 % 2**32) ** 2 >> 40
-    return 2.0 ** (bits % 7 - 3) * (bits // 8 % 2 * 2 - 1)
-
-
-def _cumprod_workload(type: str, shape: Shape, axis: int) -> Workload:
-    """Each factor is its own power of two over that of the one before, so all but two cancel in every product."""
-    stride = math.prod(shape[axis + 1 :])
-
-    def check(workload: Workload) -> SpotCheck:
-        positions = scattered(workload.output)
-        before_first = positions - (positions // stride % shape[axis] + 1) * stride
-        return SpotCheck(positions, _power_of_two(positions) / _power_of_two(before_first))
-
-    return Workload(
-        "CumProd",
-        f"{type} {shape_text(shape)} axis {axis}",
-        [Tensor(type, shape, generate=lambda at: _power_of_two(at) / _power_of_two(at - stride))],
-        constants={1: int64s(axis)},
-        opset=26,
-        torch=lambda torch: lambda x: torch.cumprod(x, axis),
-        spot_check=check,
-    )
-
-
-def _cumprod_edge(name: str, x: Array, y: list[float]) -> Sample:
-    return edge_case("CumProd", 26, name, [x, int64s(0)], np.array(y, x.dtype))
-
-
 _exact = partial(OpInfo, accuracy=Accuracy.EXACT)
 
-_CUBE, _BIG = floats([[[1, 4], [3, 2]]]), 2.0**100
+_CUBE = floats([[[1, 4], [3, 2]]])
 
 OPINFOS = [
     *map(_exact, ["ArgMax", "ArgMin", "Unique"]),
@@ -159,25 +100,5 @@ OPINFOS = [
         ],
         cpp_samples=[cpp_sample("Y = Hardmax <axis = 1> (X)", [[1, -2, 3], [2, 0.5, -1]])],
         new_kernel_samples=_hardmax_samples,
-    ),
-    OpInfo(
-        "CumProd",
-        reference=_cumprod,
-        accuracy=lambda sample: Accuracy.EXACT if is_integer(sample.operands[0].dtype) else Accuracy.ELEMENTWISE,
-        sweep=_cumprod_sweep,
-        draws=16,
-        edge_cases=[
-            _cumprod_edge("zero_before_large_factors", floats([0, *[_BIG] * 40]), [0] * 41),
-            _cumprod_edge(
-                "stretch_out_of_range", floats([1 / _BIG, _BIG, _BIG, 1 / _BIG] * 9), [1 / _BIG, 1, _BIG, 1] * 9
-            ),
-            _cumprod_edge("zero_times_infinity", floats([2, np.inf, -1, 0, 3]), [2, np.inf, -np.inf, np.nan, np.nan]),
-            _cumprod_edge("wraps", array("uint32", [65537, 65537, 3]), [65537, 131073, 393219]),
-        ],
-        workloads=[
-            _cumprod_workload("float32", SQUARE, 1),
-            _cumprod_workload("float16", SQUARE, 0),
-            _cumprod_workload("float32", (2**26,), 0),
-        ],
     ),
 ]

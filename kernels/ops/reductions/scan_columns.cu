@@ -1,6 +1,6 @@
-// This is CumProd along an outer axis. A thread walks down N neighbouring columns. Where there are too few columns to
-// fill the GPU, the axis is cut into segments, whose products are found and scanned first.
-#include "products.cuh"
+// This scans an outer axis. A thread walks down N neighbouring columns. Where there are too few columns to
+// fill the GPU, the axis is cut into segments, whose totals are found and scanned first.
+#include "totals.cuh"
 
 // A lone double is loaded as one. As two halves, it would be moved between registers, which waits for the load.
 template <typename Word, int N> using Bundle = WordOf<Pack<Word, N>>;
@@ -13,7 +13,7 @@ struct ColumnsParams {
 template <typename Word, int N, typename Index> struct Walk {
   static constexpr int kLoadsInFlight = sizeof(Word) * N > 4 ? 128 / (sizeof(Word) * N) : 32;
   Index offset, stride, steps;
-  Index slot;  // The first column's product has this place among [outer, segment, inner].
+  Index slot;  // The first column's total has this place among [outer, segment, inner].
 
   __device__ Walk(Index thread, const ColumnsParams& params) : slot(thread * N) {
     const Index column = params.bundles.Take(thread) * N, start = params.segments.Take(thread) * Index(params.segment);
@@ -44,71 +44,71 @@ template <typename Word, int N, typename Index> struct Walk {
   }
 };
 
-template <typename P> __device__ __forceinline__ P LoadProduct(const P* address) {
-  return SameBits<P>(__ldcg(reinterpret_cast<const PackWord<P, 1>*>(address)));
+template <typename Total> __device__ __forceinline__ Total LoadTotal(const Total* address) {
+  return SameBits<Total>(__ldcg(reinterpret_cast<const PackWord<Total, 1>*>(address)));
 }
 
-template <typename P> __device__ __forceinline__ void StoreProduct(P* address, P product) {
-  __stwb(reinterpret_cast<PackWord<P, 1>*>(address), SameBits<PackWord<P, 1>>(product));
+template <typename Total> __device__ __forceinline__ void StoreTotal(Total* address, Total total) {
+  __stwb(reinterpret_cast<PackWord<Total, 1>*>(address), SameBits<PackWord<Total, 1>>(total));
 }
 
-template <typename T, int N, typename Index, typename Word = WordOf<T>, typename P = Product<T>>
-__global__ void MultiplySegmentsKernel(P* products, const Word* x, const ColumnsParams params) {
+template <typename T, typename Total, int N, typename Index, typename Word = WordOf<T>>
+__global__ void TotalSegmentsKernel(Total* totals, const Word* x, const ColumnsParams params) {
   const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
   if (thread >= Index(params.threads)) return;
   const Walk<Word, N, Index> walk(thread, params);
-  P own[N];
+  Total own[N];
 #pragma unroll
-  for (int j = 0; j < N; ++j) own[j] = P::One();
+  for (int j = 0; j < N; ++j) own[j] = Total::Empty();
   const auto visit = [&](const Bundle<Word, N>& pack, Index) {
 #pragma unroll
-    for (int j = 0; j < N; ++j) own[j] = own[j] * P::Of(Decode<T>(SameBits<Pack<Word, N>>(pack).at[j]));
+    for (int j = 0; j < N; ++j) own[j] = own[j].Then(Total::Of(Decode<T>(SameBits<Pack<Word, N>>(pack).at[j])));
   };
   walk.ForEachRow(x, visit, [&] {
 #pragma unroll
     for (int j = 0; j < N; ++j) own[j] = own[j].Normalized();
   });
 #pragma unroll
-  for (int j = 0; j < N; ++j) StoreProduct(products + walk.slot + j, own[j]);
+  for (int j = 0; j < N; ++j) StoreTotal(totals + walk.slot + j, own[j]);
 }
 
-// A warp replaces each product of a column by that of the segments before it. A lane has a stretch of them.
-template <typename T, typename Index, typename P = Product<T>>
-__global__ void ScanSegmentsKernel(P* products, const ColumnsParams params) {
+// A warp replaces each total of a column by that of the segments before it. A lane has a stretch of them.
+template <typename Total, typename Index>
+__global__ void ScanSegmentsKernel(Total* totals, const ColumnsParams params) {
   const Index segments = Index(params.segments.size), inner = Index(params.inner),
               stretch = (segments + kWarpSize - 1) / kWarpSize;
   const Index column = (Index(blockIdx.x) * blockDim.x + threadIdx.x) / kWarpSize, outer = column / inner;
   if (outer * segments * Index(params.bundles.size) >= Index(params.threads)) return;
-  P* const own = products + (outer * (segments - 1) * inner + column);
+  Total* const own = totals + (outer * (segments - 1) * inner + column);
   const int lane = threadIdx.x % kWarpSize;
   const Index begin = lane * stretch, end = min(begin + stretch, segments);
-  P product = P::One();
+  Total total = Total::Empty();
 #pragma unroll 4
-  for (Index i = begin; i < end; ++i) product = (product * LoadProduct(own + i * inner)).Normalized();
-  product = FromLane(ScanLanes(product), lane - 1);
-  if (lane == 0) product = P::One();
+  for (Index i = begin; i < end; ++i) total = total.Then(LoadTotal(own + i * inner)).Normalized();
+  total = FromLane(ScanLanes(total), lane - 1);
+  if (lane == 0) total = Total::Empty();
   for (Index i = begin; i < end; ++i) {
-    const P next = LoadProduct(own + i * inner);
-    StoreProduct(own + i * inner, product);
-    product = (product * next).Normalized();
+    const Total next = LoadTotal(own + i * inner);
+    StoreTotal(own + i * inner, total);
+    total = total.Then(next).Normalized();
   }
 }
 
-template <typename T, int N, typename Index, typename Word = WordOf<T>, typename P = Product<T>>
-__global__ void ScanColumnsKernel(Word* y, const Word* x, const P* products, const ColumnsParams params) {
+template <typename T, typename Total, int N, typename Index, typename Word = WordOf<T>>
+__global__ void ScanColumnsKernel(Word* y, const Word* x, const Total* totals, const ColumnsParams params) {
   const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
   if (thread >= Index(params.threads)) return;
   const Walk<Word, N, Index> walk(thread, params);
   ValueOf<T> running[N];
 #pragma unroll
   for (int j = 0; j < N; ++j)
-    running[j] = params.segments.size > 1 ? LoadProduct(products + walk.slot + j).Decode() : 1;
+    running[j] = (params.segments.size > 1 ? LoadTotal(totals + walk.slot + j) : Total::Empty()).Decode();
   const auto visit = [&](const Bundle<Word, N>& pack, Index offset) {
     Pack<Word, N> results;
 #pragma unroll
     for (int j = 0; j < N; ++j) {
       const auto before = running[j];
-      running[j] = Times(before, Decode<T>(SameBits<Pack<Word, N>>(pack).at[j]));
+      running[j] = Total::Step(before, Decode<T>(SameBits<Pack<Word, N>>(pack).at[j]));
       results.at[j] = Encode<T>(params.exclusive ? before : running[j]);
     }
     __stwb(reinterpret_cast<Bundle<Word, N>*>(y + offset), SameBits<Bundle<Word, N>>(results));

@@ -1,6 +1,7 @@
-"""Plans CumProd, with cumprod_rows.cu for the innermost axis and cumprod_columns.cu for the others."""
+"""Plans CumSum and CumProd, with scan_rows.cu for the innermost axis and scan_columns.cu for the others."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 from opgap.errors import OpgapError
@@ -44,11 +45,12 @@ class _Scan(NamedTuple):
     exclusive: int
     reverse: int
     element: str | None
-    product_bytes: int
-    """This is the size of a `Product`, which for a float has an exponent of its own."""
+    total: str
+    """This type of totals.cuh holds the sum or the product of a stretch."""
+    total_bytes: int
 
 
-def plan_cumprod(node: Node, plan: PlanBuilder) -> None:
+def plan_scan(node: Node, plan: PlanBuilder, *, total: str) -> None:
     x, given = node.inputs[0], node.host_inputs["axis"]
     # Exporters write the axis as a list of one too.
     if given.shape not in ((), (1,)):
@@ -63,17 +65,18 @@ def plan_cumprod(node: Node, plan: PlanBuilder) -> None:
     if not y.size:
         return
     size = x.element.computed_as.dtype.itemsize
-    # A product of signed integers has the same bits as one of unsigned ones.
-    element, product_bytes = (x.element.cuda, 2 * size) if x.element.is_float else (x.element.cuda_word, size)
+    # A total of signed integers has the same bits as one of unsigned ones. A product of floats has an exponent too.
+    element = x.element.cuda if x.element.is_float else x.element.cuda_word
+    total_bytes = 2 * size if total == "Product" and x.element.is_float else size
     outer, length, inner = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
-    scan = _Scan(outer, length, inner, exclusive, reverse, element, product_bytes)
+    scan = _Scan(outer, length, inner, exclusive, reverse, element, f"{total}<{element}>", total_bytes)
     planner = _scan_rows if inner == 1 or length == 1 else _scan_columns
     planner(plan, y, contiguous(plan, x, aligned=True), scan)
 
 
 def _scan_rows(plan: PlanBuilder, y: Tensor, x: Tensor, scan: _Scan) -> None:
-    templates = (("ScanRowsKernel", scan.element, packs) for packs in (_FEW_PACKS, _MANY_PACKS))
-    few, many = compile_together("reductions/cumprod_rows.cu", *templates)
+    templates = (("ScanRowsKernel", scan.element, scan.total, packs) for packs in (_FEW_PACKS, _MANY_PACKS))
+    few, many = compile_together("reductions/scan_rows.cu", *templates)
     kernel, packs = (few, _FEW_PACKS) if x.size * x.dtype.itemsize <= _SMALL_BYTES else (many, _MANY_PACKS)
     tile = _ROW_THREADS * packs * x.per_pack
     padded, tiles = ceil_div(x.size, x.per_pack) * x.per_pack, ceil_div(x.size, tile)
@@ -82,7 +85,7 @@ def _scan_rows(plan: PlanBuilder, y: Tensor, x: Tensor, scan: _Scan) -> None:
     levels = 0 if tile % scan.length == first_column == 0 else ceil_div((tiles - 1).bit_length(), 5)
     entries, bits = None, index_bits(x.size + scan.length + tile)
     if levels:
-        size = 2 * sum(tiles // WARP**level + 1 for level in range(levels)) * scan.product_bytes
+        size = 2 * sum(tiles // WARP**level + 1 for level in range(levels)) * scan.total_bytes
         entries = plan.scratch(size)
         plan.steps.append(Memset(entries, 0, size))
     params = struct(
@@ -95,7 +98,7 @@ def _scan_rows(plan: PlanBuilder, y: Tensor, x: Tensor, scan: _Scan) -> None:
         length=extent(scan.length, bits),
         levels=levels,
     )
-    # Shared memory holds the warps' products, and then the tile with its gaps.
+    # Shared memory holds the warps' totals, and then the tile with its gaps.
     shared_bytes = (16 + _ROW_THREADS * packs * 9 // 8) * PACK_BYTES
     plan.launch(kernel, bits, tiles, _ROW_THREADS, shared_bytes, y=y, x=x, entries=entries, params=params)
 
@@ -113,11 +116,10 @@ def _scan_columns(plan: PlanBuilder, y: Tensor, x: Tensor, scan: _Scan) -> None:
     segment = _segment_length(scan.length, step_bytes)
     segments = ceil_div(scan.length, segment)
     is_wide = row_bytes % PACK_BYTES == 0 and row_bytes >= _CACHE_LINE and step_bytes * segments >= _WIDE_BYTES
-    walking = (
-        (name, scan.element, n) for n in (1, x.per_pack) for name in ("MultiplySegmentsKernel", "ScanColumnsKernel")
-    )
-    carry, *kernels = compile_together("reductions/cumprod_columns.cu", ("ScanSegmentsKernel", scan.element), *walking)
-    width, (multiply, walk) = (x.per_pack, kernels[2:]) if is_wide else (1, kernels[:2])
+    names = "TotalSegmentsKernel", "ScanColumnsKernel"
+    walking = ((name, scan.element, scan.total, n) for n in (1, x.per_pack) for name in names)
+    carry, *kernels = compile_together("reductions/scan_columns.cu", ("ScanSegmentsKernel", scan.total), *walking)
+    width, (gather, walk) = (x.per_pack, kernels[2:]) if is_wide else (1, kernels[:2])
     threads, bits = columns // width * segments, index_bits(columns * (scan.length + segment) + _COLUMN_THREADS)
     params = struct(
         threads=threads,
@@ -129,13 +131,16 @@ def _scan_columns(plan: PlanBuilder, y: Tensor, x: Tensor, scan: _Scan) -> None:
         bundles=extent(scan.inner // width, bits),
         segments=extent(segments, bits),
     )
-    products, blocks = None, ceil_div(threads, _COLUMN_THREADS)
+    totals, blocks = None, ceil_div(threads, _COLUMN_THREADS)
     if segments > 1:
-        products = plan.scratch(columns * segments * scan.product_bytes)
+        totals = plan.scratch(columns * segments * scan.total_bytes)
         carry_blocks = ceil_div(columns * WARP, _COLUMN_THREADS)
-        plan.launch(multiply, bits, blocks, _COLUMN_THREADS, products=products, x=x, params=params)
-        plan.launch(carry, bits, carry_blocks, _COLUMN_THREADS, products=products, params=params)
-    plan.launch(walk, bits, blocks, _COLUMN_THREADS, y=y, x=x, products=products, params=params)
+        plan.launch(gather, bits, blocks, _COLUMN_THREADS, totals=totals, x=x, params=params)
+        plan.launch(carry, bits, carry_blocks, _COLUMN_THREADS, totals=totals, params=params)
+    plan.launch(walk, bits, blocks, _COLUMN_THREADS, y=y, x=x, totals=totals, params=params)
 
 
-OPERATORS = [Operator("CumProd", plan_cumprod, [versions(26)], host_inputs={"axis"})]
+OPERATORS = [
+    Operator("CumSum", partial(plan_scan, total="Sum"), [versions(11, 13), versions(14)], host_inputs={"axis"}),
+    Operator("CumProd", partial(plan_scan, total="Product"), [versions(26)], host_inputs={"axis"}),
+]

@@ -1,9 +1,9 @@
-// This is CumProd along the innermost axis, in one pass. The tensor is scanned as one sequence that starts anew with
+// This scans the innermost axis in one pass. The tensor is scanned as one sequence that starts anew with
 // each row, so rows of any length get the same wide accesses. A block holds a tile in shared memory, where each thread
 // has a stretch of consecutive packs.
-#include "products.cuh"
+#include "totals.cuh"
 
-// A block fetches the tile this far ahead into the cache, so that later blocks wait less for its product.
+// A block fetches the tile this far ahead into the cache, so that later blocks wait less for its total.
 constexpr int kPrefetchTiles = 128;
 constexpr int kWarps = 8, kThreads = kWarps * kWarpSize, kLevelBits = 5, kMaxLevels = 6;
 static_assert(kMaxLevels < kWarps, "each level has a warp, and so has PublishTile");
@@ -23,51 +23,51 @@ struct RowsParams {
   uint64_t levels;
 };
 
-// A tile looks back for the products of earlier tiles. Level 0 has an entry for each tile, and each further level has
-// one for 32 entries below it: the product of their last row's elements. No tile waits for a chain of others, and the
-// order of the multiplications is fixed, so results repeat exactly.
-template <typename P> struct LookBack {
+// A tile looks back for the totals of earlier tiles. Level 0 has an entry for each tile, and each further level has
+// one for 32 entries below it: the total of their last row's elements. No tile waits for a chain of others, and the
+// order of the joins is fixed, so results repeat exactly.
+template <typename Total> struct LookBack {
   uint64_t* entries;
   int levels, tile;
 
   __device__ uint64_t* Entry(int level, int number) const {
     for (int below = 0; below < level; ++below) number += (gridDim.x >> below * kLevelBits) + 1;
-    return entries + int64_t(number) * kWordsOf<P>;
+    return entries + int64_t(number) * kWordsOf<Total>;
   }
 
   // Each word has a flag of its own, so no fence is needed.
-  __device__ void PublishEntry(int level, P product) const {
+  __device__ void PublishEntry(int level, Total total) const {
     if (threadIdx.x % kWarpSize) return;
-    const Words<P> words = SameBits<Words<P>>(product);
+    const Words<Total> words = SameBits<Words<Total>>(total);
     uint64_t* const slot = Entry(level, tile >> level * kLevelBits);
 #pragma unroll
-    for (int w = 0; w < kWordsOf<P>; ++w) Publish(slot + w, 1ull << 32 | words.at[w]);
+    for (int w = 0; w < kWordsOf<Total>; ++w) Publish(slot + w, 1ull << 32 | words.at[w]);
   }
 
-  // A warp multiplies the entries before this tile's, among its 32, that hold a row which began in tile `origin`.
-  __device__ P ProductBefore(int level, int origin) const {
+  // A warp joins the entries before this tile's, among its 32, that hold a row which began in tile `origin`.
+  __device__ Total TotalBefore(int level, int origin) const {
     const int own = tile >> level * kLevelBits, least = max(origin >> level * kLevelBits, own & -kWarpSize);
-    if (least == own) return P::One();
+    if (least == own) return Total::Empty();
     const int number = least + threadIdx.x % kWarpSize;
     const uint64_t* const slot = Entry(level, number);
-    Words<P> words = SameBits<Words<P>>(P::One());
+    Words<Total> words = SameBits<Words<Total>>(Total::Empty());
     for (bool is_there = number >= own; !is_there;) {
       is_there = true;
 #pragma unroll
-      for (int w = 0; w < kWordsOf<P>; ++w) {
+      for (int w = 0; w < kWordsOf<Total>; ++w) {
         const uint64_t word = Peek(slot + w);
         words.at[w] = uint32_t(word), is_there &= word >> 32 != 0;
       }
     }
-    return FromLane(ScanLanes(SameBits<P>(words)), kWarpSize - 1).Normalized();
+    return FromLane(ScanLanes(SameBits<Total>(words)), kWarpSize - 1).Normalized();
   }
 
   // The last of 32 entries also publishes their entry of the next level.
-  __device__ void PublishTile(P product, int origin) const {
-    PublishEntry(0, product);
+  __device__ void PublishTile(Total total, int origin) const {
+    PublishEntry(0, total);
     for (int level = 0; level + 1 < levels && (~tile >> level * kLevelBits & (kWarpSize - 1)) == 0; ++level) {
-      product = (ProductBefore(level, origin) * product).Normalized();
-      PublishEntry(level + 1, product);
+      total = TotalBefore(level, origin).Then(total).Normalized();
+      PublishEntry(level + 1, total);
     }
   }
 };
@@ -79,15 +79,14 @@ template <typename T, int N> __device__ __forceinline__ PackWord<T, N> Mirrored(
   return SameBits<PackWord<T, N>>(result);
 }
 
-template <typename T, int Packs, typename Index, typename Word = WordOf<T>>
+template <typename T, typename Total, int Packs, typename Index, typename Word = WordOf<T>>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     ScanRowsKernel(Word* y, const Word* x, uint64_t* entries, const RowsParams params) {
-  using P = Product<T>;
   constexpr int N = kPerPack<Word>, kStretch = Packs * N, kRun = kWarpSize * kStretch, kTile = kWarps * kRun;
   const int lane = threadIdx.x % kWarpSize, warp = threadIdx.x / kWarpSize, own = threadIdx.x * kStretch;
   const Index base = Index(blockIdx.x) * kTile, count = Index(params.count), padded = Index(params.padded);
-  P* const run_products = reinterpret_cast<P*>(shared_memory);
-  P* const level_products = run_products + kWarps;
+  Total* const run_totals = reinterpret_cast<Total*>(shared_memory);
+  Total* const level_totals = run_totals + kWarps;
   // A gap after every 8 packs keeps the stretches in different banks.
   const auto staged = [&](uint32_t offset) -> uint4& {
     return shared_memory[2 * kWarps + offset / N + offset / N / 8];
@@ -122,37 +121,37 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   for (int c = 0; c < Packs; ++c) staged(coalesced(c)) = ordered(packs[c]);
   __syncwarp();
 
-  P product = P::One();
+  Total total = Total::Empty();
 #pragma unroll 2
   for (int offset = own; offset < own + kStretch; offset += N) {
     const uint4 pack = staged(offset);
     const uint32_t starts = row_starts_in(offset);
 #pragma unroll
     for (int j = 0; j < N; ++j) {
-      const P factor = P::Of(Decode<T>(ElementOf<Word, N>(pack, j)));
-      product = starts >> j & 1 ? factor : product * factor;
+      const Total next = Total::Of(Decode<T>(ElementOf<Word, N>(pack, j)));
+      total = starts >> j & 1 ? next : total.Then(next);
     }
-    product = product.Normalized();
+    total = total.Normalized();
   }
-  product = ScanLanes(product, reach(own + kStretch, kStretch));
-  if (lane == kWarpSize - 1) run_products[warp] = product.Normalized();
-  const P earlier_lanes = FromLane(product, lane - 1);
+  total = ScanLanes(total, reach(own + kStretch, kStretch));
+  if (lane == kWarpSize - 1) run_totals[warp] = total.Normalized();
+  const Total earlier_lanes = FromLane(total, lane - 1);
   __syncthreads();
 
-  const P in_tile = ScanLanes(run_products[lane % kWarps], reach((lane % kWarps + 1) * kRun, kRun));
-  const P earlier_runs = FromLane(in_tile, warp - 1);
+  const Total in_tile = ScanLanes(run_totals[lane % kWarps], reach((lane % kWarps + 1) * kRun, kRun));
+  const Total earlier_runs = FromLane(in_tile, warp - 1);
   const Index column = column_at(own);
-  P carry = lane ? earlier_lanes : P::One();
-  if (warp && column > lane * kStretch) carry = earlier_runs * carry;
+  Total carry = lane ? earlier_lanes : Total::Empty();
+  if (warp && column > lane * kStretch) carry = earlier_runs.Then(carry);
   if (params.levels) {
-    const LookBack<P> look_back{entries, int(params.levels), int(blockIdx.x)};
+    const LookBack<Total> look_back{entries, int(params.levels), int(blockIdx.x)};
     if (warp == kMaxLevels) look_back.PublishTile(FromLane(in_tile, kWarps - 1).Normalized(), origin(kTile - 1));
     if (warp < look_back.levels) {
-      product = look_back.ProductBefore(warp, origin(0));
-      if (lane == 0) level_products[warp] = product;
+      total = look_back.TotalBefore(warp, origin(0));
+      if (lane == 0) level_totals[warp] = total;
     }
     __syncthreads();
-    for (int level = 0; level < look_back.levels && column > own; ++level) carry = level_products[level] * carry;
+    for (int level = 0; level < look_back.levels && column > own; ++level) carry = level_totals[level].Then(carry);
   }
 
   auto running = carry.Decode();
@@ -162,8 +161,8 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     const uint32_t starts = row_starts_in(offset);
 #pragma unroll
     for (int j = 0; j < N; ++j) {
-      const auto before = starts >> j & 1 ? 1 : running;
-      running = Times(before, Decode<T>(elements.at[j]));
+      const auto before = starts >> j & 1 ? Total::Empty().Decode() : running;
+      running = Total::Step(before, Decode<T>(elements.at[j]));
       elements.at[j] = Encode<T>(params.exclusive ? before : running);
     }
     staged(offset) = SameBits<uint4>(elements);
