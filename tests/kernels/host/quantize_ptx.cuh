@@ -1,4 +1,4 @@
-// This stands in for ops/quantization/quantize_ptx.cuh, as on a GPU with no bfloat16 or float8 conversion.
+// This stands in for include/quantize_ptx.cuh, as on a GPU with no bfloat16 or float8 conversion.
 #pragma once
 
 inline unsigned MaskAndFlip(unsigned bits, unsigned mask, unsigned flips) { return (bits & mask) ^ flips; }

@@ -1,4 +1,4 @@
-// Number<T> is a number format of quantization. Each has a width, kBits, and can Decode a code to a float.
+// Number<T> is a number format of quantization and of Cast. Each has a width, kBits, and can Decode a code to a float.
 // A float can be Rounded to a format of 16 or more bits, and a quantized format can Encode it.
 #pragma once
 
