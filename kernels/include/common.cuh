@@ -8,19 +8,26 @@ extern __shared__ uint4 shared_memory[];
 constexpr int kWarpSize = 32;
 constexpr uint32_t kAllLanes = ~0u;
 
-template <typename Word> constexpr int kPerPack = kPackBytes / sizeof(Word);
+template <typename Word>
+constexpr int kPerPack = kPackBytes / sizeof(Word);
 
-template <typename A, typename B> constexpr bool kSame = false;
-template <typename A> constexpr bool kSame<A, A> = true;
+template <typename A, typename B>
+constexpr bool kSame = false;
+template <typename A>
+constexpr bool kSame<A, A> = true;
 
 // This is a quicker Encode, for a value that T holds exactly.
-template <typename T> __device__ __forceinline__ WordOf<T> EncodeExact(ValueOf<T> value) {
-  if constexpr (kSame<T, BFloat16>) return SameBits<uint32_t>(value) >> 16;
-  else return Encode<T>(value);
+template <typename T>
+__device__ __forceinline__ WordOf<T> EncodeExact(ValueOf<T> value) {
+  if constexpr (kSame<T, BFloat16>)
+    return SameBits<uint32_t>(value) >> 16;
+  else
+    return Encode<T>(value);
 }
 
 // This reads the number that Python's `to_bits` put in the low bytes of a 64-bit member.
-template <typename T> __device__ __forceinline__ T FromBits(uint64_t bits) {
+template <typename T>
+__device__ __forceinline__ T FromBits(uint64_t bits) {
   return SameBits<Pack<T, sizeof bits / sizeof(T)>>(bits).at[0];
 }
 
@@ -40,7 +47,8 @@ __device__ __forceinline__ PackWord<T, N> LoadUpTo(const T* in, Index first, Ind
   return SameBits<PackWord<T, N>>(elements);
 }
 
-template <typename T, int N> __device__ __forceinline__ T ElementOf(const PackWord<T, N>& pack, int j) {
+template <typename T, int N>
+__device__ __forceinline__ T ElementOf(const PackWord<T, N>& pack, int j) {
   return SameBits<Pack<T, N>>(pack).at[j];
 }
 

@@ -17,7 +17,8 @@ constexpr uint32_t kRounderBits = 0x4b400000;
 constexpr uint32_t kHalf1024 = 0x6400, kHalf1536 = 0x6600;
 constexpr uint32_t kBothHalves = 0x10001;
 
-template <int Bits, bool Signed> struct Integer {
+template <int Bits, bool Signed>
+struct Integer {
   static constexpr int kBits = Bits, kExponentBits = 0;
   static constexpr bool kIsInteger = true;
   static constexpr uint32_t kSign = Signed ? 1 << (Bits - 1) : 0;
@@ -43,11 +44,14 @@ enum Specials {
   kIeee,  // The highest exponent holds infinity and NaN.
 };
 
-template <int E, int M, Specials Kind> struct Minifloat {
+template <int E, int M, Specials Kind>
+struct Minifloat {
   static constexpr int kBits = 1 + E + M, kExponentBits = E, kBias = (1 << (E - 1)) - (Kind != kFnuz);
   static constexpr bool kIsInteger = false;
-  static constexpr uint32_t kSign = 1 << (E + M), kMax = kSign - 1 - (Kind == kFn ? 1 : Kind == kIeee ? 1 << M : 0);
-  static constexpr uint32_t kNotANumber = Kind == kFnuz ? kSign : Kind == kNone ? kMax : kSign - 1;
+  static constexpr uint32_t kSign = 1 << (E + M), kMax = kSign - 1 - (Kind == kFn ? 1 : Kind == kIeee ? 1 << M
+                                                                                                      : 0);
+  static constexpr uint32_t kNotANumber = Kind == kFnuz ? kSign : Kind == kNone ? kMax
+                                                                                : kSign - 1;
 
   __device__ static float Decode(uint32_t code) {
     if constexpr (Kind == kIeee) return HalfToFloat(code << 8);
@@ -80,33 +84,48 @@ template <int E, int M, Specials Kind> struct Minifloat {
 };
 
 // The integers of 8 and 16 bits need no specialization.
-template <typename T> struct Number : Integer<8 * sizeof(T), (T(-1) < T(1))> {};
-template <> struct Number<struct Int2x4> : Integer<2, true> {};
-template <> struct Number<struct UInt2x4> : Integer<2, false> {};
-template <> struct Number<struct Int4x2> : Integer<4, true> {};
-template <> struct Number<struct UInt4x2> : Integer<4, false> {};
-template <> struct Number<struct Float8E4M3FN> : Minifloat<4, 3, kFn> {};
-template <> struct Number<struct Float8E4M3FNUZ> : Minifloat<4, 3, kFnuz> {};
-template <> struct Number<struct Float8E5M2> : Minifloat<5, 2, kIeee> {};
-template <> struct Number<struct Float8E5M2FNUZ> : Minifloat<5, 2, kFnuz> {};
-template <> struct Number<struct Float6E2M3> : Minifloat<2, 3, kNone> {};
-template <> struct Number<struct Float6E3M2> : Minifloat<3, 2, kNone> {};
-template <> struct Number<struct Float4E2M1x2> : Minifloat<2, 1, kNone> {};
+template <typename T>
+struct Number : Integer<8 * sizeof(T), (T(-1) < T(1))> {};
+template <>
+struct Number<struct Int2x4> : Integer<2, true> {};
+template <>
+struct Number<struct UInt2x4> : Integer<2, false> {};
+template <>
+struct Number<struct Int4x2> : Integer<4, true> {};
+template <>
+struct Number<struct UInt4x2> : Integer<4, false> {};
+template <>
+struct Number<struct Float8E4M3FN> : Minifloat<4, 3, kFn> {};
+template <>
+struct Number<struct Float8E4M3FNUZ> : Minifloat<4, 3, kFnuz> {};
+template <>
+struct Number<struct Float8E5M2> : Minifloat<5, 2, kIeee> {};
+template <>
+struct Number<struct Float8E5M2FNUZ> : Minifloat<5, 2, kFnuz> {};
+template <>
+struct Number<struct Float6E2M3> : Minifloat<2, 3, kNone> {};
+template <>
+struct Number<struct Float6E3M2> : Minifloat<3, 2, kNone> {};
+template <>
+struct Number<struct Float4E2M1x2> : Minifloat<2, 1, kNone> {};
 
-template <> struct Number<float> {
+template <>
+struct Number<float> {
   static constexpr int kBits = 32;
   __device__ static float Decode(uint32_t code) { return AsFloat(code); }
   __device__ static float Rounded(float value) { return value; }
 };
 
-template <> struct Number<half> {
+template <>
+struct Number<half> {
   static constexpr int kBits = 16;
   __device__ static float Decode(uint32_t code) { return HalfToFloat(code); }
   __device__ static uint32_t Pair(float first, float second) { return HalfPair(first, second); }
   __device__ static float Rounded(float value) { return HalfToFloat(Pair(value, 0)); }
 };
 
-template <> struct Number<BFloat16> {
+template <>
+struct Number<BFloat16> {
   static constexpr int kBits = 16;
   __device__ static float Decode(uint32_t code) { return AsFloat(code << 16); }
   __device__ static uint32_t Pair(float first, float second) { return BFloat16Pair(first, second); }
@@ -114,19 +133,23 @@ template <> struct Number<BFloat16> {
 };
 
 // double is only ever the precision of a division.
-template <> struct Number<double> {};
+template <>
+struct Number<double> {};
 
-template <> struct Number<int32_t> {
+template <>
+struct Number<int32_t> {
   static constexpr int kBits = 32;
   static constexpr bool kIsInteger = false;  // It lacks the members of `Integer`.
   __device__ static float Decode(uint32_t code) { return float(int32_t(code)); }
 };
 
-template <> struct Number<struct Float8E8M0> {
+template <>
+struct Number<struct Float8E8M0> {
   static constexpr int kBits = 8;
   __device__ static float Decode(uint32_t code) {
     return AsFloat(code << 23 | (code == 0 || code == 255 ? 1 << 22 : 0));
   }
 };
 
-template <typename Format, typename T> constexpr bool kIs = kSame<Format, Number<T>>;
+template <typename Format, typename T>
+constexpr bool kIs = kSame<Format, Number<T>>;

@@ -3,10 +3,12 @@
 
 #include "common.cuh"
 
-template <int Bits> constexpr uint32_t kLowBits = uint32_t((1ull << Bits) - 1);
+template <int Bits>
+constexpr uint32_t kLowBits = uint32_t((1ull << Bits) - 1);
 
 // A Packet holds N elements in registers. If `j` is a constant, so is every shift and word index.
-template <int Bits, int N> struct Packet {
+template <int Bits, int N>
+struct Packet {
   static constexpr int kBytes = Bits * N / 8, kWords = (kBytes + 3) / 4;
   static constexpr int kUnit = kBytes % 16 ? kBytes & -kBytes : 16;  // Every packet is aligned to this size.
   using Unit = typename PackBits<kUnit>::Type;
@@ -40,7 +42,8 @@ template <int Bits, int N> struct Packet {
   }
 
   // `number` counts packets from `base`, which is aligned to 16 bytes.
-  template <typename Index> __device__ __forceinline__ void Load(const uint8_t* base, Index number) {
+  template <typename Index>
+  __device__ __forceinline__ void Load(const uint8_t* base, Index number) {
     const Unit* units = reinterpret_cast<const Unit*>(base + int64_t(number) * kBytes);
     if constexpr (kUnit < 4) *this = {};
 #pragma unroll
@@ -54,7 +57,8 @@ template <int Bits, int N> struct Packet {
     }
   }
 
-  template <typename Index> __device__ __forceinline__ void Store(uint8_t* base, Index number) const {
+  template <typename Index>
+  __device__ __forceinline__ void Store(uint8_t* base, Index number) const {
     Unit* units = reinterpret_cast<Unit*>(base + int64_t(number) * kBytes);
 #pragma unroll
     for (int k = 0; k < kBytes / kUnit; ++k) {
@@ -70,8 +74,8 @@ template <int Bits, int N> struct Packet {
 };
 
 // Elements that are narrower than a byte lie `pitch` bits apart: their own width if they are packed, or else 8.
-template <int Bits, typename Index> __device__ __forceinline__ uint32_t LoadElement(const uint8_t* base, Index index,
-                                                                                    uint32_t pitch) {
+template <int Bits, typename Index>
+__device__ __forceinline__ uint32_t LoadElement(const uint8_t* base, Index index, uint32_t pitch) {
   if constexpr (Bits >= 8) {
     return __ldg(reinterpret_cast<const typename PackBits<Bits / 8>::Type*>(base) + index);
   } else {

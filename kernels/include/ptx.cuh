@@ -78,7 +78,8 @@ __device__ __forceinline__ void Prefetch(const void* address) {
 }
 
 // This hides how a pointer was made, or the compiler would add up its parts again, in 64 bits, for every load.
-template <typename T> __device__ __forceinline__ const T* Opaque(const T* pointer) {
+template <typename T>
+__device__ __forceinline__ const T* Opaque(const T* pointer) {
   asm("" : "+l"(pointer));
   return pointer;
 }

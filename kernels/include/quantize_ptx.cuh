@@ -61,7 +61,8 @@ __device__ __forceinline__ unsigned BFloat16Pair(float first, float second) {
 
 #if __CUDA_ARCH__ >= 890
 #define HAS_FLOAT8_CONVERSION
-template <int ExponentBits> __device__ __forceinline__ uint16_t SaturatedFloat8(float value) {
+template <int ExponentBits>
+__device__ __forceinline__ uint16_t SaturatedFloat8(float value) {
   uint16_t code;
   if constexpr (ExponentBits == 4) {
     asm("cvt.rn.satfinite.e4m3x2.f32 %0, 0f00000000, %1;" : "=h"(code) : "f"(value));

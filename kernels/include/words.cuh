@@ -22,9 +22,21 @@ struct WordBits<8> {
 template <typename T>
 using WordOf = typename WordBits<sizeof(T)>::Type;
 
-// Decode gives the value to compute with. half and BFloat16, the only classes among the types, become float.
+// A value is what a kernel computes with. half and BFloat16, the only classes among the types, become float.
+template <typename T, bool IsClass = __is_class(T)>
+struct ValueType {
+  using Type = T;
+};
 template <typename T>
-__device__ __forceinline__ auto Decode(WordOf<T> word) {
+struct ValueType<T, true> {
+  using Type = float;
+};
+
+template <typename T>
+using ValueOf = typename ValueType<T>::Type;
+
+template <typename T>
+__device__ __forceinline__ ValueOf<T> Decode(WordOf<T> word) {
   if constexpr (__is_class(T)) {
     return static_cast<float>(SameBits<T>(word));
   } else if constexpr (sizeof(T) == 1) {
@@ -33,9 +45,6 @@ __device__ __forceinline__ auto Decode(WordOf<T> word) {
     return SameBits<T>(word);
   }
 }
-
-template <typename T>
-using ValueOf = decltype(Decode<T>(0));
 
 // Encode rounds a value to T.
 template <typename T>

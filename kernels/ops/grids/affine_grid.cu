@@ -6,7 +6,8 @@ struct GridAxis {
   uint64_t scale;
 
   // Positions are counted from the middle in whole numbers, so that the grid is symmetric.
-  template <typename Value, typename Index> __device__ Value Coordinate(Index position) const {
+  template <typename Value, typename Index>
+  __device__ Value Coordinate(Index position) const {
     return Value(2 * position + 1 - Index(extent.size)) * FromBits<Value>(scale);
   }
 };

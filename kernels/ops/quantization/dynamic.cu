@@ -6,7 +6,8 @@ struct RangeParams {
 };
 
 // A single block writes the scale and the zero point. Several write their two extremes each, for a single one to read.
-template <int Packs, typename Index> __global__ void __launch_bounds__(1024)
+template <int Packs, typename Index>
+__global__ void __launch_bounds__(1024)
     FindRangeKernel(uint32_t* out, uint8_t* zero_point, const uint32_t* x, const RangeParams params) {
   constexpr int N = kPerPack<uint32_t>;
   const Index count = Index(params.count), tile = Index(blockDim.x) * Packs * N;

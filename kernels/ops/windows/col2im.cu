@@ -8,7 +8,8 @@ struct Col2ImAxis {
   uint64_t by_stride, pad, block_length, blocks;
   uint64_t element_step, block_step;
 
-  template <typename Index> __device__ __forceinline__ Source<Index> Locate(Index position, Index tap) const {
+  template <typename Index>
+  __device__ __forceinline__ Source<Index> Locate(Index position, Index tap) const {
     const Index at = position + Index(pad), last = stride.Quotient(at);
     const Index distance = uint32_t(by_stride) ? at - (last - tap) * Index(stride.size) : tap * Index(dilation.size);
     Index element = distance, block = max(at - distance, Index(0));
@@ -19,7 +20,8 @@ struct Col2ImAxis {
 };
 
 // Signed sums wrap around as unsigned ones do, so the planner names only the unsigned integers.
-template <typename T, typename Index> struct Sum {
+template <typename T, typename Index>
+struct Sum {
   using Word = WordOf<T>;
   static constexpr Word kNeutral = 0;
   static constexpr bool kLocates = false;

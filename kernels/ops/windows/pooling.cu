@@ -6,7 +6,8 @@ struct PoolAxis {
   uint64_t stride, dilation, pad;
   uint64_t step, column_major_step;
 
-  template <typename Index> __device__ __forceinline__ Source<Index> Locate(Index position, Index tap) const {
+  template <typename Index>
+  __device__ __forceinline__ Source<Index> Locate(Index position, Index tap) const {
     using Unsigned = decltype(AsUnsigned(position));
     const Unsigned at = position * Index(stride) - Index(pad) + tap * Index(dilation);
     return {Index(at * Unsigned(step)), at < Unsigned(length.size)};
@@ -14,26 +15,36 @@ struct PoolAxis {
 };
 
 // This is the word of T's lowest value.
-template <typename T> constexpr WordOf<T> kLowest = 0;
-template <> constexpr uint8_t kLowest<int8_t> = 0x80;
-template <> constexpr uint16_t kLowest<half> = 0xfc00;
-template <> constexpr uint16_t kLowest<BFloat16> = 0xff80;
-template <> constexpr uint32_t kLowest<float> = 0xff800000;
-template <> constexpr uint64_t kLowest<double> = 0xfff0000000000000;
+template <typename T>
+constexpr WordOf<T> kLowest = 0;
+template <>
+constexpr uint8_t kLowest<int8_t> = 0x80;
+template <>
+constexpr uint16_t kLowest<half> = 0xfc00;
+template <>
+constexpr uint16_t kLowest<BFloat16> = 0xff80;
+template <>
+constexpr uint32_t kLowest<float> = 0xff800000;
+template <>
+constexpr uint64_t kLowest<double> = 0xfff0000000000000;
 
-template <typename T> __device__ __forceinline__ bool Exceeds(T value, T best) {
+template <typename T>
+__device__ __forceinline__ bool Exceeds(T value, T best) {
   return value > best || value != value;
 }
-template <typename T> __device__ __forceinline__ T Larger(T value, T best) {
+template <typename T>
+__device__ __forceinline__ T Larger(T value, T best) {
   return Exceeds(value, best) ? value : best;
 }
-template <typename T> __device__ __forceinline__ T FromPartner(T own, int distance) {
+template <typename T>
+__device__ __forceinline__ T FromPartner(T own, int distance) {
   return __shfl_xor_sync(~0u, own, distance);
 }
 
 using PoolParams = WindowParams<PoolAxis>;
 
-template <typename T, typename Index> struct Maximum {
+template <typename T, typename Index>
+struct Maximum {
   using Word = WordOf<T>;
   static constexpr Word kNeutral = kLowest<T>;
   static constexpr bool kLocates = false;
@@ -46,7 +57,8 @@ template <typename T, typename Index> struct Maximum {
 };
 
 // This finds the first of equal maxima, or the last NaN, as PyTorch does. The first option is `storage_order`.
-template <typename T, typename Index> struct LocatedMaximum : Maximum<T, Index> {
+template <typename T, typename Index>
+struct LocatedMaximum : Maximum<T, Index> {
   using Maximum<T, Index>::best;
   static constexpr bool kLocates = true;
   Index where = -1;
@@ -83,7 +95,8 @@ template <typename T, typename Index> struct LocatedMaximum : Maximum<T, Index> 
 };
 
 // This is the norm for p = 1 or 2. The first option says whether p is 2.
-template <typename T, typename Index> struct PlainNorm {
+template <typename T, typename Index>
+struct PlainNorm {
   using Word = WordOf<T>;
   using Value = ValueOf<T>;
   static constexpr Word kNeutral = 0;
@@ -104,7 +117,8 @@ __device__ __forceinline__ float RatioPower(float a, float b, float p) { return 
 __device__ __attribute__((noinline)) double RatioPower(double a, double b, double p) { return pow(a / b, p); }
 
 // This is any other norm. Terms are relative to the largest so far, so no power overflows. The options are p and 1 / p.
-template <typename T, typename Index> struct ScaledNorm {
+template <typename T, typename Index>
+struct ScaledNorm {
   using Word = WordOf<T>;
   using Value = ValueOf<T>;
   static constexpr Word kNeutral = 0;

@@ -35,8 +35,10 @@ __global__ void UnpoolTilesKernel(Word* y, const Word* x, const uint64_t* indice
 #pragma unroll
     for (int j = 0; j < kLoads; ++j) {
       if (at + j * threads >= count) break;
-      if (targets[j] < uint64_t(size)) tile[shift + int(targets[j])] = words[j];
-      else has_stray = true;
+      if (targets[j] < uint64_t(size))
+        tile[shift + int(targets[j])] = words[j];
+      else
+        has_stray = true;
     }
   }
   if (has_stray) __stwb(strays + blockIdx.x, uint8_t(1));

@@ -7,7 +7,8 @@
 constexpr int kMaxWindowAxes = 16;
 
 // An Axis has the output's `extent`, a count of `taps`, and can Locate a tap of a position.
-template <typename Axis> struct WindowParams {
+template <typename Axis>
+struct WindowParams {
   uint64_t count, planes, input_plane;
   Extent output_plane;
   uint64_t taps, outer_taps;  // `outer_taps` leaves out the two innermost axes of a window.
@@ -15,8 +16,8 @@ template <typename Axis> struct WindowParams {
   Axis axes[kMaxWindowAxes];  // The innermost comes first, and there are at least two.
 
   // This is the share of the axes from `first` outward, over which the position and the tap are both flat.
-  template <typename Index> __device__ __forceinline__ Source<Index> Locate(int first, Index position,
-                                                                            Index tap) const {
+  template <typename Index>
+  __device__ __forceinline__ Source<Index> Locate(int first, Index position, Index tap) const {
     Source<Index> sum{0, true};
 #pragma unroll 1
     for (int k = first; k < int32_t(rank); ++k) {
@@ -27,14 +28,16 @@ template <typename Axis> struct WindowParams {
 };
 
 // A Reduction has a `Word`, a `kNeutral` one that stands for a tap in the padding, and can `Add` a tap and `Store`.
-template <typename Reduction, int kPlanes, typename Index> struct PlaneGroup {
+template <typename Reduction, int kPlanes, typename Index>
+struct PlaneGroup {
   using Word = typename Reduction::Word;
   Index first, position;
   const Word* inputs[kPlanes];
   Reduction reductions[kPlanes];
 
   // Past the last plane it reads that one again.
-  template <typename Plan> __device__ __forceinline__ PlaneGroup(const Word* x, const Plan& params, Index item) {
+  template <typename Plan>
+  __device__ __forceinline__ PlaneGroup(const Word* x, const Plan& params, Index item) {
     position = params.output_plane.Take(item);
     first = item * kPlanes;
 #pragma unroll
@@ -61,7 +64,8 @@ template <typename Reduction, int kPlanes, typename Index> struct PlaneGroup {
     }
   }
 
-  template <typename Plan> __device__ __forceinline__ void Store(Word* y, int64_t* indices, const Plan& params) const {
+  template <typename Plan>
+  __device__ __forceinline__ void Store(Word* y, int64_t* indices, const Plan& params) const {
 #pragma unroll
     for (int p = 0; p < kPlanes; ++p) {
       if (first + p >= Index(params.planes)) return;
