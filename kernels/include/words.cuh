@@ -23,12 +23,16 @@ template <typename T>
 using WordOf = typename WordBits<sizeof(T)>::Type;
 
 // A value is what a kernel computes with. half and BFloat16, the only classes among the types, become float.
-template <typename T, bool IsClass = __is_class(T)>
+template <typename T>
 struct ValueType {
   using Type = T;
 };
-template <typename T>
-struct ValueType<T, true> {
+template <>
+struct ValueType<half> {
+  using Type = float;
+};
+template <>
+struct ValueType<BFloat16> {
   using Type = float;
 };
 

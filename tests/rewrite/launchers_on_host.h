@@ -24,7 +24,9 @@ template <int> struct Narrow {
   unsigned short bits;
 };
 using half = Narrow<0>;
+namespace onnxruntime {
 using BFloat16 = Narrow<1>;
+}  // namespace onnxruntime
 
 struct Status {
   bool ok;
