@@ -35,5 +35,8 @@ def inlined(file: str) -> str:
     return "\n".join(texts.values())
 
 
-def _include_folders(file: Path) -> tuple[Path, Path]:
-    return file.parent, ROOT / "include"
+def _include_folders(file: Path) -> list[Path]:
+    """A family may include another's header, as in "../quantization/numbers.cuh"."""
+    text = "".join(path.read_text(encoding="utf-8") for path in file.parent.glob("*.cu*"))
+    others = sorted(set(re.findall(r'^#include "\.\./(\w+)/', text, re.MULTILINE)))
+    return [file.parent, ROOT / "include", *(ROOT / "ops" / family for family in others)]
