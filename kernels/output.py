@@ -24,7 +24,7 @@ def targets_of(out: object, outputs: Sequence[Output], gpu: int) -> list[DeviceA
 
 
 def _target(out: object, wanted: Output, gpu: int) -> DeviceArray:
-    if wanted.true_shape:
+    if wanted.open_axis is not None:
         raise OpgapError("out cannot be given, as the data decides the output's shape")
     try:
         target = device.borrow(storage(out), gpu)

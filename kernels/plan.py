@@ -9,9 +9,10 @@ from opgap.kernels.structs import Struct
 
 
 class Slot(NamedTuple):
-    """A slot stands for a value that is known only when the plan runs: a device address, or 64 fresh random bits."""
+    """A slot stands for a value that is known only when the plan runs: a device address, or a number of 64 bits."""
 
-    kind: Literal["input", "output", "scratch", "seed"]
+    kind: Literal["input", "output", "scratch", "seed", "runs"]
+    """A seed is fresh random bits. `runs` counts a node's earlier runs in its session, and is 0 outside of one."""
     number: int = 0
     """An input or an output has its position in the node, and a scratch buffer its position in `Plan.scratch`."""
 
@@ -49,16 +50,36 @@ class Copy(NamedTuple):
     size: int
 
 
-class LibraryCall(NamedTuple):
-    """The executor passes the library's handle first, and a struct as a pointer to its bytes on the host."""
+class Signals(NamedTuple):
+    """A batch of signals lies in this buffer. Its steps count whole numbers, whether those are real or complex."""
 
-    library: Literal["cublas", "cusolver"]
-    function: str
-    """The name has no prefix, as in `sgemm`."""
-    arguments: tuple[Slot | Struct | int, ...]
+    slot: Slot
+    stride: int
+    """This is the step from one sample to the next."""
+    distance: int
+    """This is the step from one signal to the next."""
 
 
-Step = Launch | Memset | Copy | LibraryCall
+class Fft(NamedTuple):
+    """cuFFT transforms a batch of signals, and does not scale them. Both buffers are aligned to a complex number."""
+
+    kind: Literal["R2C", "C2C", "C2R"]
+    """A real signal has a spectrum of `length // 2 + 1` bins. C2R spoils its source, and C2C may work in place."""
+    is_double: bool
+    is_inverse: bool
+    length: int
+    batch: int
+    target: Signals
+    source: Signals
+
+
+class ReadLength(NamedTuple):
+    """The executor waits for the steps so far, and reads an int64: the length of each output's `open_axis`."""
+
+    source: Slot
+
+
+Step = Launch | Memset | Copy | Fft | ReadLength
 
 
 class Output(NamedTuple):
@@ -69,8 +90,13 @@ class Output(NamedTuple):
     is_packed: bool
     view_of: Slot | None = None
     """A view has the elements of this input, in the same order, so no step writes it."""
-    true_shape: Slot | None = None
-    """If the data decides the shape, the steps write it to this scratch buffer as int64, and `shape` is its bound."""
+    open_axis: int | None = None
+    """The data decides this axis, for which `shape` has a bound. Such an output exists only after `ReadLength`."""
+
+    def with_length(self, length: int) -> "Output":
+        """Return the output as it is once its open axis has this length."""
+        shape = tuple(length if axis == self.open_axis else size for axis, size in enumerate(self.shape))
+        return self._replace(shape=shape, open_axis=None)
 
 
 @dataclass(frozen=True)

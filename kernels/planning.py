@@ -123,12 +123,12 @@ class PlanBuilder:
     scratch_sizes: list[int] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
 
-    def output(self, shape: tuple[int, ...], dtype: np.dtype[Any], true_shape: Slot | None = None) -> Tensor:
+    def output(self, shape: tuple[int, ...], dtype: np.dtype[Any], open_axis: int | None = None) -> Tensor:
         """Declare the node's next output."""
         if math.prod(size or 1 for size in shape) > _MAX_ELEMENTS:
             raise OpgapError(f"an output of shape {list(shape)} is too large")
         slot, is_packed = Slot("output", len(self.outputs)), dtypes.of(dtype).is_packed
-        self.outputs.append(Output(shape, dtype, is_packed, true_shape=true_shape))
+        self.outputs.append(Output(shape, dtype, is_packed, open_axis=open_axis))
         return Tensor(slot, dtype, shape, contiguous_strides(shape, dtype.itemsize), is_packed=is_packed)
 
     def scratch(self, size: int) -> Slot:

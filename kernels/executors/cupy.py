@@ -2,8 +2,11 @@
 
 import math
 import secrets
+import threading
+import weakref
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
 from operator import call, itemgetter
 from typing import Any
 
@@ -11,7 +14,8 @@ import numpy as np
 
 from opgap.kernels import device, packed
 from opgap.kernels.device import DeviceArray
-from opgap.kernels.plan import Launch, LibraryCall, Memset, Output, Plan, Slot, Step
+from opgap.kernels.executors import libraries
+from opgap.kernels.plan import Fft, Launch, Memset, Output, Plan, ReadLength, Slot, Step
 from opgap.kernels.structs import Struct
 from opgap.registry import dtypes
 
@@ -26,7 +30,7 @@ class PreparedPlan:
 
     def __init__(self, plan: Plan) -> None:
         self.outputs, self._steps = plan.outputs, plan.steps
-        self.can_write = not any(output.view_of or output.true_shape for output in plan.outputs)
+        self.can_write = all(output.view_of is None and output.open_axis is None for output in plan.outputs)
         arguments = {value for step in plan.steps if isinstance(step, Launch) for _, value in step.arguments}
         constants = [value for value in arguments if not isinstance(value, Slot)]
         self._constants = [None if value is None else _by_value(value.data) for value in constants]
@@ -36,6 +40,8 @@ class PreparedPlan:
         makers = {Slot("scratch", n): device.allocator((size,), _BYTE) for n, size in enumerate(plan.scratch)}
         if Slot("seed") in arguments:
             makers[Slot("seed")] = lambda: _by_value(secrets.token_bytes(8))
+        if Slot("runs") in arguments:
+            makers[Slot("runs")] = lambda: _by_value(bytes(8))
         self._temporaries = list(makers.values())
         self._positions |= {slot: n for n, slot in enumerate(makers, -len(makers))}
 
@@ -65,8 +71,10 @@ class PreparedPlan:
         return self._positions[value]
 
     def _action(self, step: Step) -> _Action:
-        if isinstance(step, LibraryCall):
-            return lambda values: self._call_library(step, values)
+        if isinstance(step, Fft):
+            return _LibraryAction(step, {side.slot: self._position(side.slot) for side in (step.target, step.source)})
+        if isinstance(step, ReadLength):
+            return partial(self._allocate_open_outputs, self._position(step.source))
         if isinstance(step, Launch):
             function, positions = device.load(step.module)[step.kernel], [self._position(v) for _, v in step.arguments]
             # An itemgetter of one position would not return a sequence.
@@ -79,16 +87,11 @@ class PreparedPlan:
         source = self._position(step.source)
         return lambda values: values[target].data.copy_from_device_async(values[source].data, step.size)
 
-    def _call_library(self, step: LibraryCall, values: list[Any]) -> None:
-        def address(value: Slot | Struct) -> Any:
-            if isinstance(value, Slot):
-                return values[self._position(value)].data.ptr
-            return _by_value(value.data).ctypes.data
-
-        cuda = device.cupy().cuda
-        handle = getattr(cuda.Device(), f"{step.library}_handle")
-        arguments = [value if isinstance(value, int) else address(value) for value in step.arguments]
-        getattr(getattr(cuda, step.library), step.function)(handle, *arguments)
+    def _allocate_open_outputs(self, position: int, values: list[Any]) -> None:
+        length = int(device.download(values[position]).view(np.int64)[0])
+        for number, output in enumerate(self.outputs):
+            if output.open_axis is not None:
+                values[number] = _allocator(output.with_length(length))()
 
     def _result(self, number: int, output: Output) -> _Action:
         shape, dtype, ndarray = output.shape, output.dtype, device.cupy().ndarray
@@ -98,21 +101,47 @@ class PreparedPlan:
             x = values[position]
             return x.reshape(shape) if x.dtype == dtype else ndarray(shape, dtype, x.data, x.strides)
 
-        def trimmed(values: list[Any]) -> DeviceArray:
-            lengths = device.download(values[self._position(output.true_shape)]).view(np.int64)
-            true = output._replace(shape=tuple(lengths[: len(shape)].tolist()))
-            array = ndarray(*_storage(true), values[position].data)
-            return packed.unchecked(array, true.shape, dtype) if output.is_packed else array
-
-        if output.true_shape:
-            return trimmed
         if output.is_packed:
             return lambda values: packed.unchecked(values[position], shape, dtype)
         return view if output.view_of else itemgetter(position)
 
 
+class _LibraryAction:
+    """It opens a handle for each GPU on which it runs, and closes them when its plan is dropped."""
+
+    def __init__(self, step: Fft, positions: dict[Slot, int]) -> None:
+        self._step, self._positions = step, positions
+        self._handles: dict[int, libraries.Handle] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, values: list[Any]) -> None:
+        cuda = device.cupy().cuda
+        gpu, stream = cuda.runtime.getDevice(), cuda.get_current_stream()
+        if stream.ptr and stream.is_capturing():
+            _CAPTURED.add(self)
+        with self._lock:
+            if gpu not in self._handles:
+                self._handles[gpu] = libraries.open_handle(self._step)
+                weakref.finalize(self, _close, self._handles[gpu], device.on_gpu(gpu)).atexit = False
+            handle = self._handles[gpu]
+            workspace = device.empty((handle.workspace_bytes,), _BYTE)
+            given: dict[object, int] = {slot: values[at].data.ptr for slot, at in self._positions.items()}
+            given[libraries.Given.STREAM], given[libraries.Given.WORKSPACE] = stream.ptr, workspace.data.ptr
+            for each in handle.calls:
+                libraries.check(libraries.make(each, given))
+
+
+_CAPTURED: set[_LibraryAction] = set()
+"""A CUDA graph reads the tables of a handle, and nothing tells when the graph is gone."""
+
+
+def _close(handle: libraries.Handle, gpu: AbstractContextManager[object]) -> None:
+    with gpu:
+        libraries.make(handle.close, {})
+
+
 def _allocator(output: Output) -> Callable[[], DeviceArray]:
-    return (lambda: None) if output.view_of else device.allocator(*_storage(output))
+    return (lambda: None) if output.view_of or output.open_axis is not None else device.allocator(*_storage(output))
 
 
 def _storage(output: Output) -> tuple[tuple[int, ...], np.dtype[Any]]:

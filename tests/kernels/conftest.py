@@ -9,6 +9,7 @@ import host_runtime
 import pytest
 
 from opgap.kernels import UnavailableError, device, dispatch, output, planning
+from opgap.kernels.executors import libraries
 
 
 def forget_device():
@@ -37,6 +38,7 @@ def host(fresh_device, monkeypatch):
     if shutil.which("g++") is None or sys.platform == "win32":
         pytest.skip("the host harness needs g++ on Linux or macOS")
     monkeypatch.setitem(sys.modules, "cupy", host_cupy)
+    monkeypatch.setattr(libraries, "load", host_cupy.load_library)
     return host_cupy
 
 
@@ -65,7 +67,7 @@ def _use_wheel_as(role):
     from opgap.runtime.native import nodes
 
     _use_wheel_as.cache_clear()
-    for cached in (wheel.operators, wheel.prove_operators, cuda.context, nodes._program):
+    for cached in (wheel.operators, wheel.prove_operators, cuda.context, nodes._planned):
         cached.cache_clear()
 
 

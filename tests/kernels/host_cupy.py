@@ -65,6 +65,7 @@ cuda = SimpleNamespace(
         memcpy=lambda target, source, size, kind: ctypes.memmove(target, source, size),
     ),
     alloc=_allocate,
+    get_current_stream=lambda: SimpleNamespace(ptr=0),
     compiler=SimpleNamespace(CompileException=CompileException),
     Device=lambda number: nullcontext(),
     set_allocator=lambda allocator: None,
@@ -74,6 +75,15 @@ __version__ = "on the host"
 
 def get_default_memory_pool():
     return None
+
+
+@cache
+def load_library(name):
+    """Compiles the stand-in of this name for CUDA's driver or for one of its libraries."""
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, f"{name}.so")
+        subprocess.run(["g++", "-O1", "-shared", "-fPIC", HEADERS / f"{name}.cc", "-o", library], check=True)
+        return ctypes.CDLL(str(library))
 
 
 class ndarray:

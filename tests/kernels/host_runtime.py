@@ -4,23 +4,19 @@ opgap then decides as it would for CUDA, and its kernels take their nodes from t
 """
 
 import ctypes
-import subprocess
-import tempfile
 from functools import cache
-from pathlib import Path
 
+import host_cupy
+
+from opgap.kernels.executors import libraries
 from opgap.registry import snapshot
 from opgap.runtime import cuda
 
 CPU = "CPUExecutionProvider"
 
 
-@cache
 def driver():
-    with tempfile.TemporaryDirectory() as folder:
-        library, source = Path(folder, "driver.so"), Path(__file__).with_name("host") / "driver.cc"
-        subprocess.run(["g++", "-O1", "-shared", "-fPIC", source, "-o", library], check=True)
-        return ctypes.CDLL(str(library))
+    return host_cupy.load_library("driver")
 
 
 def counted(name):
@@ -32,5 +28,6 @@ def install(set_attribute=setattr):
     from opgap.runtime import wheel
 
     set_attribute(wheel, "_own_registry", cache(lambda: snapshot.read_shipped("1.32.0")))
+    set_attribute(libraries, "load", host_cupy.load_library)
     for name, value in {"PROVIDER": CPU, "DEVICE": "cpu", "driver": driver, "preload": lambda _: None}.items():
         set_attribute(cuda, name, value)

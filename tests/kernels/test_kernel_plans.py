@@ -66,7 +66,11 @@ def is_plain(value):
 def test_every_conformance_case_has_a_plan_of_plain_data(op):
     for case, plan in plans_of(op):
         assert is_plain((plan.outputs, plan.scratch, plan.steps)), case.name
-        assert [(y.shape, y.dtype) for y in plan.outputs] == [(y.shape, y.dtype) for y in case.expected], case.name
+        outputs = [
+            y if y.open_axis is None else y.with_length(wanted.shape[y.open_axis])
+            for y, wanted in zip(plan.outputs, case.expected, strict=True)
+        ]
+        assert [(y.shape, y.dtype) for y in outputs] == [(y.shape, y.dtype) for y in case.expected], case.name
 
 
 def test_a_plan_survives_pickling():
@@ -109,7 +113,7 @@ def complaints(launch):
         if isinstance(value, Struct):
             checks = [f"sizeof(P) == {len(value.data)}", *member_checks(value, "", 0)]
         else:
-            checks = ["sizeof(P) == 8" if value == Slot("seed") else "std::is_pointer_v<P>"]
+            checks = ["sizeof(P) == 8" if value in (Slot("seed"), Slot("runs")) else "std::is_pointer_v<P>"]
         code += f"\nnamespace check_{name} {{\n"
         code += f"using P = std::tuple_element_t<{position}, decltype(Parameters(&{launch.kernel}))>;\n"
         code += "".join(f"static_assert({check});\n" for check in checks) + "}"

@@ -15,6 +15,7 @@ from kernel_arrays import assert_same_bits, strided
 from kernel_samples import SWEPT_OPS, conformance_cases, every_sample
 
 from opgap.kernels import UnsupportedError, backend, device, output, run, sources
+from opgap.kernels.executors import libraries
 
 SOME_TYPES = re.compile(r"^sweep_.*-v\d+-(float|bfloat16)(-|$)")
 CUPY_OPTIONS = "-ftz=true", "--device-as-default-execution-space"
@@ -50,6 +51,7 @@ def modules(fresh_device, monkeypatch):
 
     monkeypatch.setitem(sys.modules, "cupy", host_cupy)
     monkeypatch.setattr(host_cupy, "RawModule", record)
+    monkeypatch.setattr(libraries, "load", host_cupy.load_library)
     for registration, _, inputs, attributes in every_sample(device.upload):
         run(registration.op, *inputs, opset=registration.since, **attributes)
     for x, scale, zero in QUANTIZATIONS:

@@ -15,6 +15,8 @@ extern "C" {
 
 // The tests read these counts.
 int64_t launches, copies, waits;
+// A test sets this, as the CPU provider captures no graph.
+int is_capturing;
 
 int cuGetErrorString(int, const char** text) { return *text = last_fault, 0; }
 int cuDeviceGet(int* device, int number) { return *device = number, 0; }
@@ -24,6 +26,7 @@ int cuCtxGetCurrent(void** context) { return *context = current_context, 0; }
 int cuCtxPushCurrent_v2(void* context) { return current_context = context, 0; }
 int cuCtxPopCurrent_v2(void** context) { return *context = current_context, current_context = nullptr, 0; }
 int cuStreamSynchronize(void*) { return __atomic_add_fetch(&waits, 1, __ATOMIC_RELAXED), 0; }
+int cuStreamIsCapturing(void*, int* status) { return *status = is_capturing, 0; }
 int cuMemsetD8Async(void* target, unsigned char byte, size_t size, void*) { return memset(target, byte, size), 0; }
 
 int cuMemcpyAsync(void* target, const void* source, size_t size, void*) {

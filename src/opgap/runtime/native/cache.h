@@ -1,13 +1,20 @@
 // Each node keeps its latest plans. A plan that is dropped lives on until the last thread has finished with it.
 #pragma once
-#include "memory.h"
+#include "calls.h"
 
 enum { PLANS_KEPT = 256 };
 
+// The size of each input follows the handles. encoding.py has the rest.
+typedef struct Program {
+  Word output_count, buffer_count, step_count, handle_count;
+  Handle handles[];
+} Program;
+
 typedef struct Plan {
   struct Plan* next;
-  int users;  // The cache counts as one.
-  Word* program;
+  int users;        // The cache counts as one.
+  int is_captured;  // A CUDA graph reads the tables of its handles, so the plan stays for as long as its node.
+  Program* program;
   size_t key_count;
   Word hash, key[];
 } Plan;
@@ -16,14 +23,6 @@ typedef struct Cache {
   Plan* first;  // The plans are in the order of their last use.
   char is_locked;
 } Cache;
-
-// The lock is held only while the list is walked, never while Python or CUDA runs.
-static void lock(Cache* cache) {
-  while (__atomic_test_and_set(&cache->is_locked, __ATOMIC_ACQUIRE)) {
-  }
-}
-
-static void unlock(Cache* cache) { __atomic_clear(&cache->is_locked, __ATOMIC_RELEASE); }
 
 static Word hash_of(const List* key) {
   Word hash = key->count;
@@ -40,13 +39,15 @@ static int has_key(const Plan* plan, const List* key, Word hash) {
 }
 
 static void let_go(Plan* plan) {
-  if (plan && __atomic_sub_fetch(&plan->users, 1, __ATOMIC_ACQ_REL) == 0) release(plan->program), release(plan);
+  if (!plan || __atomic_sub_fetch(&plan->users, 1, __ATOMIC_ACQ_REL)) return;
+  for (Word i = 0; i < plan->program->handle_count; ++i) close_handle(plan->program->handles + i);
+  release(plan->program), release(plan);
 }
 
 // Returns null, or a plan that the caller must let go.
 static Plan* find_plan(Cache* cache, const List* key) {
   const Word hash = hash_of(key);
-  lock(cache);
+  lock(&cache->is_locked);
   Plan** link = &cache->first;
   while (*link && !has_key(*link, key, hash)) link = &(*link)->next;
   Plan* const plan = *link;
@@ -56,23 +57,25 @@ static Plan* find_plan(Cache* cache, const List* key) {
     cache->first = plan;
     __atomic_add_fetch(&plan->users, 1, __ATOMIC_RELAXED);
   }
-  unlock(cache);
+  unlock(&cache->is_locked);
   return plan;
 }
 
 // Takes over the program, and returns a plan that the caller must let go.
-static Plan* add_plan(Cache* cache, const List* key, Word* program) {
+static Plan* add_plan(Cache* cache, const List* key, Program* program) {
   Plan* const plan = allocate(sizeof(Plan) + key->count * sizeof(Word));
-  plan->users = 2, plan->program = program, plan->key_count = key->count, plan->hash = hash_of(key);
+  plan->users = 2, plan->is_captured = 0, plan->program = program;
+  plan->key_count = key->count, plan->hash = hash_of(key);
   copy_bytes(plan->key, key->words, key->count * sizeof(Word));
-  lock(cache);
+  lock(&cache->is_locked);
   plan->next = cache->first;
   cache->first = plan;
   Plan** link = &cache->first;
   for (int kept = 0; *link && kept < PLANS_KEPT; ++kept) link = &(*link)->next;
+  while (*link && __atomic_load_n(&(*link)->is_captured, __ATOMIC_RELAXED)) link = &(*link)->next;
   Plan* const oldest = *link;
-  *link = 0;
-  unlock(cache);
+  if (oldest) *link = oldest->next;
+  unlock(&cache->is_locked);
   let_go(oldest);
   return plan;
 }

@@ -48,6 +48,7 @@ IMPORT(int, cuCtxGetCurrent, void** context)
 IMPORT(int, cuCtxPushCurrent_v2, void* context)
 IMPORT(int, cuCtxPopCurrent_v2, void** context)
 IMPORT(int, cuStreamSynchronize, void* stream)
+IMPORT(int, cuStreamIsCapturing, void* stream, int* status)
 IMPORT(int, cuMemcpyAsync, Word target, Word source, size_t, void* stream)
 IMPORT(int, cuMemsetD8Async, Word target, unsigned char, size_t, void* stream)
 IMPORT(int, cuLaunchKernel, void* function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned,

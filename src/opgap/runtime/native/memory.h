@@ -23,6 +23,14 @@ static void copy_bytes(void* target, const void* source, size_t bytes) {
   for (size_t i = 0; i < bytes; ++i) ((char*)target)[i] = ((const char*)source)[i];
 }
 
+// A lock is held only briefly, and never while Python runs.
+static void lock(void* is_locked) {
+  while (__atomic_test_and_set((char*)is_locked, __ATOMIC_ACQUIRE)) {
+  }
+}
+
+static void unlock(void* is_locked) { __atomic_clear((char*)is_locked, __ATOMIC_RELEASE); }
+
 static size_t words_for(size_t bytes) { return (bytes + sizeof(Word) - 1) / sizeof(Word); }
 
 static Status* cuda_status(int error) {

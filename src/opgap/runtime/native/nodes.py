@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from ctypes import byref, c_char, c_float, c_int, c_int64, c_size_t, c_void_p
 from functools import lru_cache
 
 from opgap.errors import OpgapError
-from opgap.kernels import UnsupportedError
+from opgap.kernels import UnsupportedError, device
 from opgap.kernels.arguments import HostValue
+from opgap.kernels.executors import libraries
+from opgap.kernels.plan import Fft, Plan
 from opgap.kernels.selection import make_plan, resolve
 from opgap.registry import dtypes
 from opgap.registry.schemas import Schema
 from opgap.runtime import cuda
 from opgap.runtime.native import encoding
 from opgap.runtime.native.c_api import Api, CallError
-from opgap.runtime.native.encoding import InputForm, NodeForm, Reading
+from opgap.runtime.native.encoding import InputForm, NodeForm, PlannerInput, Reading
 from opgap.runtime.native.signatures import Signature
 
 _DEFAULT_MEMORY = 0
@@ -37,12 +39,24 @@ def describe(api: Api, signature: Signature, info: int) -> bytes:
 
 
 def plan(description: bytes, key: bytes) -> bytes:
+    """Returns a program with handles of its own, which the library closes when it drops the plan."""
     form = encoding.read_description(description)
-    return _program(description, key, resolve(form.op, form.version)[1].planner)
+    made, inputs = _planned(description, key, resolve(form.op, form.version)[1].planner)
+    with ExitStack() as unless_done:
+
+        def open_handle(step: Fft) -> libraries.Handle:
+            with device.on_gpu(form.gpu):
+                handle = libraries.open_handle(step)
+            unless_done.callback(libraries.make, handle.close, {})
+            return handle
+
+        program = encoding.program(made, inputs, lambda launch: cuda.function(launch, form.gpu), open_handle)
+        unless_done.pop_all()
+    return program
 
 
 @lru_cache(maxsize=1024)
-def _program(description: bytes, key: bytes, _planner: object) -> bytes:
+def _planned(description: bytes, key: bytes, _planner: object) -> tuple[Plan, list[PlannerInput]]:
     """Nodes of one form share this work. The planner is part of the key, since `use_folder` may replace it."""
     form = encoding.read_description(description)
     inputs = encoding.read_key(form, key)
@@ -51,7 +65,7 @@ def _program(description: bytes, key: bytes, _planner: object) -> bytes:
         # The runtime sizes an output by its own idea of the type.
         if wanted not in (None, dtypes.of(output.dtype).name):
             raise OpgapError(f"the model declares an output as {wanted}, but it is {dtypes.of(output.dtype).name}")
-    return encoding.program(made, inputs, lambda launch: cuda.function(launch, form.gpu))
+    return made, inputs
 
 
 def _gpu(api: Api, info: int) -> int:

@@ -67,7 +67,11 @@ static size_t get_aliases(const int** inputs, const int** outputs) {
 static void release_aliases(const int* inputs, const int* outputs) { (void)inputs, (void)outputs; }
 
 static void destroy(Node* node) {
+  // A library's handle is closed in the context in which it was opened.
+  void* context = node->cuda_context;
+  const int has_pushed = node->cache.first && !cuCtxPushCurrent_v2(context);
   clear_cache(&node->cache);
+  if (has_pushed) cuCtxPopCurrent_v2(&context);
   if (node->device) ReleaseAllocator(node->device);
   release(node->description.words);
   release(node);

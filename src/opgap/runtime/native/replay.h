@@ -4,11 +4,11 @@
 
 enum { PACK_BYTES = 16 };
 enum Reading { IGNORED, SHAPE, HOST_VALUES, DEVICE_VALUES };
-enum Step { LAUNCH, MEMSET, COPY };
+enum Step { LAUNCH, MEMSET, COPY, CALLS, READ_LENGTH };
 
 typedef struct Node {
   void* cuda_context;
-  Word seed;  // Every run advances it.
+  Word seed, runs;  // Every run advances them.
   size_t input_count;
   struct Input {
     Word reading, element_bytes;
@@ -24,10 +24,11 @@ typedef struct Run {
   Plan* plan;
   int is_new;
   List key;
-  List slots;      // These are the addresses of the inputs, the outputs and the scratch buffers, and then the seed.
+  const Word *input_bytes, *outputs;  // These are parts of the plan's program.
+  List slots;                         // encoding.py has their order.
   List buffers;    // These are freed at the end.
   List detours;    // Each has three words: where an output belongs, where it is written, and its size.
-  List arguments;  // These belong to one launch.
+  List arguments;  // These belong to one launch, or are the shape of one output.
 } Run;
 
 static Status* append_shape(List* key, const void* value) {
@@ -86,12 +87,12 @@ static Status* choose_plan(Run* run) {
   Reply reply = {0};
   plan_node(&reply, node->description.words, node->description.count, run->key.words, run->key.count);
   TRY(status_of(&reply));
-  run->plan = add_plan(&node->cache, &run->key, reply.words), run->is_new = 1;
+  run->plan = add_plan(&node->cache, &run->key, (Program*)reply.words), run->is_new = 1;
   return 0;
 }
 
 // The buffer belongs to the stream, so it may be freed as soon as its last use has been queued.
-static Status* add_buffer(Run* run, size_t bytes) {
+static Status* add_buffer(Run* run, size_t bytes, Word* slot) {
   Allocator* const device = run->node->device;
   void* buffer = 0;
   if (run->is_new && bytes) {
@@ -101,36 +102,55 @@ static Status* add_buffer(Run* run, size_t bytes) {
   }
   TRY(KernelContext_GetScratchBuffer(run->context, device->memory_info(device), bytes, &buffer));
   if (buffer) append(&run->buffers, (Word)buffer);
-  append(&run->slots, (Word)buffer);
+  *slot = (Word)buffer;
   return 0;
 }
 
 // A kernel needs an aligned output that is apart from its inputs. With IO binding, the caller may give any address.
-static int can_write(const Run* run, const Word* input_bytes, Word address, Word bytes) {
+static int can_write(const Run* run, Word address, Word bytes) {
   for (size_t i = 0; i < run->node->input_count; ++i) {
     const Word input = run->slots.words[i];
-    if (address < input + input_bytes[i] && input < address + bytes) return 0;
+    if (address < input + run->input_bytes[i] && input < address + bytes) return 0;
   }
   return address && address % PACK_BYTES == 0;
 }
 
-static Status* add_output(Run* run, size_t index, const Word* input_bytes, const Word** cursor) {
-  const Word bytes = (*cursor)[0], is_view = (*cursor)[1], rank = (*cursor)[2], *shape = *cursor + 3;
+static Status* add_output(Run* run, size_t index, const Word* shape, Word rank, Word bytes, int is_view) {
   void *value, *data = 0;
-  *cursor = shape + rank;
   TRY(KernelContext_GetOutput(run->context, index, shape, rank, &value));
   if (value) TRY(GetTensorMutableData(value, &data));  // An omitted output has no value.
-  const int is_in_place = is_view && (Word)data == run->slots.words[0];
-  if (!bytes || is_in_place || can_write(run, input_bytes, (Word)data, bytes)) {
-    append(&run->slots, (Word)data);
-    return 0;
-  }
-  TRY(add_buffer(run, bytes));
+  Word* const slot = run->slots.words + run->node->input_count + index;
+  *slot = (Word)data;
+  if (!bytes || (is_view && *slot == run->slots.words[0]) || can_write(run, *slot, bytes)) return 0;
+  TRY(add_buffer(run, bytes, slot));
   if (data) {
     Word* const detour = extend(&run->detours, 3);
-    detour[0] = (Word)data, detour[1] = run->slots.words[run->slots.count - 1], detour[2] = bytes;
+    detour[0] = (Word)data, detour[1] = *slot, detour[2] = bytes;
   }
   return 0;
+}
+
+// With a length, this adds the outputs that have an open axis. Without one, it adds the others.
+static Status* add_outputs(Run* run, const Word** cursor, const Word* length) {
+  for (Word index = 0; index < run->plan->program->output_count; ++index) {
+    const Word *at = *cursor, bytes = at[0], is_view = at[1], open_axis = at[2], rank = at[3], *shape = at + 4;
+    *cursor = shape + rank;
+    if (!length && open_axis == rank) TRY(add_output(run, index, shape, rank, bytes, is_view));
+    if (length && open_axis < rank) {
+      run->arguments.count = 0;
+      for (Word axis = 0; axis < rank; ++axis) append(&run->arguments, axis == open_axis ? *length : shape[axis]);
+      TRY(add_output(run, index, run->arguments.words, rank, bytes * *length, 0));
+    }
+  }
+  return 0;
+}
+
+static Status* read_length(Run* run, Word source) {
+  Word length;
+  TRY(cuda_status(cuMemcpyAsync((Word)&length, source, sizeof length, run->stream)));
+  TRY(cuda_status(cuStreamSynchronize(run->stream)));
+  const Word* cursor = run->outputs;
+  return add_outputs(run, &cursor, &length);
 }
 
 // This is SplitMix64.
@@ -156,13 +176,22 @@ static int launch(Run* run, const Word** cursor) {
                         (void**)run->arguments.words, 0);
 }
 
-static int take_step(Run* run, const Word** cursor) {
+static Status* call_library(Run* run, Handle* handle, const Word** cursor) {
+  int is_capturing;
+  TRY(cuda_status(cuStreamIsCapturing(run->stream, &is_capturing)));
+  if (is_capturing) __atomic_store_n(&run->plan->is_captured, 1, __ATOMIC_RELAXED);
+  return make_calls(handle, run->slots.words, cursor);
+}
+
+static Status* take_step(Run* run, const Word** cursor) {
   const Word kind = *(*cursor)++, *at = *cursor, *slots = run->slots.words;
-  if (kind == LAUNCH) return launch(run, cursor);
+  if (kind == LAUNCH) return cuda_status(launch(run, cursor));
+  if (kind == CALLS) return call_library(run, run->plan->program->handles + *(*cursor)++, cursor);
+  if (kind == READ_LENGTH) return read_length(run, slots[*(*cursor)++]);
   *cursor += 3;
   if (!at[2]) return 0;
-  if (kind == MEMSET) return cuMemsetD8Async(slots[at[0]], at[1], at[2], run->stream);
-  return slots[at[0]] == slots[at[1]] ? 0 : cuMemcpyAsync(slots[at[0]], slots[at[1]], at[2], run->stream);
+  if (kind == MEMSET) return cuda_status(cuMemsetD8Async(slots[at[0]], at[1], at[2], run->stream));
+  return slots[at[0]] == slots[at[1]] ? 0 : cuda_status(cuMemcpyAsync(slots[at[0]], slots[at[1]], at[2], run->stream));
 }
 
 static Status* replay(Run* run) {
@@ -170,13 +199,19 @@ static Status* replay(Run* run) {
   for (size_t index = 0; index < run->node->input_count; ++index) TRY(read_input(run, index));
   TRY(choose_plan(run));
 
-  const Word *program = run->plan->program, *input_bytes = program + 3;
-  const Word outputs = program[0], buffers = program[1], steps = program[2];
-  const Word* cursor = input_bytes + run->node->input_count;
-  for (Word index = 0; index < outputs; ++index) TRY(add_output(run, index, input_bytes, &cursor));
-  for (Word index = 0; index < buffers; ++index) TRY(add_buffer(run, *cursor++));
+  const Program* const program = run->plan->program;
+  run->input_bytes = (const Word*)(program->handles + program->handle_count);
+  const Word* cursor = run->outputs = run->input_bytes + run->node->input_count;
+  extend(&run->slots, program->output_count);
+  TRY(add_outputs(run, &cursor, 0));
+  for (Word index = 0; index < program->buffer_count; ++index) TRY(add_buffer(run, *cursor++, extend(&run->slots, 1)));
   append(&run->slots, next_seed(run->node));
-  for (Word index = 0; index < steps; ++index) TRY(cuda_status(take_step(run, &cursor)));
+  append(&run->slots, __atomic_fetch_add(&run->node->runs, 1, __ATOMIC_RELAXED));
+  append(&run->slots, (Word)run->stream);
+  for (Word index = 0; index < program->handle_count; ++index) {
+    TRY(add_buffer(run, program->handles[index].workspace_bytes, extend(&run->slots, 1)));
+  }
+  for (Word index = 0; index < program->step_count; ++index) TRY(take_step(run, &cursor));
   for (const Word* detour = run->detours.words; detour < run->detours.words + run->detours.count; detour += 3) {
     TRY(cuda_status(cuMemcpyAsync(detour[0], detour[1], detour[2], run->stream)));
   }
