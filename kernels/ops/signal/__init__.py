@@ -1,0 +1,1 @@
+"""These operators make and transform signals."""

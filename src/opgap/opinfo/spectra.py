@@ -1,0 +1,189 @@
+"""The Fourier transforms, and the windows and filters that go with them."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
+from opgap.opinfo.core.samples import Sample, edge_case
+from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.values import Array, floats, int64s, ones, type_number
+from opgap.opinfo.core.workloads import Shape, Tensor, Workload
+from opgap.registry import dtypes
+
+_DFT_FORMS = [(2, 0, 0), (1, 0, 1), (2, 1, 1), (1, 0, 0), (2, 1, 0), (1, 1, 0)]
+"""Each has the parts of an input's numbers, `inverse` and `onesided`."""
+_COEFFICIENTS = {
+    "HannWindow": (0.5, 0.5, 0),
+    "HammingWindow": (25 / 46, 21 / 46, 0),
+    "BlackmanWindow": (0.42, 0.5, 0.08),
+}
+
+
+def _complex(x: Array) -> Array:
+    parts = x.astype(np.float64)
+    return parts[..., 0] + 1j * parts[..., 1] if x.shape[-1] == 2 else parts[..., 0]
+
+
+def _in_parts(numbers: Array) -> Array:
+    return np.stack([numbers.real, numbers.imag], -1) if np.iscomplexobj(numbers) else numbers[..., None]
+
+
+def _dft_sweep(draw: Draw) -> Sample:
+    """Successive draws have each form on the last axis of samples, and then on another."""
+    parts, inverse, onesided = _DFT_FORMS[draw.number % len(_DFT_FORMS)]
+    after = [] if draw.number < len(_DFT_FORMS) else draw.choice([3], [9], [2, 5])
+    before, samples = draw.choice([1], [3], [2, 2]), draw.choice(2, 7, 16, 30, 97)
+    x = draw.array(0, (*before, samples, *after, parts), -2, 2, special=False)
+    length = draw.choice(None, None, draw.cast(1, draw.integer(1, 2 * samples + 3)))
+    axis = len(before) - draw.choice(0, x.ndim)
+    axes = [int64s(axis)] if len(draw.schema.inputs) > 2 else []
+    return draw.node(x, length, *axes, axis=axis, inverse=inverse, onesided=onesided)
+
+
+def _dft(sample: Sample) -> list[Array]:
+    """`onnx.reference` takes a negative axis for another than the specification does."""
+    x, length, axis = (*sample.operands, None)[:3]
+    axis = int(sample.settings.get("axis", -2) if axis is None else axis) % x.ndim
+    transforms: list[list[Callable[..., Array]]] = [[np.fft.fft, np.fft.rfft], [np.fft.ifft, np.fft.irfft]]
+    transform = transforms[sample.settings["inverse"]][sample.settings["onesided"]]
+    return [_in_parts(transform(_complex(x), None if length is None else int(length), axis))]
+
+
+def _dft_workload(type: str, shape: Shape, name: str, axis: int = -2) -> Workload:
+    """`name` is that of the transform in `torch.fft`."""
+    x, axis = Tensor(type, shape, -1, 1), axis % len(shape)
+
+    def formula(torch: Any, parts: Any) -> Any:
+        numbers = torch.view_as_complex(parts) if shape[-1] == 2 else parts[..., 0]
+        result = getattr(torch.fft, name)(numbers, dim=axis).contiguous()
+        return torch.view_as_real(result) if result.is_complex() else result
+
+    attributes = {"inverse": int(name.startswith("i")), "onesided": int("r" in name)}
+    return Workload(
+        "DFT",
+        f"{x} {name}, axis {axis}",
+        [x],
+        attributes,
+        constants={1: None, 2: int64s(axis)},
+        torch=lambda torch: partial(formula, torch),
+    )
+
+
+def _stft_sweep(draw: Draw) -> Sample:
+    parts, length = 2 if draw.number % 3 == 2 else 1, draw.choice(1, 8, 15, 50)
+    shape = 0 if draw.number == 5 else draw.choice(1, 3), length + draw.integer(0, 60), parts
+    window = None if draw.number % 2 else draw.array(0, (length,), -1, 1, special=False)
+    stated = draw.cast(1, length) if window is None else draw.maybe(draw.cast(1, length))
+    x, step = draw.array(0, shape, -2, 2, special=False), draw.cast(1, draw.choice(1, 3, 4, 20))
+    return draw.node(x, step, window, stated, onesided=0 if draw.number % 3 else draw.maybe(1))
+
+
+def _stft(sample: Sample) -> list[Array]:
+    x, step, window, length = sample.operands
+    weights = np.ones(x.shape[1] if length is None else int(length)) if window is None else window.astype(np.float64)
+    frames = np.lib.stride_tricks.sliding_window_view(_complex(x), len(weights), 1)[:, :: int(step)] * weights
+    return [_in_parts(np.fft.rfft(frames) if sample.settings["onesided"] else np.fft.fft(frames))]
+
+
+def _stft_workload(batch: int, samples: int, length: int, step: int) -> Workload:
+    x = Tensor("float32", (batch, samples, 1), -1, 1)
+
+    def formula(torch: Any, signal: Any, window: Any) -> Any:
+        spectra = torch.stft(signal[..., 0], length, step, window=window, center=False, return_complex=True)
+        return torch.view_as_real(spectra.transpose(1, 2))
+
+    return Workload(
+        "STFT",
+        f"{x} frames of {length}, step {step}",
+        [x, Tensor("float32", (length,), 0, 1)],
+        constants={1: int64s(step)},
+        torch=lambda torch: partial(formula, torch),
+    )
+
+
+def _as_output(sample: Sample, fractions: Array) -> list[Array]:
+    """A cast to an integer type rounds towards zero."""
+    return [np.trunc(fractions.astype(np.float32)) if _is_integer(sample) else fractions]
+
+
+def _is_integer(sample: Sample) -> bool:
+    return dtypes.BY_NUMBER[sample.settings["output_datatype"]].is_integer
+
+
+def _output_type(draw: Draw) -> int:
+    return type_number(draw.types[draw.schema.outputs[0].type])
+
+
+def _window_sweep(draw: Draw) -> Sample:
+    size = draw.cast(0, draw.choice(2, 9, 400) if draw.number else 301)
+    alpha, beta = draw.choice((None, None), (0.75, 0.25))
+    return draw.node(size, periodic=draw.number % 2, output_datatype=_output_type(draw), alpha=alpha, beta=beta)
+
+
+def _window(sample: Sample) -> list[Array]:
+    size, (a0, a1, a2) = int(sample.operands[0]), _COEFFICIENTS[sample.op]
+    if size == 1 and not sample.settings["periodic"]:
+        raise UndefinedError
+    angles = np.linspace(0, math.tau, size, endpoint=not sample.settings["periodic"])
+    a0, a1 = sample.settings.get("alpha", a0), sample.settings.get("beta", a1)
+    return _as_output(sample, a0 - a1 * np.cos(angles) + a2 * np.cos(2 * angles))
+
+
+def _mel_sweep(draw: Draw) -> Sample:
+    bands, length, rate = (draw.cast(0, n) for n in (draw.choice(1, 8, 40), draw.choice(16, 201, 400), 16000))
+    edges = draw.cast(3, draw.choice(0, 20, 300)), draw.cast(3, draw.choice(3000, 7600))
+    return draw.node(bands, length, rate, *edges, output_datatype=_output_type(draw))
+
+
+def _mel(sample: Sample) -> list[Array]:
+    """The specification leaves the corners to `onnx.reference`, which this follows in float64."""
+    bands, length, rate, *edges = (float(one) for one in sample.operands)
+    mels = np.linspace(*(2595 * np.log10(1 + np.array(edges) / 700)), int(bands) + 2, endpoint=False)
+    corners = (length + 1) * 700 * (10 ** (mels / 2595) - 1) // rate
+    bins, low, peak, high = np.arange(length // 2 + 1)[:, None], corners[:-2], corners[1:-1], corners[2:]
+    slopes = np.minimum((bins - low) / (peak - low), (high - bins) / (high - peak))
+    return _as_output(sample, np.where(bins == peak, 1, np.where((low < bins) & (bins < high), slopes, 0)))
+
+
+_PEAK_MAY_ROUND_DOWN = Dispute("a peak of 1 may be computed as just below 1, and then be cast to 0", _is_integer)
+
+OPINFOS = [
+    OpInfo(
+        "DFT",
+        reference=_dft,
+        sweep=_dft_sweep,
+        draws=2 * len(_DFT_FORMS),
+        edge_cases=[
+            edge_case("DFT", 20, "no_signals", [ones(0, 4, 1)], ones(0, 4, 2)),
+            edge_case("DFT", 20, "one_sample", [floats([[[3], [5]]]), int64s(1)], floats([[[3, 0]]])),
+        ],
+        workloads=[
+            _dft_workload("float32", (32768, 1024, 1), "rfft"),
+            _dft_workload("float32", (16384, 1024, 2), "ifft"),
+            _dft_workload("float32", (512, 256, 129, 2), "fft", axis=1),
+        ],
+    ),
+    OpInfo(
+        "STFT",
+        reference=_stft,
+        sweep=_stft_sweep,
+        workloads=[_stft_workload(32, 480000, 400, 160), _stft_workload(4, 441000, 2048, 512)],
+    ),
+    *(
+        OpInfo(
+            op,
+            reference=_window,
+            disputes=[_PEAK_MAY_ROUND_DOWN],
+            sweep=_window_sweep,
+            draws=2,
+            retype_node_cases=False,
+            edge_cases=[edge_case(op, 17, "empty", [int64s(0)], ones(0))],
+        )
+        for op in _COEFFICIENTS
+    ),
+    OpInfo("MelWeightMatrix", reference=_mel, sweep=_mel_sweep, draws=2, retype_node_cases=False),
+]
