@@ -27,13 +27,16 @@ def routes(closing):
 
 
 def test_a_session_is_a_real_one_and_says_what_it_closed(anywhere):
-    model = parse("g (float[2, 2] x) => (float[2, 2] y, float d) { [bend] y = Atan(x)  [det] d = Det(x) }")
+    model = parse("""g (float[2, 2] x, string[1] s) => (float[2, 2] y, string[1] t) {
+        [bend] y = Atan(x)  [join] t = StringConcat(s, s) }""")
     session = runtime.session(model)
     assert isinstance(session, onnxruntime.InferenceSession)
     assert [(one.kind, one.nodes) for one in session.gaps.closed] == [("kernel", ("bend",))]
-    assert [(one.kind, one.nodes) for one in session.gaps.remaining] == [("cpu", ("det",))]
+    assert [(one.kind, one.nodes) for one in session.gaps.remaining] == [("cpu", ("join",))]
     assert "Atan-22 runs on opgap's kernel, as it would run on the CPU" in str(session.gaps)
-    assert_right(session, model, {"x": floats(2, 2)})
+    y, t = session.run(None, {"x": floats(2, 2), "s": np.array(["a"], object)})
+    np.testing.assert_allclose(y, np.arctan(floats(2, 2)), atol=1e-6)
+    assert t.tolist() == ["aa"]
 
 
 def test_a_model_without_a_gap_is_left_alone():

@@ -74,9 +74,9 @@ __global__ void SmallDetKernel(WordOf<T>* y, const WordOf<T>* x, const SmallDetP
 }
 
 // From here on a matrix is read as column-major, which is its transpose and has the same determinant.
-constexpr int kPanelValues = 32;  // Each thread holds this many elements of a panel.
-constexpr int kUpdateColumns = 32;
-constexpr uint32_t kPanelRowLimit = 1 << 15;
+[[maybe_unused]] constexpr int kPanelValues = 32;  // Each thread holds this many elements of a panel.
+[[maybe_unused]] constexpr int kUpdateColumns = 32;
+[[maybe_unused]] constexpr uint32_t kPanelRowLimit = 1 << 15;
 
 struct DetPanelParams {
   uint64_t size, is_first;

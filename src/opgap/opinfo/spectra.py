@@ -45,7 +45,6 @@ def _dft_sweep(draw: Draw) -> Sample:
 
 
 def _dft(sample: Sample) -> list[Array]:
-    """`onnx.reference` takes a negative axis for another than the specification does."""
     x, length, axis = (*sample.operands, None)[:3]
     axis = int(sample.settings.get("axis", -2) if axis is None else axis) % x.ndim
     transforms: list[list[Callable[..., Array]]] = [[np.fft.fft, np.fft.rfft], [np.fft.ifft, np.fft.irfft]]
