@@ -26,11 +26,17 @@ __device__ __forceinline__ uint16_t FloatToBFloat16(float value) {
 #endif
 }
 
-// CuPy compiles with -ftz, under which the plain operators take a subnormal for zero. The next seven functions do not.
+// CuPy compiles with -ftz, under which the plain operators take a subnormal for zero. The next functions do not.
 __device__ __forceinline__ bool FloatsEqual(float a, float b) {
   unsigned mask;
   asm("set.eq.u32.f32 %0, %1, %2;" : "=r"(mask) : "f"(a), "f"(b));
   return mask & 1;
+}
+
+__device__ __forceinline__ bool FloatsDescend(float a, float b) {
+  unsigned mask;
+  asm("set.gt.u32.f32 %0, %1, %2;" : "=r"(mask) : "f"(a), "f"(b));
+  return mask;
 }
 
 __device__ __forceinline__ float Add(float a, float b) {
