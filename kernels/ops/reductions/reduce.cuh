@@ -205,7 +205,7 @@ template <typename R, typename Item, int N> struct ColumnTeam : Share {
     ForEach(x, [&](const Bundle& items, int64_t, int64_t position) {
 #pragma unroll
       for (int j = 0; j < N; ++j) {
-        if constexpr (__is_class(Item)) own[j] = reducer.Merge(own[j], items.at[j]);
+        if constexpr (kSame<Item, State>) own[j] = reducer.Merge(own[j], items.at[j]);
         else own[j] = reducer.Take(own[j], Decode<typename R::Element>(items.at[j]), position);
       }
     });
@@ -217,7 +217,7 @@ template <typename R, typename Item, int N> struct ColumnTeam : Share {
   }
 };
 
-// An Item is an element's word, or a State that an earlier launch wrote. Every State is a struct.
+// An Item is an element's word, or a State that an earlier launch wrote.
 template <typename R, typename Item, int N>
 __global__ void __launch_bounds__(kReduceThreads)
     ReduceColumnsKernel(typename R::Result* y, typename R::State* states, const Item* x, const ReduceParams params,

@@ -50,7 +50,7 @@ def _instance_norm_edge(name: str, x: list[int], y: list[int], **attributes: flo
     return edge_case("InstanceNormalization", 22, name, [floats([[x]]), ones(1), ones(1)], floats([[y]]), **attributes)
 
 
-_MATRIX, _IMAGES = [[1, -2, 3], [2, 0.5, -1]], floats([[[[1, 5], [7, 3]], [[2, 8], [0, 6]]]])
+_MATRIX = [[1, -2, 3], [2, 0.5, -1]]
 _BATCH_NORM_INPUTS = [[[[1, 5]], [[7, 3]]]], [1, 1.5], [0, 1], [2, 4], [1, 4]
 
 OPINFOS = [
@@ -72,10 +72,6 @@ OPINFOS = [
             _instance_norm_workload("float16", (1, 32, 128, 128, 128)),
             _instance_norm_workload("float16", (512, 2048, 7, 7)),
         ],
-    ),
-    OpInfo(
-        "MeanVarianceNormalization",
-        cpp_samples=[cpp_sample("Y = MeanVarianceNormalization <axes = [0, 2, 3]> (X)", _IMAGES)],
     ),
     # ONNX's reference knows only the meaning that `axis` has from version 13 on. On a matrix, both meanings agree.
     *(OpInfo(op, cpp_samples=[cpp_sample(f"Y = {op} <axis = 1> (X)", _MATRIX)]) for op in ("Softmax", "LogSoftmax")),

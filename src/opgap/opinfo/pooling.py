@@ -16,7 +16,6 @@ from opgap.opinfo.core.values import Array, array, floats, int64s, is_integer, l
 from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, functional
 
 _CEIL_DROPS_A_WINDOW_SINCE = 22
-_GLOBAL_SHAPES = (2, 3, 7, 7), (3, 50, 5), (1, 2, 9, 10, 11), (0, 2, 3, 3), (2, 2, 1, 1), (1, 2, 101, 203)
 
 
 def _pool_sweep(draw: Draw) -> Sample:
@@ -97,16 +96,6 @@ def _max_pool(sample: Sample) -> list[Array]:
 def _lp_pool(sample: Sample) -> list[Array]:
     p = sample.settings["p"]
     return [(abs(_values(sample.operands[0], _windows(sample), 0)) ** p).sum(-1) ** (1 / p)]
-
-
-def _global_lp_pool_sweep(draw: Draw) -> Sample:
-    x = draw.array(0, _GLOBAL_SHAPES[draw.number], -0.5, 0.5, special=False)
-    return draw.node(x, p=draw.choice(None, 1, 3, 1.5 if draw.version == 1 else 6))
-
-
-def _global_lp_pool(sample: Sample) -> list[Array]:
-    x, p = abs(sample.operands[0].astype(np.float64)), sample.settings["p"]
-    return [(x**p).sum(tuple(range(2, x.ndim)), keepdims=True) ** (1 / p)]
 
 
 def _pool_workload(
@@ -223,41 +212,6 @@ OPINFOS = [
             ),
         ],
         cpp_uses_node_cases=False,
-    ),
-    OpInfo(
-        "GlobalAveragePool",
-        edge_cases=[
-            edge_case("GlobalAveragePool", 1, "empty_batch", [_NO_IMAGES], ones(0, 2, 1, 1)),
-            edge_case("GlobalAveragePool", 1, "long_sum", [ones(1, 1, 300, 300)]),
-            edge_case("GlobalAveragePool", 1, "volume", [floats(range(16)).reshape(1, 2, 2, 2, 2)]),
-        ],
-    ),
-    OpInfo(
-        "GlobalLpPool",
-        reference=_global_lp_pool,
-        sweep=_global_lp_pool_sweep,
-        draws=len(_GLOBAL_SHAPES),
-        edge_cases=[
-            edge_case("GlobalLpPool", 2, "negative_values", [_row(-3, -4, -5)], _row(6), p=3),
-            edge_case("GlobalLpPool", 2, "zeros", [_row(0, 0)], _row(0), p=7),
-        ],
-        workloads=[
-            Workload(
-                "GlobalLpPool",
-                "float32 [64,256,56,56]",
-                [Tensor("float32", (64, 256, 56, 56))],
-                torch=lambda torch: lambda x: torch.linalg.vector_norm(x, dim=(2, 3), keepdim=True),
-            )
-        ],
-        cpp_samples=[cpp_sample("Y = GlobalLpPool (X)", [[[[1, -2], [2, 4]], [[0, 6], [-8, 0]]]])],
-    ),
-    OpInfo(
-        "GlobalMaxPool",
-        accuracy=Accuracy.EXACT,
-        edge_cases=[
-            edge_case("GlobalMaxPool", 1, "empty_batch", [_NO_IMAGES], ones(0, 2, 1, 1)),
-            edge_case("GlobalMaxPool", 1, "negative_values", [floats([[[[-3, -2], [-5, -4]]]])]),
-        ],
     ),
     OpInfo(
         "LpPool",

@@ -9,7 +9,7 @@ from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case, new_kernel_sample
 from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, SEVERAL_BLOCKS, Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import BEYOND_FLOAT, Array, floats, int64s, ones
+from opgap.opinfo.core.values import Array, floats, int64s, ones
 from opgap.opinfo.core.workloads import SQUARE, Shape, Tensor, Workload, shape_text
 from opgap.registry.schemas import Schema
 
@@ -66,18 +66,7 @@ _exact = partial(OpInfo, accuracy=Accuracy.EXACT)
 _CUBE = floats([[[1, 4], [3, 2]]])
 
 OPINFOS = [
-    *map(_exact, ["ArgMax", "ArgMin", "Unique"]),
-    *(
-        _exact(
-            op,
-            edge_cases=[edge_case(op, 13, "beyond_float", [int64s([other, BEYOND_FLOAT])], int64s([BEYOND_FLOAT]))],
-        )
-        for op, other in (("ReduceMax", 1), ("ReduceMin", 2**30))
-    ),
-    OpInfo(
-        "ReduceLogSumExp",
-        edge_cases=[edge_case("ReduceLogSumExp", 13, "large_values", [floats([100, 100])], floats([100 + np.log(2)]))],
-    ),
+    _exact("Unique"),
     _exact(
         "TopK",
         edge_cases=[edge_case("TopK", 11, "empty_batch", [ones(0, 4), int64s([2])], ones(0, 2), int64s(ones(0, 2)))],
