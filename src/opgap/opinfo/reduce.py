@@ -93,7 +93,7 @@ def _position(better: np.ufunc, sample: Sample) -> list[Array]:
 
 
 def _workload(op: str, function: str, type: str, shape: Shape, *axes: int) -> Workload:
-    x, is_position = Tensor(type, shape, -1, 2), op.startswith("Arg")
+    x, is_position = Tensor(type, shape), op.startswith("Arg")
     return Workload(
         op,
         f"{x} axes {shape_text(axes)}",
@@ -128,7 +128,7 @@ OPINFOS = [
         "ReduceSum",
         edge_cases=[_edge("ReduceSum", "beyond_double", int64s([[_BEYOND_DOUBLE, 2, -4]]), [_BEYOND_DOUBLE - 2])],
         workloads=[
-            _workload("ReduceSum", "sum", "float32", (64, 2**20), 1),
+            _workload("ReduceSum", "sum", "float32", (64, 10**6), 1),
             _workload("ReduceSum", "sum", "bfloat16", SQUARE, 0),
         ],
     ),
