@@ -11,7 +11,13 @@ from opgap.registry.schemas import history
 
 SHAPE = (1, 2)
 OPS = "Equal", "Resize", "Round", "Squeeze", "Unsqueeze"
-SWEPT_OPS = [op for op in operators() if op not in (*OPS, "QuantizeLinear", "DequantizeLinear")]
+REDUCTIONS_ALIKE = [
+    *(f"Reduce{kind}" for kind in ("L1", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")),
+    *("ArgMin", "CumSum", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "LpNormalization"),
+]
+"""These share their kernels with another reduction, so test_kernel_reduce.py gives them a shorter test."""
+DISTINCT_OPS = [op for op in operators() if op not in REDUCTIONS_ALIKE]
+SWEPT_OPS = [op for op in DISTINCT_OPS if op not in (*OPS, "QuantizeLinear", "DequantizeLinear")]
 """These operators have no sample calls, so the tests borrow their conformance sweeps."""
 
 # Each pair of a type and a filter is a compile. These reach every kind of type, and every branch of a filter.

@@ -8,7 +8,7 @@ import host_cupy
 import numpy as np
 import pytest
 from compiled import needs_compiler
-from kernel_samples import conformance_cases
+from kernel_samples import DISTINCT_OPS, conformance_cases
 
 from opgap.kernels import UnsupportedError, sources
 from opgap.kernels.arguments import HostValue
@@ -62,7 +62,7 @@ def is_plain(value):
     return all(map(is_plain, value)) if isinstance(value, tuple) else isinstance(value, PLAIN_TYPES)
 
 
-@pytest.mark.parametrize("op", operators())
+@pytest.mark.parametrize("op", DISTINCT_OPS)
 def test_every_conformance_case_has_a_plan_of_plain_data(op):
     for case, plan in plans_of(op):
         assert is_plain((plan.outputs, plan.scratch, plan.steps)), case.name
@@ -133,6 +133,8 @@ def rare_plans():
     x, channel = tensor(0, "f4", (1, 1, 10**6), step=2), tensor(1, "f4", (1,))
     yield make_plan("QuantizeLinear", 21, [x, channel], {})
     yield make_plan("Pad", 21, [tensor(0, dtypes.BY_NAME["int4"].dtype, (3,)), integers(1, 1)], {})
+    yield make_plan("MeanVarianceNormalization", 13, [x], {"axes": [2]})
+    yield make_plan("MeanVarianceNormalization", 13, [tensor(0, "f4", (8, 8))], {"axes": [0]})
     yield make_plan("Hardmax", 13, [x], {})
     yield make_plan("InstanceNormalization", 22, [x, channel, channel], {})
     yield make_plan("CumProd", 26, [tensor(0, "f4", (10**6, 2)), integers(0)], {})
@@ -140,7 +142,7 @@ def rare_plans():
 
 @needs_compiler
 def test_the_arguments_of_every_kernel_agree_with_its_source():
-    plans = [*rare_plans(), *(plan for op in operators() for _, plan in plans_of(op, IN_FLOAT.search))]
+    plans = [*rare_plans(), *(plan for op in DISTINCT_OPS for _, plan in plans_of(op, IN_FLOAT.search))]
     steps = [step for plan in plans for step in plan.steps if isinstance(step, Launch)]
     # A kernel's struct may depend on the file that instantiates it, and on a device function.
     launches = {(step.module.file, step.module.prelude, step.kernel.partition("<")[0]): step for step in steps}

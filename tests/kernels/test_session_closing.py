@@ -145,15 +145,28 @@ def test_a_known_fault_is_avoided_by_a_kernel(anywhere):
     assert_right(session, model, {"x": floats(0, 4)})
 
 
-def test_a_known_fault_is_avoided_by_a_rewrite(anywhere):
+def test_a_sum_that_would_overflow_gets_a_kernel(anywhere):
     model = parse("g (float16[65536] x) => (float16[1] y) { y = ReduceLogSumExp(x) }", opset=18)
     session = runtime.session(model)
-    assert ([one.kind for one in session.gaps.closed], session.gaps.remaining) == (["cast"], ())
+    assert ([one.kind for one in session.gaps.closed], session.gaps.remaining) == (["kernel"], ())
     np.testing.assert_allclose(session.run(None, {"x": np.zeros(65536, np.float16)})[0], [np.log(65536)], rtol=1e-3)
 
 
+def test_a_known_fault_is_avoided_by_a_rewrite():
+    closing = decided(parse('g (float16[3] x) => (float16[3] y) { y = Gelu <approximate = "tanh"> (x) }', opset=20))
+    assert ([one.kind for one in closing.report.closed], closing.report.remaining) == (["cast"], ())
+
+
+def test_reductions_that_can_meet_no_fault_stay_with_the_provider_and_its_fusions():
+    text = """g (float[B, S, 8] x) => (float[B, 1, 8] y) <int64[1] last = {-1}, int64[1] tokens = {1}> {
+        mean = ReduceMean(x, last)  d = Sub(x, mean)  square = Mul(d, d)  variance = ReduceMean(square, last)
+        deviation = Sqrt(variance)  normal = Div(d, deviation)  y = ReduceSum(normal, tokens) }"""
+    closing = decided(parse(text, opset=18))
+    assert (closing.is_rewritten, closing.signatures) == (False, set())
+
+
 def test_a_known_fault_that_nothing_avoids_is_said_to_remain():
-    closing = decided(parse("g (float[N] x) => (float[1] y) { y = ReduceLogSum(x) }", opset=18))
+    closing = decided(parse("g (string[N] x) => (int64 y) { y = Size(x) }", opset=18))
     assert [one.kind for one in closing.report.remaining] == ["fault"]
 
 

@@ -129,7 +129,7 @@ OPINFOS = [
         edge_cases=[_edge("ReduceSum", "beyond_double", int64s([[_BEYOND_DOUBLE, 2, -4]]), [_BEYOND_DOUBLE - 2])],
         workloads=[
             _workload("ReduceSum", "sum", "float32", (64, 10**6), 1),
-            _workload("ReduceSum", "sum", "bfloat16", SQUARE, 0),
+            _workload("ReduceSum", "sum", "float16", SQUARE, 0),
         ],
     ),
     OpInfo(
