@@ -3,24 +3,35 @@
 #include "reduce.cuh"
 
 // A narrow integer is compared as an int.
-template <typename T> using Key = decltype(+ValueOf<T>());
+template <typename T>
+using Key = decltype(+ValueOf<T>());
 
 // `direction` is 1, or -1 to reverse the order. Reversing twice gives the value back.
-template <typename T> __device__ __forceinline__ Key<T> Directed(Key<T> value, int32_t direction) {
-  if constexpr (kIsInteger<T>) return value ^ Key<T>(direction >> 1);
-  else return Times(value, Key<T>(direction));
+template <typename T>
+__device__ __forceinline__ Key<T> Directed(Key<T> value, int32_t direction) {
+  if constexpr (kIsInteger<T>)
+    return value ^ Key<T>(direction >> 1);
+  else
+    return Times(value, Key<T>(direction));
 }
 
 // These compare subnormals too.
-template <typename K> __device__ __forceinline__ bool IsAbove(K a, K b) { return a > b; }
-template <> __device__ __forceinline__ bool IsAbove(float a, float b) { return FloatsDescend(a, b); }
-template <typename K> __device__ __forceinline__ bool IsLevel(K a, K b) { return a == b; }
-template <> __device__ __forceinline__ bool IsLevel(float a, float b) { return FloatsEqual(a, b); }
-template <typename K> __device__ __forceinline__ K Greatest(K a, K b) { return a > b || a != a ? a : b; }
-template <> __device__ __forceinline__ float Greatest(float a, float b) { return Larger(a, b); }
+template <typename K>
+__device__ __forceinline__ bool IsAbove(K a, K b) { return a > b; }
+template <>
+__device__ __forceinline__ bool IsAbove(float a, float b) { return FloatsDescend(a, b); }
+template <typename K>
+__device__ __forceinline__ bool IsLevel(K a, K b) { return a == b; }
+template <>
+__device__ __forceinline__ bool IsLevel(float a, float b) { return FloatsEqual(a, b); }
+template <typename K>
+__device__ __forceinline__ K Greatest(K a, K b) { return a > b || a != a ? a : b; }
+template <>
+__device__ __forceinline__ float Greatest(float a, float b) { return Larger(a, b); }
 
 // Any NaN makes the result NaN.
-template <typename T> struct Extreme {
+template <typename T>
+struct Extreme {
   using Element = T;
   using Result = WordOf<T>;
   struct State {
@@ -38,7 +49,8 @@ template <typename T> struct Extreme {
 };
 
 // As in a loop that starts from the first element, a NaN wins at position 0 and is skipped anywhere else.
-template <typename T, typename Position> struct ExtremePosition {
+template <typename T, typename Position>
+struct ExtremePosition {
   using Element = T;
   using Result = uint64_t;
   struct State {

@@ -3,7 +3,8 @@
 #include "reals.cuh"
 
 // This is the norm for a P of 1 or 2. The powers are summed at three scales, one of which is always in range.
-template <typename T, int P> struct Norm {
+template <typename T, int P>
+struct Norm {
   using Element = T;
   using Result = WordOf<T>;
   using Value = Real<T>;
@@ -20,7 +21,7 @@ template <typename T, int P> struct Norm {
   // No power of a float16 or of an integer is out of range.
   static constexpr bool kNeedsScales = !kSame<T, half> && !kIsInteger<T>;
 
-  __device__ static Value AddPower(Value sum, Value size) { return P == 1 ? sum + Value(fabs(size)) : sum + size * size; }
+  __device__ static Value AddPower(Value sum, Value x) { return P == 1 ? sum + Value(fabs(x)) : sum + x * x; }
 
   __device__ State Start() const { return {0, 0, 0}; }
   __device__ State Take(State state, ValueOf<T> value, int64_t) const {
@@ -32,8 +33,10 @@ template <typename T, int P> struct Norm {
     return state;
   }
   __device__ State Merge(State a, State b) const {
-    if constexpr (kNeedsScales) return {a.plain + b.plain, a.enlarged + b.enlarged, a.reduced + b.reduced};
-    else return {a.plain + b.plain, 0, 0};
+    if constexpr (kNeedsScales)
+      return {a.plain + b.plain, a.enlarged + b.enlarged, a.reduced + b.reduced};
+    else
+      return {a.plain + b.plain, 0, 0};
   }
   __device__ ScaledNorm Measure(State state) const {
     ScaledNorm norm{state.plain, 1};

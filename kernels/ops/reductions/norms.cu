@@ -7,7 +7,8 @@ __device__ __forceinline__ double QuickPower(double base, double exponent) { ret
 
 // This is the norm for any `p`. Each power is relative to that of the largest magnitude so far, so none overflows.
 // The root of a `p` below 1 magnifies errors, so that needs a Value of double.
-template <typename T, typename Value> struct PowerNorm {
+template <typename T, typename Value>
+struct PowerNorm {
   using Element = T;
   using Result = WordOf<T>;
   struct State {

@@ -20,10 +20,13 @@ struct ReduceParams {
 };
 
 // Any struct moves to and from global memory in the widest words that divide it.
-template <typename S> using WideWord = typename WordBits<(sizeof(S) | kPackBytes) & -(sizeof(S) | kPackBytes)>::Type;
-template <typename S> using WideWords = Pack<WideWord<S>, sizeof(S) / sizeof(WideWord<S>)>;
+template <typename S>
+using WideWord = typename WordBits<(sizeof(S) | kPackBytes) & -(sizeof(S) | kPackBytes)>::Type;
+template <typename S>
+using WideWords = Pack<WideWord<S>, sizeof(S) / sizeof(WideWord<S>)>;
 
-template <typename S> __device__ __forceinline__ WideWords<S> LoadWords(const S* address) {
+template <typename S>
+__device__ __forceinline__ WideWords<S> LoadWords(const S* address) {
   WideWords<S> words;
 #pragma unroll
   for (int w = 0; w < int(sizeof(S) / sizeof(WideWord<S>)); ++w) {
@@ -32,7 +35,8 @@ template <typename S> __device__ __forceinline__ WideWords<S> LoadWords(const S*
   return words;
 }
 
-template <typename S> __device__ __forceinline__ void StoreWords(S* address, const S& value) {
+template <typename S>
+__device__ __forceinline__ void StoreWords(S* address, const S& value) {
 #pragma unroll
   for (int w = 0; w < int(sizeof(S) / sizeof(WideWord<S>)); ++w) {
     __stwb(reinterpret_cast<WideWord<S>*>(address) + w, SameBits<WideWords<S>>(value).at[w]);
@@ -57,12 +61,15 @@ template <typename R>
 __device__ __forceinline__ void Deliver(typename R::Result* y, typename R::State* states, const ReduceParams& params,
                                         const R& reducer, int32_t part, int64_t line, typename R::State state) {
   if (line >= int64_t(params.lines)) return;
-  if (states) StoreWords(states + (part * int64_t(params.lines) + line), state);
-  else StoreWords(y + line, reducer.Finish(state));
+  if (states)
+    StoreWords(states + (part * int64_t(params.lines) + line), state);
+  else
+    StoreWords(y + line, reducer.Finish(state));
 }
 
 // Shared memory holds states as [team, lines]. The whole block merges them into the first `lines`.
-template <typename R> __device__ __forceinline__ void MergeShared(const R& reducer, int team, int lines) {
+template <typename R>
+__device__ __forceinline__ void MergeShared(const R& reducer, int team, int lines) {
   auto* const shared = reinterpret_cast<typename R::State*>(shared_memory);
   __syncthreads();
   for (int half = team / 2; half > 0; half /= 2) {
@@ -75,7 +82,8 @@ template <typename R> __device__ __forceinline__ void MergeShared(const R& reduc
 }
 
 // A stretch of consecutive elements has whole packs from `head` to `tail`, and less than a pack at each end.
-template <typename Word> struct Stretch {
+template <typename Word>
+struct Stretch {
   static constexpr int N = kPerPack<Word>;
   const Word* start;
   int count, head, tail;
@@ -115,7 +123,8 @@ template <typename Word> struct Stretch {
 };
 
 // Where `inner` is 1, a team of neighbouring threads has a part of a row.
-template <typename R> struct RowTeam : Share {
+template <typename R>
+struct RowTeam : Share {
   using T = typename R::Element;
   using State = typename R::State;
   int team, member, row_in_group;
@@ -159,9 +168,11 @@ __global__ void __launch_bounds__(kReduceThreads)
 }
 
 // Each thread of a team has a bundle of N neighbouring lines, and every `team`th step along them. N divides `inner`.
-template <typename R, typename Item, int N> struct ColumnTeam : Share {
+template <typename R, typename Item, int N>
+struct ColumnTeam : Share {
   using Bundle = Pack<Item, N>;
-  static constexpr int kLoads = sizeof(Bundle) > 8 ? kPacksInFlight : sizeof(Bundle) > 4 ? 8 : 16;
+  static constexpr int kLoads = sizeof(Bundle) > 8 ? kPacksInFlight : sizeof(Bundle) > 4 ? 8
+                                                                                         : 16;
   int team, member, bundle, lines_in_group;
   int64_t first_line, offset, stride;
 
@@ -177,7 +188,8 @@ template <typename R, typename Item, int N> struct ColumnTeam : Share {
   }
 
   // `visit` gets each bundle with its offset and its position in the line.
-  template <typename Visit> __device__ __forceinline__ void ForEach(const Item* x, Visit visit) const {
+  template <typename Visit>
+  __device__ __forceinline__ void ForEach(const Item* x, Visit visit) const {
     int64_t first = offset;
 #pragma unroll 1
     for (int at = member; at < count; at += kLoads * team, first += kLoads * stride) {
@@ -205,8 +217,10 @@ template <typename R, typename Item, int N> struct ColumnTeam : Share {
     ForEach(x, [&](const Bundle& items, int64_t, int64_t position) {
 #pragma unroll
       for (int j = 0; j < N; ++j) {
-        if constexpr (kSame<Item, State>) own[j] = reducer.Merge(own[j], items.at[j]);
-        else own[j] = reducer.Take(own[j], Decode<typename R::Element>(items.at[j]), position);
+        if constexpr (kSame<Item, State>)
+          own[j] = reducer.Merge(own[j], items.at[j]);
+        else
+          own[j] = reducer.Take(own[j], Decode<typename R::Element>(items.at[j]), position);
       }
     });
     State* const shared = reinterpret_cast<State*>(shared_memory);

@@ -2,7 +2,8 @@
 #include "norm.cuh"
 #include "reduce.cuh"
 
-template <typename T, int P> struct UnitNorm : Norm<T, P> {
+template <typename T, int P>
+struct UnitNorm : Norm<T, P> {
   using Value = ValueOf<T>;
   struct Result {
     Value scale, factor;
@@ -20,7 +21,8 @@ __device__ __forceinline__ float QuickQuotient(float a, float b) { return __fdiv
 __device__ __forceinline__ double QuickQuotient(double a, double b) { return a / b; }
 
 // This is Welford's method. The mean is `pivot + drift`, as in one number its rounding could exceed the deviations.
-template <typename T> struct UnitVariance {
+template <typename T>
+struct UnitVariance {
   using Element = T;
   using Value = ValueOf<T>;
   struct State {

@@ -2,10 +2,15 @@
 #include "reals.cuh"
 #include "reduce.cuh"
 
-enum Term : uint64_t { kValue, kMagnitude, kSquare };
-enum Ending : uint64_t { kTotal, kMean, kLogarithm };
+enum Term : uint64_t { kValue,
+                       kMagnitude,
+                       kSquare };
+enum Ending : uint64_t { kTotal,
+                         kMean,
+                         kLogarithm };
 
-template <typename T> struct FloatSum {
+template <typename T>
+struct FloatSum {
   using Element = T;
   using Result = WordOf<T>;
   using Value = ValueOf<T>;
@@ -16,7 +21,8 @@ template <typename T> struct FloatSum {
 
   __device__ State Start() const { return State::Empty(); }
   __device__ State Take(State state, Value value, int64_t) const {
-    const Value factor = term == kSquare ? value : term == kMagnitude ? Value(copysign(weight, value)) : weight;
+    const Value factor = term == kSquare ? value : term == kMagnitude ? Value(copysign(weight, value))
+                                                                      : weight;
     return {MultiplyAdd(value, factor, state.total)};
   }
   __device__ State Merge(State a, State b) const { return a.Then(b); }
@@ -27,7 +33,8 @@ template <typename T> struct FloatSum {
 };
 
 // The sum has 128 bits, so a mean is exact even where the total wraps.
-template <typename T> struct IntegerSum {
+template <typename T>
+struct IntegerSum {
   using Element = T;
   using Result = WordOf<T>;
   struct State {
@@ -41,7 +48,8 @@ template <typename T> struct IntegerSum {
   __device__ State Take(State state, T value, int64_t) const {
     const bool is_negative = T(-1) < T(1) && int64_t(value) < 0;
     Result changed = value;
-    if (term != kValue) changed = term == kSquare ? changed * changed : is_negative ? 0 - changed : changed;
+    if (term != kValue) changed = term == kSquare ? changed * changed : is_negative ? 0 - changed
+                                                                                    : changed;
     return Merge(state, {uint64_t(T(changed)), is_negative ? ~0ull : 0});
   }
   __device__ State Merge(State a, State b) const { return {a.low + b.low, a.high + b.high + (a.low + b.low < a.low)}; }
@@ -68,7 +76,8 @@ template <typename T> struct IntegerSum {
 };
 
 // A signed integer is multiplied as the unsigned one with the same bits.
-template <typename T> struct Multiplication {
+template <typename T>
+struct Multiplication {
   using Element = T;
   using Result = WordOf<T>;
   using State = Product<T>;
@@ -90,7 +99,8 @@ __device__ __forceinline__ float QuickExp(float value) { return __expf(value); }
 __device__ __forceinline__ double QuickExp(double value) { return exp(value); }
 
 // Each exponential is relative to that of the largest value so far, so none overflows.
-template <typename T> struct LogSumExp {
+template <typename T>
+struct LogSumExp {
   using Element = T;
   using Result = WordOf<T>;
   using Value = Real<T>;
