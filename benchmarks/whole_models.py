@@ -4,6 +4,7 @@ It needs a GPU, onnxruntime-gpu, torch, torchvision and onnxscript. Usage: pytho
 """
 
 import argparse
+import multiprocessing
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -76,7 +77,8 @@ def main() -> None:
     chosen = [(name, batch) for name in arguments.only or NETWORKS for batch in NETWORKS[name].batches]
     times, chains = {}, []
     with tempfile.TemporaryDirectory() as scratch:
-        with ProcessPoolExecutor() as pool:  # An export takes longer than its timing.
+        # An export takes longer than its timing, so they are made side by side. CUDA does not survive a fork.
+        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
             files = {one: [pool.submit(export, *one, opset, Path(scratch)) for opset in (20, 22)] for one in chosen}
         server = Server(is_profiling=False)
         for (name, batch), (older, newer) in files.items():

@@ -33,6 +33,13 @@ def ceil_div(dividend: int, divisor: int) -> int:
     return -(-dividend // divisor)
 
 
+def even_share(size: int, limit: int, multiple: int) -> int:
+    """Return the length of the fewest equal pieces within `limit`. If there are several, it prefers a `multiple`."""
+    unit = multiple if multiple <= limit < size else 1
+    units = ceil_div(size, unit)
+    return ceil_div(units, ceil_div(units, limit // unit)) * unit
+
+
 def extent(size: int, bits: int) -> Struct:
     """Return an `Extent`, whose quotient is exact for every non-negative index of this width."""
     shift = (size - 1).bit_length()

@@ -79,8 +79,29 @@ __device__ __forceinline__ float Larger(float value, float best) {
 #endif
 }
 
+#if __CUDA_ARCH__ >= 800
+// These two compare both halves of a word, as Larger does.
+__device__ __forceinline__ uint32_t LargerHalves(uint32_t a, uint32_t b) {
+  asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+
+__device__ __forceinline__ uint32_t LargerBFloat16s(uint32_t a, uint32_t b) {
+  asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+}
+#endif
+
 __device__ __forceinline__ void Prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// This asks for all the whole packs between two addresses at once, on a GPU that can.
+__device__ __forceinline__ void PrefetchBetween(const void* begin, const void* end) {
+#if __CUDA_ARCH__ >= 900
+  const uint64_t first = (uint64_t(begin) + 15) & -16, last = uint64_t(end) & -16;
+  if (last > first) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(uint32_t(last - first)));
+#endif
 }
 
 // This hides how a pointer was made, or the compiler would add up its parts again, in 64 bits, for every load.
@@ -98,6 +119,13 @@ __device__ __forceinline__ void Publish(uint64_t* slot, uint64_t word) {
 __device__ __forceinline__ uint64_t Peek(const uint64_t* slot) {
   uint64_t word;
   asm volatile("ld.volatile.global.u64 %0, [%1];" : "=l"(word) : "l"(slot) : "memory");
+  return word;
+}
+
+// This peeks until the word is there, and gives zero after so many tries.
+__device__ __forceinline__ uint64_t Poll(const uint64_t* slot, int tries) {
+  uint64_t word = 0;
+  while (!word && tries--) word = Peek(slot);
   return word;
 }
 

@@ -223,7 +223,7 @@ def test_a_damaged_report_is_refused(saved, opgap, damage, message):
     ("arguments", "message"),
     [
         (["Resise"], "did you mean Resize?"),
-        (["--set", "odd"], "choose from operators, standard, varied"),
+        (["--set", "odd"], "choose from networks, operators, standard, varied"),
         (["--peer", "jax"], "unknown peer 'jax'"),
         (["--peer", "torch"], "the peer torch cannot run"),
         (["--name", "cubic"], "no workload matches"),

@@ -6,6 +6,7 @@ from kernel_arrays import assert_same_bits
 
 from opgap.errors import OpgapError
 from opgap.kernels import device, run
+from opgap.kernels.ops.reductions import normalization
 
 
 def ones(*shape):
@@ -31,9 +32,11 @@ def test_an_invalid_node_is_refused_before_any_compile(host, op, shapes, more, a
 
 
 @pytest.mark.usefixtures("either_index")
-@pytest.mark.parametrize("length", [1, 3, 49, 515, 4099, 32_765, 32_769])
-def test_planes_far_from_zero_keep_their_digits(length):
+@pytest.mark.parametrize("length", [1, 3, 49, 515, 4099, 32_765, 32_769, 140_001])
+def test_planes_far_from_zero_keep_their_digits(monkeypatch, length):
     """The deviations are about a hundred of the mean's last places."""
+    if length > 100_000:  # The pieces are now too many to work together.
+        monkeypatch.setattr(normalization, "_TOGETHER_LANES", 32)
     rng = np.random.default_rng(length)
     x = (rng.normal(size=(1, 2, length)) + rng.uniform(5e4, 1e5, (1, 2, 1))).astype(np.float32)
     y = run("InstanceNormalization", device.upload(x), ones(2), ones(2), opset=22)

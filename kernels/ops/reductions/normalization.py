@@ -10,16 +10,17 @@ from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div, extent
 from opgap.kernels.operators import Operator, versions
 from opgap.kernels.ops.movement.copying import contiguous
-from opgap.kernels.plan import Slot
-from opgap.kernels.planning import PACK_BYTES, WARP, Node, PlanBuilder, compile_together, index_bits
+from opgap.kernels.plan import Memset, Slot
+from opgap.kernels.planning import PACK_BYTES, WARP, Kernel, Node, PlanBuilder, compile_together, index_bits
 from opgap.kernels.structs import Struct, struct
 
 # A thread holds either of these numbers of packs.
 _FEW_PACKS, _MANY_PACKS = 4, 8
 _MAX_LANES = 1024
 _PIECE_LANES = 64
+_TOGETHER_LANES = 256
 _MIN_THREADS = 128
-_SHARED_BYTES = 3 * WARP * 8
+_SHARED_BYTES = 3 * WARP * 4 * 8
 _MOMENTS_BYTES = 16
 
 
@@ -42,7 +43,11 @@ def _split(length: int, per_pack: int) -> _Split:
     slack = per_pack - math.gcd(length, per_pack)
     packs = ceil_div(length + slack, per_pack)
     if packs > _MAX_LANES * _MANY_PACKS:
-        return _Split((_PIECE_LANES * _MANY_PACKS - min(slack, 1)) * per_pack, _PIECE_LANES, _MANY_PACKS)
+        together, apart = (
+            _Split((lanes * _MANY_PACKS - min(slack, 1)) * per_pack, lanes, _MANY_PACKS)
+            for lanes in (_TOGETHER_LANES, _PIECE_LANES)
+        )
+        return together if ceil_div(length, together.piece) <= together.lanes else apart
     each = _FEW_PACKS if packs <= WARP * _FEW_PACKS else _MANY_PACKS
     lanes = ceil_div(packs, each)
     return _Split(length, ceil_div(lanes, WARP) * WARP if lanes > WARP else 1 << (lanes - 1).bit_length(), each)
@@ -63,8 +68,12 @@ def plan_instance_normalization(node: Node, plan: PlanBuilder) -> None:
     piece, lanes, packs = _split(length, x.per_pack)
     planes, pieces = x.size // length, ceil_div(length, piece)
     bits = index_bits(x.size + _MAX_LANES * _MANY_PACKS * PACK_BYTES)
-    templates = (("NormalizePlanesKernel", x.element.cuda, each) for each in (_FEW_PACKS, _MANY_PACKS))
-    few, many, merge = compile_together("reductions/normalization.cu", *templates, ("MergeMomentsKernel", "double"))
+    few, many, together, merge = compile_together(
+        "reductions/normalization.cu",
+        *(("NormalizePlanesKernel", x.element.cuda, each) for each in (_FEW_PACKS, _MANY_PACKS)),
+        ("NormalizeTogetherKernel", x.element.cuda, _MANY_PACKS),
+        ("MergeMomentsKernel", "double"),
+    )
 
     def params(stage: _Stage) -> Struct:
         return struct(
@@ -81,21 +90,26 @@ def plan_instance_normalization(node: Node, plan: PlanBuilder) -> None:
             epsilon=np.float64(node.attributes["epsilon"]),
         )
 
-    def normalize(stage: _Stage, moments: Slot | None) -> None:
-        kernel, threads = few if packs == _FEW_PACKS else many, lanes if lanes > WARP else _MIN_THREADS
+    def normalize(kernel: Kernel, stage: _Stage, moments: Slot | None) -> None:
+        threads = lanes if lanes > WARP else _MIN_THREADS
         grid = ceil_div(planes * pieces, threads // lanes), threads, _SHARED_BYTES
         plan.launch(kernel, bits, *grid, y=y, x=x, scale=scale, bias=bias, moments=moments, params=params(stage))
 
     if pieces == 1:
-        normalize(_Stage.WHOLE, None)
+        normalize(few if packs == _FEW_PACKS else many, _Stage.WHOLE, None)
         return
-    moments, merged = plan.scratch(planes * pieces * _MOMENTS_BYTES), plan.scratch(planes * _MOMENTS_BYTES)
-    normalize(_Stage.MEASURE, moments)
+    moments = plan.scratch(planes * pieces * _MOMENTS_BYTES)
+    if pieces <= lanes:
+        plan.steps.append(Memset(moments, 0, planes * pieces * _MOMENTS_BYTES))
+        normalize(together, _Stage.WHOLE, moments)
+        return
+    merged = plan.scratch(planes * _MOMENTS_BYTES)
+    normalize(many, _Stage.MEASURE, moments)
     threads = min(ceil_div(pieces, WARP) * WARP, _MAX_LANES)
     plan.launch(
         merge, bits, planes, threads, _SHARED_BYTES, merged=merged, moments=moments, params=params(_Stage.MEASURE)
     )
-    normalize(_Stage.APPLY, merged)
+    normalize(many, _Stage.APPLY, merged)
 
 
 OPERATORS = [Operator("InstanceNormalization", plan_instance_normalization, [versions(1, 21), versions(22)])]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from opgap.kernels.layout import MAX_AXES, ceil_div, extent
+from opgap.kernels.layout import MAX_AXES, ceil_div, even_share, extent
 from opgap.kernels.ops.resize.filters import Filter
 from opgap.kernels.ops.resize.sampling import ONE, Sampling, untouched
 from opgap.kernels.planning import PACK_BYTES, WARP
@@ -136,11 +136,11 @@ def tiling(axes: list[Sampling], filter: Filter, itemsize: int, value_size: int)
         return None
 
     sector = _SECTOR_BYTES // itemsize
-    tile_channels = _even_share(channels.size, _CHANNELS, sector)
+    tile_channels = even_share(channels.size, _CHANNELS, sector)
     sources = _SOURCE_COLUMNS // tile_channels - filter.taps(pixels)
     limit = max(1, min(_COLUMNS // tile_channels, sources * ONE // max(pixels.step, 1) + 1))
     whole_sectors = sector // math.gcd(sector, tile_channels)
-    tile = Tiling(filter, axes, itemsize, value_size, tile_channels, _even_share(pixels.size, limit, whole_sectors))
+    tile = Tiling(filter, axes, itemsize, value_size, tile_channels, even_share(pixels.size, limit, whole_sectors))
     # Where rows do not start on a sector, two warps would each write a part of one, which is slow.
     row_size = pixels.size * channels.size
     stages = row_size % sector != 0 and tile.pixels * tile.channels == row_size
@@ -155,10 +155,3 @@ def _with_height(tile: Tiling) -> Tiling | None:
     tile = replace(tile, bands=bands)
     fitting = min(_SHARED_LIMIT, _SHARED_PER_THREAD * tile.threads) // tile.shared_bytes(64)
     return replace(tile, rounds=max(1, min(fitting, _ROUNDS[tile.itemsize])))
-
-
-def _even_share(size: int, limit: int, multiple: int) -> int:
-    """Return the length of the fewest equal pieces within `limit`. If there are several, it prefers a `multiple`."""
-    unit = multiple if multiple <= limit < size else 1
-    units = ceil_div(size, unit)
-    return ceil_div(units, ceil_div(units, limit // unit)) * unit

@@ -9,7 +9,7 @@ import numpy as np
 from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div, contiguous_strides
 from opgap.kernels.operators import Operator, versions
-from opgap.kernels.ops.windows import windows
+from opgap.kernels.ops.windows import sliding, windows
 from opgap.kernels.ops.windows.windows import Axis, Reduction, Window
 from opgap.kernels.planning import Node, PlanBuilder, Tensor
 from opgap.kernels.structs import to_bits
@@ -38,6 +38,9 @@ def plan_max_pool(node: Node, plan: PlanBuilder) -> None:
     y = plan.output(_shape(x, axes), x.dtype)
     if node.output_count > 1:
         _launch(plan, "LocatedMaximum", [y, plan.output(y.shape, np.dtype(np.int64))], x, axes, (order, 0))
+        return
+    if sliding.applies(x, y, given := [axis.window for axis in axes]):
+        sliding.launch(plan, y, x, given)
         return
     # Large windows that overlap are cheaper in two passes: along the last axis, and then along the others.
     *outer, last = axes

@@ -28,9 +28,9 @@ def bench(
 ) -> Report:
     """Time opgap's kernels on the current GPU, beside the memory floor and their peers, after checking each result.
 
-    `ops`, `sets` ("standard", "varied", "operators") and `names` narrow the workloads; a name matches those that have
-    all its words. `peers` are among "ort", "torch", "compile" and "cupy"; None means whichever are installed.
-    `progress` is told of each step.
+    `ops`, `sets` ("standard", "varied", "networks", "operators") and `names` narrow the workloads; a name matches those
+    that have all its words. `peers` are among "ort", "torch", "compile" and "cupy"; None means whichever are
+    installed. `progress` is told of each step.
 
     Raises `OpgapError` for an unknown name or a requested peer that cannot run, and `UnavailableError` without
     CuPy or a GPU. A wrong result raises nothing: see `Report.failed`.

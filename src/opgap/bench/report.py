@@ -7,7 +7,7 @@ from opgap.bench.results import OPGAP, Report, Row, Status
 from opgap.bench.runners import label
 from opgap.page import Cell, Heading, Items, Page, Table, Text
 
-_TITLES = {"operators": "Further operators"}
+_TITLES = {"networks": "Shapes of real networks", "operators": "Further operators"}
 
 
 def page(report: Report) -> Page:

@@ -13,7 +13,8 @@ from opgap.cli.output import FormatOption, OutputOption, as_output, say, show, w
 def bench(
     ops: options.Operators = None,
     sets: Annotated[
-        list[str] | None, typer.Option("--set", metavar="SET", help="standard, varied or operators; by default all.")
+        list[str] | None,
+        typer.Option("--set", metavar="SET", help="standard, varied, networks or operators; by default all."),
     ] = None,
     names: Annotated[
         list[str] | None,

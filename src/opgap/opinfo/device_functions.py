@@ -14,7 +14,7 @@ from opgap.opinfo.core.samples import Sample, new_kernel_sample
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, ones
-from opgap.opinfo.core.workloads import SQUARE, Tensor, Workload
+from opgap.opinfo.core.workloads import NETWORKS, SQUARE, Tensor, Workload
 from opgap.registry import dtypes
 from opgap.registry.model import element_name
 from opgap.registry.schemas import Schema
@@ -28,10 +28,11 @@ _FLOAT_ATTRIBUTES = (0.5, 1.5, 0.25, 2.0, 0.75, 3.0, 1.25, 2.5)
 
 
 def function_opinfo(declared: OpInfo | None, function: DeviceFunction) -> OpInfo:
-    """A declared record keeps its reference and its sweep. Its workloads are replaced, as they suit another kernel."""
+    """A declared record keeps its reference, its sweep and its networks' shapes. Other rows suit another kernel."""
     info = declared or OpInfo(function.op, accuracy=Accuracy.ACTIVATION)
     sweep = info.sweep or partial(function_sweep, special=False)
-    return replace(info, sweep=sweep, workloads=list(_workloads(info, function)), new_kernel_samples=_samples)
+    workloads = [*_workloads(info, function), *(one for one in info.workloads if one.set == NETWORKS)]
+    return replace(info, sweep=sweep, workloads=workloads, new_kernel_samples=_samples)
 
 
 def function_sweep(draw: Draw, *, special: bool = True) -> Sample:

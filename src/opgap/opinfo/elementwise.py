@@ -22,6 +22,7 @@ from opgap.opinfo.core.workloads import (
     Workload,
     full_range,
     functional,
+    in_network,
     in_set,
     shape_text,
 )
@@ -132,7 +133,18 @@ OPINFOS = [
     _function("Atanh", np.arctanh, input_range=(-0.99, 0.99)),
     _function("Celu", lambda x, alpha: _elu(x, alpha, stretch=alpha), Accuracy.ACTIVATION),
     _function("Cosh", np.cosh),
-    _function("Elu", _elu, Accuracy.ACTIVATION),
+    _function(
+        "Elu",
+        _elu,
+        Accuracy.ACTIVATION,
+        workloads=[
+            in_network(network, Workload("Elu", str(x), [x], torch=functional("elu")))
+            for network, x in [
+                ("Monodepth2", Tensor("float32", (1, 32, 96, 320))),
+                ("EnCodec", Tensor("float16", (1, 64, 24000))),
+            ]
+        ],
+    ),
     _function("Selu", _elu, Accuracy.ACTIVATION),
     _function("Sinh", np.sinh),
     _function("Tan", np.tan),

@@ -7,7 +7,7 @@ from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.spot_checks import by_excerpt, end_slices
 from opgap.opinfo.core.sweeps import SEVERAL_BLOCKS, Draw
 from opgap.opinfo.core.values import Array, floats, ones
-from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload
+from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, in_network
 
 
 def _instance_norm_sweep(draw: Draw) -> Sample:
@@ -71,6 +71,12 @@ OPINFOS = [
             _instance_norm_workload("float32", (32, 256, 64, 64)),
             _instance_norm_workload("float16", (1, 32, 128, 128, 128)),
             _instance_norm_workload("float16", (512, 2048, 7, 7)),
+            # An exported group normalization has a long plane for each group.
+            in_network("Stable Diffusion", _instance_norm_workload("float16", (2, 32, 40960))),
+            in_network("Stable Diffusion XL", _instance_norm_workload("float16", (2, 32, 163840))),
+            in_network("Stable Diffusion", _instance_norm_workload("float16", (1, 32, 1048576))),
+            in_network("Stable Diffusion", _instance_norm_workload("float32", (1, 32, 262144))),
+            in_network("CycleGAN", _instance_norm_workload("float32", (1, 64, 256, 256))),
         ],
     ),
     # ONNX's reference knows only the meaning that `axis` has from version 13 on. On a matrix, both meanings agree.

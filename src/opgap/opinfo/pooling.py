@@ -13,8 +13,9 @@ from opgap.opinfo.core.spot_checks import by_excerpt, scattered
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, array, floats, int64s, is_integer, limits, ones
-from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, functional
+from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, functional, in_network
 
+_POOL_DRAWS = 8
 _CEIL_DROPS_A_WINDOW_SINCE = 22
 
 
@@ -44,6 +45,14 @@ def _pool_sweep(draw: Draw) -> Sample:
         storage_order=draw.maybe(1) if rank < 4 else None,
         p=draw.choice(None, 1, 3, 1.5 if draw.version == 1 else 6),
     )
+
+
+def _max_pool_sweep(draw: Draw) -> Sample:
+    """The last draw has a large window that slides by one, over planes that may be wide and may hold NaN."""
+    if draw.number < _POOL_DRAWS:
+        return _pool_sweep(draw)
+    x = draw.array(0, (1, 3, draw.integer(5, 20), draw.choice(20, 150)), special=draw.choice(True, False, False))
+    return draw.node(x, kernel_shape=[5, 7], pads=[draw.integer(0, most) for most in (4, 6, 4, 6)])
 
 
 def _coordinates(settings: dict[str, Any], axis: int, length: int) -> Array:
@@ -111,7 +120,19 @@ def _pool_workload(
         {"kernel_shape": [length] * rank, "strides": [stride] * rank, "pads": [pad] * 2 * rank},
         output_count=2 if indices else 1,
         torch=max_pool if op == "MaxPool" else functional(f"lp_pool{rank}d", 2, length, stride),
+        spot_check=_check_maxima if op == "MaxPool" else None,
     )
+
+
+def _check_maxima(workload: Workload) -> SpotCheck:
+    """Even one plane may be too large for the reference, so only some windows are looked at."""
+    (x,), positions = workload.inputs, scattered(workload.output)
+    image, channel, *outputs = np.unravel_index(positions, workload.output.shape)
+    sources, settings = (image * x.shape[1] + channel)[:, None], {"auto_pad": "NOTSET", **workload.attributes}
+    for axis, (length, at) in enumerate(zip(x.shape[2:], outputs, strict=True)):
+        taps = _coordinates(settings, axis, length)[at].clip(0, length - 1)
+        sources = (sources[:, :, None] * length + taps[:, None]).reshape(len(positions), -1)
+    return SpotCheck(positions, x.at(sources).max(1))
 
 
 def _unpooled_shape(shape: tuple[int, ...], kernel: list[int], strides: Any, pads: Any) -> tuple[int, ...]:
@@ -217,7 +238,7 @@ OPINFOS = [
         "LpPool",
         reference=_lp_pool,
         sweep=_pool_sweep,
-        draws=8,
+        draws=_POOL_DRAWS,
         edge_cases=[edge_case("LpPool", 18, "negative_values", [_row(-3, -4, -5)], _row(6), kernel_shape=[3], p=3)],
         workloads=[
             _pool_workload("LpPool", "float32", (64, 64, 112, 112), 2, 2),
@@ -236,8 +257,8 @@ OPINFOS = [
                 lambda s: np.isnan(s.operands[0].astype(np.float64)).any(),
             )
         ],
-        sweep=_pool_sweep,
-        draws=8,
+        sweep=_max_pool_sweep,
+        draws=_POOL_DRAWS + 1,
         edge_cases=[
             _max_pool_edge("minus_infinity", _row(-np.inf, -np.inf), _row(-np.inf), int64s([[[0]]])),
             _max_pool_edge(
@@ -254,6 +275,13 @@ OPINFOS = [
             _pool_workload("MaxPool", "float32", (64, 64, 112, 112), 3, 2, pad=1),
             _pool_workload("MaxPool", "float16", (64, 128, 112, 112), 2, 2, indices=True),
             _pool_workload("MaxPool", "float16", (16, 32, 64, 64, 64), 2, 2),
+            in_network("ResNet-50", _pool_workload("MaxPool", "float16", (32, 64, 112, 112), 3, 2, pad=1)),
+            in_network("GoogLeNet", _pool_workload("MaxPool", "float32", (32, 480, 14, 14), 3, 1, pad=1)),
+            in_network("CenterNet", _pool_workload("MaxPool", "float32", (8, 80, 128, 128), 3, 1, pad=1)),
+            in_network("YOLOv8", _pool_workload("MaxPool", "float32", (16, 256, 20, 20), 5, 1, pad=2)),
+            in_network("YOLOX", _pool_workload("MaxPool", "float16", (32, 512, 20, 20), 9, 1, pad=4)),
+            in_network("YOLOv4", _pool_workload("MaxPool", "float32", (8, 512, 19, 19), 13, 1, pad=6)),
+            in_network("SuperPoint", _pool_workload("MaxPool", "float32", (1, 1, 1080, 1920), 9, 1, pad=4)),
         ],
         cpp_samples=[
             _window_sample("MaxPool", _SQUARE),

@@ -11,7 +11,7 @@ from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.sweeps import SEVERAL_BLOCKS, Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, array, dtype, floats, is_integer, limits, ones, type_number
-from opgap.opinfo.core.workloads import ODD_SQUARE, SQUARE, STANDARD, VARIED, in_set
+from opgap.opinfo.core.workloads import ODD_SQUARE, SQUARE, STANDARD, VARIED, in_network, in_set
 from opgap.opinfo.quantization_reference import dequantize, quantize
 from opgap.opinfo.quantization_workloads import dequantize_workload, dynamic_workload, quantize_workload
 from opgap.registry import dtypes
@@ -182,6 +182,8 @@ OPINFOS = [
                 quantize_workload("float32", "float8_e4m3fn", ODD_SQUARE),
                 quantize_workload("float16", "uint4", (11008, 4100), axis=0, block=64),
             ),
+            in_network("BERT", quantize_workload("float32", "uint8", (8, 128, 768))),
+            in_network("ResNet-50", quantize_workload("float32", "int8", (8, 64, 56, 56))),
         ],
         host_workload=quantize_workload("float16", "int8", (4, 4), axis=0),
         cpp_samples=[
@@ -233,6 +235,7 @@ OPINFOS = [
                 dequantize_workload("float8_e4m3fn", "float16", ODD_SQUARE),
                 dequantize_workload("uint4", "float16", (4099, 14336), axis=1, block=128),
             ),
+            in_network("ResNet-50", dequantize_workload("int8", "float32", (512, 512, 3, 3), axis=0)),
         ],
         host_workload=dequantize_workload("int8", "float16", (4, 4), axis=0),
         cpp_samples=[

@@ -12,7 +12,7 @@ from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import BEYOND_FLOAT, Array, array, dtype, floats, int64s, is_float, is_integer
-from opgap.opinfo.core.workloads import STANDARD, VARIED, in_set
+from opgap.opinfo.core.workloads import STANDARD, VARIED, in_network, in_set
 from opgap.opinfo.resize_reference import CROP, resize_interpolated, resize_nearest
 from opgap.opinfo.resize_workloads import resize_workload
 
@@ -166,6 +166,22 @@ _VARIED = in_set(
     resize_workload("cubic", "float32", (3, 3, 1081, 1921), 1.25),
     resize_workload("cubic", "float32", (9, 3, 1080, 1920), 0.375, antialias=True),
 )
+_NETWORKS = [
+    in_network("YOLOv8", resize_workload("nearest", "float16", (16, 512, 20, 20), 2)),
+    in_network("Stable Diffusion", resize_workload("nearest", "float16", (1, 512, 128, 128), 2)),
+    in_network("Mask R-CNN", resize_workload("nearest", "float32", (2, 256, 50, 67), (100, 134))),
+    in_network("DeepLabV3", resize_workload("linear", "float32", (8, 21, 65, 65), (513, 513), align_corners=True)),
+    in_network("DeepLabV3+", resize_workload("linear", "float32", (4, 256, 33, 33), (129, 129), align_corners=True)),
+    in_network("PSPNet", resize_workload("linear", "float32", (4, 512, 6, 6), (60, 60), align_corners=True)),
+    in_network("U-Net", resize_workload("linear", "float32", (8, 512, 28, 28), (56, 56), align_corners=True)),
+    in_network("SegFormer", resize_workload("linear", "float16", (4, 256, 16, 16), (128, 128))),
+    in_network("DPT", resize_workload("linear", "float16", (4, 256, 19, 19), (37, 37), align_corners=True)),
+    in_network("DPT", resize_workload("linear", "float16", (1, 128, 296, 296), (518, 518), align_corners=True)),
+    in_network("SAM", resize_workload("linear", "float32", (8, 3, 256, 256), (1024, 1024))),
+    in_network("DINOv2", resize_workload("cubic", "float32", (1, 1024, 37, 37), (46, 62))),
+    in_network("CLIP", resize_workload("cubic", "float32", (32, 3, 480, 640), (224, 224), antialias=True)),
+    in_network("ViT", resize_workload("linear", "float32", (16, 3, 720, 1280), (224, 224), antialias=True)),
+]
 
 OPINFOS = [
     OpInfo(
@@ -176,7 +192,7 @@ OPINFOS = [
         sweep=_sweep,
         draws=24,
         edge_cases=_EDGES,
-        workloads=[*_STANDARD, *_VARIED],
+        workloads=[*_STANDARD, *_VARIED, *_NETWORKS],
         host_workload=resize_workload("nearest", "float32", (1, 1, 4, 4), 2),
     )
 ]

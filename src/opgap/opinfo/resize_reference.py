@@ -104,15 +104,19 @@ def _weights(
     return np.asarray(weights / weights.sum(1, keepdims=True))
 
 
-def taps_along(length: int, scale: float, mode: str, **attributes: Any) -> tuple[Array, Array]:
-    """Returns a row for each output along one axis, with only the nearby input indices, and with their weights."""
+def taps_along(length: int, scale: float | Fraction, mode: str, **attributes: Any) -> tuple[Array, Array]:
+    """Returns a row for each output along one axis, with only the nearby input indices, and with their weights.
+
+    A fraction stands for a node that has `sizes`.
+    """
+    scales, sizes = (None, [int(length * scale)]) if isinstance(scale, Fraction) else ([scale], None)
     transform = attributes.get("coordinate_transformation_mode", "half_pixel")
     if mode == "nearest" or scale == 1:
         rounding = attributes if mode == "nearest" else {}
-        indices = resize_nearest(np.arange(length), None, [scale], None, **rounding)
+        indices = resize_nearest(np.arange(length), None, scales, sizes, **rounding)
         return indices[:, None], np.ones((len(indices), 1))
-    ((_, _, coordinates, _),) = _coordinates([length], None, [scale], None, None, transform)
-    shrink = min(scale, 1) if attributes.get("antialias") else 1
+    ((_, _, coordinates, _),) = _coordinates([length], None, scales, sizes, None, transform)
+    shrink = min(float(scale), 1) if attributes.get("antialias") else 1
     reach = math.ceil((1 if mode == "linear" else 2) / shrink)
     taps = np.add.outer(list(map(math.floor, coordinates)), np.arange(1 - reach, 1 + reach))
     exclude_outside, a = attributes.get("exclude_outside", 0), attributes.get("cubic_coeff_a", -0.75)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial, reduce
 from operator import iadd
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from opgap.opinfo.core.spot_checks import scattered
-from opgap.opinfo.core.values import Array, floats, limits, rounded
+from opgap.opinfo.core.values import Array, floats, int64s, limits, rounded
 from opgap.opinfo.core.workloads import AMPLITUDE, Formula, Shape, SpotCheck, Workload, full_range, shape_text
 from opgap.opinfo.resize_reference import taps_along
 
@@ -22,32 +23,49 @@ _SKIPPABLE_BYTES = 64
 
 
 def resize_workload(
-    mode: str, type: str, shape: Shape, scale: float, *, antialias: bool = False, channels_last: bool = False
+    mode: str,
+    type: str,
+    shape: Shape,
+    by: float | Shape,
+    *,
+    antialias: bool = False,
+    channels_last: bool = False,
+    align_corners: bool = False,
 ) -> Workload:
-    """The node scales every axis but the batch and the channels."""
-    spatial, channels = (scale,) * (len(shape) - 2), -1 if channels_last else 1
-    scales = (1, *spatial, 1) if channels_last else (1, 1, *spatial)
+    """The node resizes every axis but the batch and the channels, by one scale or to the given lengths."""
+    channels, rank = -1 if channels_last else 1, len(shape) - 2
+    constants: dict[int, Array | None]
+    target: dict[str, Any]
+    if isinstance(by, tuple):
+        sizes = (shape[0], *by, shape[-1]) if channels_last else (*shape[:2], *by)
+        how, target, constants = f"to {shape_text(by)}", {"size": by}, {1: None, 2: None, 3: int64s(sizes)}
+    else:
+        scales = (1, *[by] * rank, 1) if channels_last else (1, 1, *[by] * rank)
+        how, target, constants = f"x{by}", {"scale_factor": float(by)}, {1: None, 2: floats(scales)}
     attributes: dict[str, Any] = {"mode": mode}
+    if align_corners:
+        attributes["coordinate_transformation_mode"] = "align_corners"
+        how, target["align_corners"] = f"{how} align_corners", True
     if mode == "nearest":
         attributes |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     if antialias:  # With these the filter is PyTorch's, so that every runner computes the same function.
         attributes |= {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
     filter_name, layout = f"{mode} antialias" if antialias else mode, " channels-last" if channels_last else ""
-    torch_mode, factor = _TORCH_MODES.get((mode, len(spatial)), mode), float(scale)
+    torch_mode = _TORCH_MODES.get((mode, rank), mode)
 
     def in_torch(torch: Any) -> Formula:
         def resize(x: Any) -> Any:
-            y = torch.nn.functional.interpolate(x.movedim(channels, 1), None, factor, torch_mode, antialias=antialias)
+            y = torch.nn.functional.interpolate(x.movedim(channels, 1), mode=torch_mode, antialias=antialias, **target)
             return y.movedim(1, channels).contiguous()
 
         return resize
 
     workload = Workload(
         "Resize",
-        f"{filter_name} {type} {shape_text(shape)}{layout} x{scale}",
+        f"{filter_name} {type} {shape_text(shape)}{layout} {how}",
         [full_range(type, shape)],
         attributes,
-        constants={1: None, 2: floats(scales)},
+        constants=constants,
         torch=in_torch,
         ort_fault=_ORT_FAULT if channels_last and mode != "nearest" else None,
         spot_check=_spot_check,
@@ -58,8 +76,9 @@ def resize_workload(
 
 def _taps(workload: Workload) -> list[tuple[Array, Array]]:
     """Returns the reference's input indices and weights for each axis."""
-    axes = zip(workload.inputs[0].shape, np.asarray(workload.constants[2]).tolist(), strict=True)
-    return [taps_along(length, scale, **workload.attributes) for length, scale in axes]
+    lengths, scales = workload.inputs[0].shape, workload.constants[2]
+    ratios = map(Fraction, workload.output.shape, lengths) if scales is None else scales.tolist()
+    return [taps_along(length, ratio, **workload.attributes) for length, ratio in zip(lengths, ratios, strict=True)]
 
 
 def _traffic(workload: Workload) -> int:

@@ -105,6 +105,8 @@ inline void wait_at(State state) {
   if (is_in_fiber) swapcontext(&fibers[threadIdx.x].context, &scheduler);
   else fault = UNEVEN_BARRIER;
 }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+
 inline void __syncthreads() { wait_at(State::AT_BLOCK); }
 inline void __syncwarp(unsigned = ~0u) { wait_at(State::AT_WARP); }
 

@@ -29,7 +29,13 @@ inline bool FloatsEqual(float a, float b) { return a == b; }
 inline bool FloatsDescend(float a, float b) { return a > b; }
 inline float Larger(float value, float best) { return value > best || isnan(value) ? value : best; }
 
+inline float Larger(float value, float best) { return value > best || value != value ? value : best; }
+
 template <typename T> void Prefetch(const T* address) { __ldg(address); }
+
+template <typename T> void PrefetchBetween(const T* begin, const T* end) {
+  if (begin < end) __ldg(begin), __ldg(end - 1);
+}
 
 inline float Add(float a, float b) { return a + b; }
 inline float Multiply(float a, float b) { return a * b; }
@@ -46,6 +52,8 @@ inline uint64_t Peek(const uint64_t* slot) {
   fault = fault ? fault : "a wait that never ends";
   return ~0ull;
 }
+
+inline uint64_t Poll(const uint64_t* slot, int) { return __ldcg(slot); }
 
 inline void AddWithCarry(int& whole, uint64_t& fraction, int whole_step, uint64_t step) {
   fraction += step;

@@ -22,8 +22,8 @@ Formula = Callable[..., Any]
 TorchFormula = Callable[[Any], Formula | None]
 """This is given the `torch` module, and returns None if that lacks the operator."""
 
-SETS = STANDARD, VARIED, OPERATORS = "standard", "varied", "operators"
-"""The varied set keeps the kernels from being tuned to the standard shapes alone."""
+SETS = STANDARD, VARIED, NETWORKS, OPERATORS = "standard", "varied", "networks", "operators"
+"""The varied set keeps the kernels from being tuned to the standard shapes alone. Real networks have the third's."""
 SQUARE, ODD_SQUARE = (8192, 8192), (8191, 8193)
 AMPLITUDE = 100
 PERIOD = 2 * 131071
@@ -177,6 +177,10 @@ class Workload:
 
 def in_set(name: str, *workloads: Workload) -> list[Workload]:
     return [replace(workload, set=name) for workload in workloads]
+
+
+def in_network(network: str, workload: Workload) -> Workload:
+    return replace(workload, detail=f"{workload.detail} in {network}", set=NETWORKS)
 
 
 def shape_text(shape: Shape) -> str:
