@@ -122,12 +122,8 @@ __device__ __forceinline__ uint64_t Peek(const uint64_t* slot) {
   return word;
 }
 
-// This peeks until the word is there, and gives zero after so many tries.
-__device__ __forceinline__ uint64_t Poll(const uint64_t* slot, int tries) {
-  uint64_t word = 0;
-  while (!word && tries--) word = Peek(slot);
-  return word;
-}
+// This is Peek for a block that can do without the word, and so may be given zero for ever.
+__device__ __forceinline__ uint64_t Poll(const uint64_t* slot) { return Peek(slot); }
 
 // This adds two fixed-point numbers, in half the instructions that the same in C++ takes.
 __device__ __forceinline__ void AddWithCarry(int& whole, uint64_t& fraction, int whole_step, uint64_t step) {

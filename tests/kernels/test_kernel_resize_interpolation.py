@@ -56,6 +56,17 @@ def check(x, on_device, inputs, attributes, opset=19):
 
 
 @pytest.mark.usefixtures("either_index")
+@pytest.mark.parametrize(("dtype", "filter"), [("float32", CUBIC), ("float16", LINEAR), ("uint8", LINEAR)], ids=str)
+def test_many_planes_of_any_size(dtype, filter):
+    rng = np.random.default_rng(0)
+    for count, height, width in (16, 1, 5), (19, 40, 33), (37, 9, 3), (70, 5, 6), (131, 4, 7):
+        x = random_values(rng, (1, count, height, width), np.dtype(dtype))
+        sizes = [1, count, *(int(rng.integers(length // 2 + 1, 4 * length)) for length in (height, width))]
+        mode = str(rng.choice(["half_pixel", "align_corners", "asymmetric"]))
+        check(x, device.upload(x), (None, None, sizes), filter | {"coordinate_transformation_mode": mode})
+
+
+@pytest.mark.usefixtures("either_index")
 @pytest.mark.parametrize(
     ("dtype", "filter"),
     [

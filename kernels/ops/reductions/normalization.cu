@@ -13,6 +13,7 @@ struct NormalizeParams {
   Extent pieces, channels, lanes;
   int64_t scale_stride, bias_stride;
   double epsilon;
+  uint64_t lookahead, prefetched;  // A block prefetches this many elements, from this far ahead.
 
   template <typename Index> __device__ __forceinline__ Index SizeOf(Index nth_piece) const {
     return min(Index(piece), Index(length) - nth_piece * Index(piece));
@@ -215,12 +216,16 @@ __global__ void __launch_bounds__(512, 2)
     piece.Load(x, params, plane * Index(params.length) + nth * Index(params.piece), int(params.SizeOf(Index(nth))));
     const Moments<Value> found = piece.Measure();
     if (piece.lane == 0) {
+      // Memory would otherwise idle while the blocks wait for each other.
+      const uint64_t ahead = min(piece.first + params.lookahead, params.count);
+      PrefetchBetween(x + ahead, x + min(ahead + params.prefetched, params.count));
       Publish(moments + 2 * nth + 1, AsPublished(found.squares));
       Publish(moments + 2 * nth, AsPublished(found.Mean()));
     }
     int missing = pieces;  // This is counted on from the block's own piece, so that blocks help with different ones.
     if (piece.lane < pieces) {
-      squares_word = Poll(moments + 2 * piece.lane + 1, tries), mean_word = Poll(moments + 2 * piece.lane, tries);
+      do mean_word = Poll(moments + 2 * piece.lane), squares_word = Poll(moments + 2 * piece.lane + 1);
+      while (!(mean_word && squares_word) && --tries > 0);
       if (!mean_word || !squares_word) missing = (piece.lane - own + pieces) % pieces;
     }
     missing = ReduceLanes(missing, piece.lanes, SlotsOf<int>(1), pieces, [](int a, int b) { return min(a, b); });

@@ -19,6 +19,8 @@ _FEW_PACKS, _MANY_PACKS = 4, 8
 _MAX_LANES = 1024
 _PIECE_LANES = 64
 _TOGETHER_LANES = 256
+_LOOKAHEAD_BYTES = 2**24
+_PREFETCHED = 0.5
 _MIN_THREADS = 128
 _SHARED_BYTES = 3 * WARP * 4 * 8
 _MOMENTS_BYTES = 16
@@ -88,6 +90,8 @@ def plan_instance_normalization(node: Node, plan: PlanBuilder) -> None:
             scale_stride=scale.strides[0],
             bias_stride=bias.strides[0],
             epsilon=np.float64(node.attributes["epsilon"]),
+            lookahead=_LOOKAHEAD_BYTES // x.dtype.itemsize,
+            prefetched=int(piece * _PREFETCHED),
         )
 
     def normalize(kernel: Kernel, stage: _Stage, moments: Slot | None) -> None:

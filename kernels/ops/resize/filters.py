@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opgap.kernels.layout import extent, layout
+from opgap.kernels.layout import MAX_AXES, extent, layout
 from opgap.kernels.ops.resize.sampling import Sampling
 from opgap.kernels.structs import Struct, struct
 
@@ -18,7 +18,11 @@ class Filter(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"Filter<{self.is_cubic:d}, {self.antialias or self.excludes_outside:d}>"
+        return f"Filter<{self.is_cubic:d}, {self.normalizes:d}>"
+
+    @property
+    def normalizes(self) -> bool:
+        return self.antialias or self.excludes_outside
 
     @property
     def width(self) -> int:
@@ -28,11 +32,11 @@ class Filter(NamedTuple):
     def taps(self, axis: Sampling) -> int:
         return 1 if axis.is_untouched else 2 * math.ceil(self.width // 2 / axis.shrink)
 
-    def members(self, axes: list[Sampling], bits: int) -> dict[str, Struct]:
-        """Return the two members with which the parameters of both interpolating kernels end."""
+    def members(self, axes: list[Sampling], bits: int, max_axes: int = MAX_AXES) -> dict[str, Struct]:
+        """Return the two members with which the parameters of each interpolating kernel end."""
         filtered = [
             struct(**axis.members(bits), taps=extent(self.taps(axis), bits), shrink=np.float64(float(axis.shrink)))
             for axis in axes
         ]
         own = struct(a=np.float64(self.a), excludes_outside=self.excludes_outside)
-        return {"filter": own, "layout": layout(filtered)}
+        return {"filter": own, "layout": layout(filtered, max_axes)}

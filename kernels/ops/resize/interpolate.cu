@@ -1,4 +1,5 @@
-// Linear and cubic Resize of any rank work in tiles where those apply, and otherwise have a thread for each output.
+// Linear and cubic Resize of any rank work in bands or tiles where those apply, and otherwise have a thread for each output.
+#include "planes.cuh"
 #include "samples.cuh"
 #include "tiles.cuh"
 
@@ -12,6 +13,12 @@ template <typename Filter> struct TilesParams {
   Tiling tiling;
   Filter filter;
   Layout<FilteredAxis> layout;
+};
+
+template <typename Filter> struct BandsParams {
+  Banding banding;
+  Filter filter;
+  Layout<FilteredAxis, 3> layout;
 };
 
 // An output is the sum over every combination of taps.
@@ -75,4 +82,10 @@ template <typename Sample, typename Filter, typename Index>
 __global__ void __launch_bounds__(512, sizeof(typename Sample::Value) > 4 ? 1 : 2)
     InterpolateTilesKernel(typename Sample::Word* y, const typename Sample::Word* x, const TilesParams<Filter> params) {
   Tile<Sample, Filter, Index>(params.tiling, params.filter, params.layout).Run(y, x);
+}
+
+template <typename Sample, typename Filter, int kQuads, typename Index>
+__global__ void __launch_bounds__(512, 2)
+    InterpolateBandsKernel(typename Sample::Word* y, const typename Sample::Word* x, const BandsParams<Filter> params) {
+  Band<Sample, Filter, kQuads, Index>(params.banding, params.filter, params.layout).Run(y, x);
 }

@@ -8,7 +8,7 @@ from fractions import Fraction
 from opgap.errors import OpgapError
 from opgap.kernels.errors import UnsupportedError
 from opgap.kernels.layout import ceil_div
-from opgap.kernels.ops.resize import coordinates, sampling, tiles
+from opgap.kernels.ops.resize import coordinates, planes, sampling, tiles
 from opgap.kernels.ops.resize.coordinates import Axis
 from opgap.kernels.ops.resize.filters import Filter
 from opgap.kernels.ops.resize.sampling import Sampling
@@ -40,14 +40,22 @@ def launch(node: Node, plan: PlanBuilder, y: Tensor, resized: Mapping[int, Axis]
     # Tiles hold the `Value` of samples.cuh, which for a 64-bit integer is relative to a neighbour and does not fit.
     has_tiles = element.is_float or element.bits < 64
     value_size = 8 if element.bits >= (64 if element.is_float else 32) else 4
+    has_bands = value_size == 4 and not filter.normalizes
+    banding = planes.banding(axes, filter, x.dtype.itemsize) if has_bands else None
     tiling = tiles.tiling(axes, filter, x.dtype.itemsize, value_size) if has_tiles else None
     # Taps, and the rows that pad a group, lie beyond an axis before they are clamped.
     beyond = 16 * max(axis.length for axis in axes)
-    bits = index_bits(y.size + _THREADS, x.span, beyond, taps + 1, tiling.max_offset if tiling else 0)
+    offsets = (one.max_offset for one in (banding, tiling) if one)
+    bits = index_bits(y.size + _THREADS, x.span, beyond, taps + 1, *offsets)
     types = f"Sample<{element.cuda}>", filter.name
     tiled = [("InterpolateTilesKernel", *types)] if has_tiles else []
-    kernels = compile_together("resize/interpolate.cu", ("InterpolateEachKernel", *types), *tiled)
-    if tiling:
+    banded = [("InterpolateBandsKernel", *types, quads) for quads in planes.QUADS if has_bands]
+    kernels = compile_together("resize/interpolate.cu", ("InterpolateEachKernel", *types), *tiled, *banded)
+    if banding:
+        params = struct(banding=banding.struct(bits), **filter.members(axes, bits, len(axes)))
+        grid = banding.blocks, banding.threads, banding.shared_bytes
+        plan.launch(kernels[1 + banding.quads], bits, *grid, y=y, x=x, params=params)
+    elif tiling:
         params = struct(tiling=tiling.struct(bits), **filter.members(tiling.axes, bits))
         plan.launch(kernels[1], bits, tiling.blocks, tiling.threads, tiling.shared_bytes(bits), y=y, x=x, params=params)
     else:

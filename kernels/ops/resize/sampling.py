@@ -36,6 +36,11 @@ class Sampling:
     def is_untouched(self) -> bool:
         return self == untouched(self.size, self.stride)
 
+    @property
+    def is_plain(self) -> bool:
+        """This is false if the axis is flipped, or if some outputs are extrapolated."""
+        return len(self.inside) == self.size and self.step >= 0
+
     def members(self, bits: int) -> dict[str, Value]:
         return {
             "extent": extent(self.size, bits),

@@ -131,7 +131,7 @@ def tiling(axes: list[Sampling], filter: Filter, itemsize: int, value_size: int)
         axes = [*axes, untouched(1, 0)]
     axes = [untouched(1, 0)] * (3 - len(axes)) + axes
     *_, pixels, channels = axes
-    is_plain = all(len(axis.inside) == axis.size and axis.step >= 0 for axis in axes)
+    is_plain = all(axis.is_plain for axis in axes)
     if not is_plain or pixels.step > _MAX_PIXELS_PER_TAP * filter.taps(pixels) * ONE or len(axes) > MAX_AXES:
         return None
 

@@ -15,7 +15,7 @@ _ROWS = 4, 8
 """A group has either of these numbers of output rows."""
 _THREADS = 128
 _COLUMNS = 128
-_ROUNDS = 1
+_TALL = 64
 _LONGEST_WINDOW = 31
 """A thread holds a window's column in registers."""
 _LONGEST_AXIS = 2**30
@@ -34,7 +34,8 @@ def applies(x: Tensor, y: Tensor, windows: Sequence[Window]) -> bool:
 
 
 def _rows(height: int, window: Window) -> int:
-    return 4
+    """A taller group reads each input fewer times, but the last one of a plane wastes more rows."""
+    return max(_ROWS) if height >= _TALL and window.length > min(_ROWS) else min(_ROWS)
 
 
 def launch(plan: PlanBuilder, y: Tensor, x: Tensor, windows: Sequence[Window]) -> None:
@@ -46,7 +47,6 @@ def launch(plan: PlanBuilder, y: Tensor, x: Tensor, windows: Sequence[Window]) -
     group_count = ceil_div(planes, _SLICE_BYTES // x.dtype.itemsize) * row_groups
     groups = max(1, _THREADS // max(sources, columns))
     threads = ceil_div(groups * max(sources, columns), WARP) * WARP
-    groups *= _ROUNDS
 
     bits = index_bits(x.size, 2 * (group_count + groups) * rows * output_width)
     templates = (("SlidingMaximumKernel", x.element.cuda, down.length, across.length, each) for each in _ROWS)

@@ -29,8 +29,6 @@ inline bool FloatsEqual(float a, float b) { return a == b; }
 inline bool FloatsDescend(float a, float b) { return a > b; }
 inline float Larger(float value, float best) { return value > best || isnan(value) ? value : best; }
 
-inline float Larger(float value, float best) { return value > best || value != value ? value : best; }
-
 template <typename T> void Prefetch(const T* address) { __ldg(address); }
 
 template <typename T> void PrefetchBetween(const T* begin, const T* end) {
@@ -53,7 +51,7 @@ inline uint64_t Peek(const uint64_t* slot) {
   return ~0ull;
 }
 
-inline uint64_t Poll(const uint64_t* slot, int) { return __ldcg(slot); }
+inline uint64_t Poll(const uint64_t* slot) { return __ldcg(slot); }
 
 inline void AddWithCarry(int& whole, uint64_t& fraction, int whole_step, uint64_t step) {
   fraction += step;
