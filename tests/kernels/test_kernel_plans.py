@@ -136,6 +136,7 @@ def rare_plans():
     yield make_plan("MeanVarianceNormalization", 13, [x], {"axes": [2]})
     yield make_plan("MeanVarianceNormalization", 13, [tensor(0, "f4", (8, 8))], {"axes": [0]})
     yield make_plan("Hardmax", 13, [x], {})
+    yield make_plan("Resize", 19, [tensor(0, "f4", (16, 4, 4)), None, None, integers(16, 7, 7)], {"mode": "linear"})
     yield make_plan("InstanceNormalization", 22, [x, channel, channel], {})
     yield make_plan("InstanceNormalization", 22, [tensor(0, "f4", (1, 1, 10**7)), channel, channel], {})
     yield make_plan("CumProd", 26, [tensor(0, "f4", (10**6, 2)), integers(0)], {})
