@@ -2,7 +2,6 @@
 
 from enum import IntEnum
 
-import ml_dtypes
 import numpy as np
 
 from opgap.kernels.ops.reductions.passes import Reducer
@@ -74,6 +73,6 @@ def extreme_position(x: Tensor, length: int, direction: int, *, prefers_last: bo
 def _weakest(x: Tensor, direction: int) -> int:
     """Return the bits of the element that every other beats, which is also the extreme of no elements."""
     if x.element.is_integer:
-        limits = ml_dtypes.iinfo(x.dtype)
+        limits = np.iinfo(x.dtype)
         return int(limits.min if direction == GREATEST else limits.max)
     return to_bits(-direction * np.inf if x.element.is_float else direction == LEAST, x.dtype)

@@ -1,6 +1,5 @@
 """The reductions share these samples and workloads. A line is the elements behind one result."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,7 +33,7 @@ def by_lines(workload: Workload, axes: Sequence[int]) -> SpotCheck:
 
     def ends(shape: Shape) -> Positions:
         picks = [np.arange(size) if axis in axes else np.unique([0, size - 1]) for axis, size in enumerate(shape)]
-        return sum(pick * math.prod(shape[axis + 1 :]) for axis, pick in enumerate(np.ix_(*picks))) + np.int64(0)
+        return np.asarray(np.ravel_multi_index(np.ix_(*picks), shape))
 
     (x,) = workload.inputs
     return by_excerpt(workload, [x.at(ends(x.shape))], ends(workload.output.shape).ravel())
