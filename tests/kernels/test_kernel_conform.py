@@ -38,7 +38,9 @@ def test_some_cases_pass_on_the_host(harness, op):
 def test_every_case_passes_on_the_gpu(gpu):
     report = conform(target="cupy")
     assert_right(report)
-    assert ({case.op for case in report.cases}, report.untested) == (set(operators()), ())
+    assert {case.op for case in report.cases} == set(operators())
+    # Before version 29, ONNX's checker takes this operator only in float, as its function body has float constants.
+    assert {one.op for one in report.untested} <= {"MeanVarianceNormalization"}
 
 
 def test_the_best_target_is_named_and_strings_are_unsupported(harness, opgap):
