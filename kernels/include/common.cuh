@@ -35,18 +35,6 @@ __device__ __forceinline__ T FromBits(uint64_t bits) {
 __device__ __forceinline__ uint32_t AsUnsigned(int32_t index) { return index; }
 __device__ __forceinline__ uint64_t AsUnsigned(int64_t index) { return index; }
 
-// This loads a pack of a contiguous, aligned tensor. `first` is a multiple of N, and elements from `count` on are zeros.
-template <int N, typename T, typename Index>
-__device__ __forceinline__ PackWord<T, N> LoadUpTo(const T* in, Index first, Index count) {
-  if (first + N <= count) return __ldg(reinterpret_cast<const PackWord<T, N>*>(in + first));
-  Pack<T, N> elements{};
-#pragma unroll
-  for (int j = 0; j < N - 1; ++j) {
-    if (first + j < count) elements.at[j] = __ldg(in + first + j);
-  }
-  return SameBits<PackWord<T, N>>(elements);
-}
-
 template <typename T, int N>
 __device__ __forceinline__ T ElementOf(const PackWord<T, N>& pack, int j) {
   return SameBits<Pack<T, N>>(pack).at[j];

@@ -56,6 +56,18 @@ __device__ __forceinline__ WordOf<T> Encode(ValueOf<T> value) {
   return SameBits<WordOf<T>>(static_cast<T>(value));
 }
 
+// This loads a pack of a contiguous, aligned tensor. `first` is a multiple of N. Elements from `count` on are zeros.
+template <int N, typename T, typename Index>
+__device__ __forceinline__ PackWord<T, N> LoadUpTo(const T* in, Index first, Index count) {
+  if (first + N <= count) return __ldg(reinterpret_cast<const PackWord<T, N>*>(in + first));
+  Pack<T, N> elements{};
+#pragma unroll
+  for (int j = 0; j < N - 1; ++j) {
+    if (first + j < count) elements.at[j] = __ldg(in + first + j);
+  }
+  return SameBits<PackWord<T, N>>(elements);
+}
+
 // This writes the elements from `first` on, as far as `count` allows. `out + first` is aligned to the pack.
 template <typename Word, int N, typename Index>
 __device__ __forceinline__ void StoreUpTo(Word* out, Index first, Index count, const Pack<Word, N>& pack) {

@@ -1,6 +1,7 @@
 """Every kind of workload, small enough to check in full."""
 
-from opgap.opinfo.elementwise import equal_workload, round_workload
+from opgap.opinfo.comparisons import equal_workload
+from opgap.opinfo.elementwise import round_workload
 from opgap.opinfo.quantization_workloads import dequantize_workload, quantize_workload
 from opgap.opinfo.resize_workloads import resize_workload
 

@@ -14,9 +14,10 @@ from numpy_gpu import COPY_BYTES_PER_MICROSECOND, L2_BYTES, Event, NumpyGpu
 from opgap.bench import Status, bench, buffers, runners, timing, workloads
 from opgap.bench.runners import ort, own, plain
 from opgap.kernels import UnavailableError, UnsupportedError, device
+from opgap.opinfo.comparisons import equal_workload
 from opgap.opinfo.core.spot_checks import spot_check
 from opgap.opinfo.core.workloads import PERIOD, STANDARD, VARIED, Tensor, in_set
-from opgap.opinfo.elementwise import equal_workload, round_workload
+from opgap.opinfo.elementwise import round_workload
 from opgap.opinfo.resize_workloads import resize_workload
 
 ROUND = round_workload("float32", (50, 50))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div, strided_layout
@@ -10,21 +11,59 @@ from opgap.kernels.structs import Struct, array, struct
 
 THREADS = 128
 PACKS_PER_THREAD = 2
+_FLAT_PACKS = 2
+_KERNELS = {1: "UnaryKernel", 2: "BinaryKernel", 3: "TernaryKernel"}
 _NO_MEMBERS = struct()
 
 
+class _Loop(NamedTuple):
+    layout: str
+    per_pack: int
+    packs: int
+
+    def __str__(self) -> str:
+        return f"ElementwiseLoop<{self.layout}, {self.per_pack}, {self.packs}>"
+
+
 def launch(
-    plan: PlanBuilder, file: str, op: str, y: Tensor, *inputs: Tensor, members: Struct = _NO_MEMBERS, prelude: str = ""
+    plan: PlanBuilder,
+    file: str,
+    op: str,
+    y: Tensor,
+    *inputs: Tensor,
+    members: Struct = _NO_MEMBERS,
+    prelude: str = "",
+    name: str | None = None,
+    **pointers: Tensor | None,
 ) -> None:
-    """Apply the C++ type `op`, which has these data members, to one or two inputs that broadcast to `y`."""
+    """Apply the C++ type `op`, which has these data members, to at most three inputs that broadcast to `y`.
+
+    An operator may `name` a kernel of its own, which takes the `pointers` after the inputs.
+    """
     if not y.size:
         return
-    name = "UnaryKernel" if len(inputs) == 1 else "BinaryKernel"
-    (kernel,) = compile_together(file, (name, op, inputs[0].per_pack), prelude=prelude)
-    bits, blocks = grid(y, inputs)
-    layouts = [strided_layout(y.shape, broadcast(x, y.shape).strides, bits) for x in inputs]
-    params = struct(count=y.size, layouts=array(layouts), op=members)
-    plan.launch(kernel, bits, blocks, THREADS, y=y, **dict(zip("ab", inputs, strict=False)), params=params)
+    operands = [broadcast(x, y.shape) for x in inputs]
+    per_pack, is_flat = min(x.per_pack for x in (y, *inputs)), all(map(_is_flat, operands))
+    flat, strided = _Loop("FlatLayout", per_pack, _FLAT_PACKS), _Loop("StridedLayout", per_pack, PACKS_PER_THREAD)
+    loop = flat if is_flat else strided
+    # A new shape must compile nothing, and only with several inputs does a shape decide between the loops.
+    loops = [flat, strided] if len(inputs) > 1 else [loop]
+    words = [x.element.cuda_word for x in (y, *inputs)]
+    templates = [(name or _KERNELS[len(inputs)], one, op, *words) for one in loops]
+    kernel = compile_together(file, *templates, prelude=prelude)[loops.index(loop)]
+
+    per_block = THREADS * loop.packs * per_pack
+    bits = index_bits(y.size + per_block, *(x.span for x in inputs))
+    layouts = [
+        struct(stride=int(x.span > 0)) if is_flat else strided_layout(x.shape, x.strides, bits) for x in operands
+    ]
+    params = struct(count=y.size, op=members, layouts=array(layouts))
+    arguments = {"y": y, **dict(zip("abc", inputs, strict=False)), **pointers, "params": params}
+    plan.launch(kernel, bits, ceil_div(y.size, per_block), THREADS, **arguments)
+
+
+def _is_flat(x: Tensor) -> bool:
+    return not x.span or (x.is_contiguous and not x.misalignment)
 
 
 def grid(y: Tensor, inputs: Sequence[Tensor], spare_blocks: int = 1) -> tuple[int, int]:

@@ -1,23 +1,19 @@
 """Plans Mean. templates/kernel/mean/impl.cu.j2 does the same in C++."""
 
-from opgap.errors import OpgapError
 from opgap.kernels.layout import StridedAxis, merged, strided_layout
 from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.elementwise import loop
+from opgap.kernels.ops.elementwise.broadcasting import variadic_shape
 from opgap.kernels.ops.movement.copying import contiguous
 from opgap.kernels.planning import Node, PlanBuilder, compile_together
 from opgap.kernels.structs import array, struct
 
 _FILE = "elementwise/mean.cu"
 _INPUTS_PER_LAUNCH = _MAX_AXES = 8
-_BROADCASTS_SINCE = 8
 
 
 def plan_mean(node: Node, plan: PlanBuilder) -> None:
-    given = list(node.inputs.values())
-    shape = loop.common_shape(*given)
-    if node.version < _BROADCASTS_SINCE and (other := next((x for x in given if x.shape != shape), None)):
-        raise OpgapError(f"inputs broadcast only from version 8 on, and {list(other.shape)} is not {list(shape)}")
+    given, shape = list(node.inputs.values()), variadic_shape(node)
     y = plan.output(shape, given[0].dtype)
     if not y.size:
         return

@@ -5,11 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from opgap.opinfo.core.record import OpInfo, UndefinedError
-from opgap.opinfo.core.samples import Sample, cpp_sample, new_kernel_sample
+from opgap.opinfo.cast_reference import cast, is_undefined
+from opgap.opinfo.core.broadcasting import elementwise_workload
+from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
+from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case, new_kernel_sample
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import Array, dtype, is_integer, limits, ones, type_number
+from opgap.opinfo.core.values import Array, array, dtype, floats, is_float, is_integer, limits, ones, type_number
 from opgap.opinfo.core.workloads import SQUARE, Tensor, Workload, shape_text
 from opgap.registry import dtypes
 from opgap.registry.model import element_name
@@ -27,6 +29,17 @@ def _cast_sweep(draw: Draw) -> Sample:
     x = draw.cast(0, draw.rng.choice(values, (3, 5)))
     like = draw.cast(1, [1]) if len(draw.schema.inputs) > 1 else None
     return draw.node(x, like, to=type_number(draw.types["T2"]))
+
+
+def _wide_cast_sweep(draw: Draw) -> Sample:
+    """The first draw has only plain values. The others have limits, ties and attributes, as far as they are defined."""
+    if not draw.number or "string" in draw.types.values():
+        return _cast_sweep(draw)
+    source, to = (dtypes.BY_NAME[draw.types[name]] for name in ("T1", "T2"))
+    x = draw.array(0, draw.choice((3, 67), (4099,)), -500, 500)
+    x[is_undefined(x, to)] = 1
+    attributes = {"saturate": draw.number % 2, "round_mode": draw.choice("up", "down", "nearest")}
+    return draw.node(x, to=to.number, **(attributes if to.name.startswith("float8") and source is not to else {}))
 
 
 def _bit_cast_sweep(draw: Draw) -> Sample:
@@ -54,6 +67,23 @@ def _bit_cast_samples(schema: Schema, element: str) -> dict[str, Sample]:
     return {"": sample([1, 0, 1]), "empty": sample(ones(0, 3))}
 
 
+def _cast_workload(source: str, to: str) -> Workload:
+    return elementwise_workload(
+        "Cast",
+        Tensor(source, SQUARE),
+        note=f"to {to}",
+        attributes={"to": dtypes.BY_NUMPY_NAME[to].number},
+        torch=lambda torch: lambda x: x.to(getattr(torch, to)),
+    )
+
+
+def _rounds_to_short_integer(sample: Sample) -> bool:
+    to, x = dtypes.BY_NUMBER.get(sample.settings["to"]), sample.operands[0]
+    return bool(to and to.is_integer and to.is_packed and is_float(x.dtype) and (x.astype(np.float64) % 1).any())
+
+
+_CAST_DISPUTES = [Dispute("the specification does not say how a fraction is rounded", _rounds_to_short_integer)]
+_CAST_EDGE_CASES = [edge_case("Cast", 1, "named_type", [floats([-2.75, 100])], array("int32", [-2, 100]), to="INT32")]
 _BIT_CAST_WORKLOAD = Workload(
     "BitCast",
     f"float32 to int32 {shape_text(SQUARE)} copied",
@@ -81,6 +111,15 @@ OPINFOS = [
         workloads=[_BIT_CAST_WORKLOAD],
         new_kernel_samples=_bit_cast_samples,
     ),
-    _cast("Cast", cpp_samples=_CAST_SAMPLES),
+    _cast(
+        "Cast",
+        reference=cast,
+        disputes=_CAST_DISPUTES,
+        sweep=_wide_cast_sweep,
+        draws=3,
+        edge_cases=_CAST_EDGE_CASES,
+        workloads=[_cast_workload("float32", "float8_e4m3fnuz"), _cast_workload("float8_e4m3fn", "bfloat16")],
+        cpp_samples=_CAST_SAMPLES,
+    ),
     _cast("CastLike"),
 ]

@@ -1,0 +1,155 @@
+"""These elementwise operators compute with two operands: Mod, Pow and PRelu."""
+
+from functools import partial
+
+import numpy as np
+
+from opgap.opinfo.core.broadcasting import binary_operands, binary_shapes, elementwise_workload
+from opgap.opinfo.core.record import OpInfo, UndefinedError
+from opgap.opinfo.core.samples import Sample, edge_case
+from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.tolerance import Accuracy
+from opgap.opinfo.core.values import Array, array, dtype, int64s, is_float, is_integer, limits
+from opgap.opinfo.core.workloads import SQUARE, Tensor
+
+_FLOORS_FLOATS_SINCE = 28
+_SLOPE_BROADCASTS_SINCE = 7
+
+
+def _accuracy(sample: Sample) -> Accuracy:
+    return Accuracy.EXACT if is_integer(sample.operands[0].dtype) else Accuracy.ELEMENTWISE
+
+
+def _as_integers(exact: Array, kind: np.dtype[np.generic]) -> Array:
+    """`exact` holds Python's integers. The specification does not say what an overflow gives."""
+    exact = np.asarray(exact, object)
+    if ((exact < limits(kind).min) | (exact > limits(kind).max)).any():
+        raise UndefinedError
+    return exact.astype(kind)
+
+
+def _mod_sweep(draw: Draw) -> Sample:
+    first, second, _ = binary_shapes(draw)
+    a, b = draw.array(0, first, -100, 100), draw.array(1, second)
+    if is_integer(b.dtype):
+        b[b == 0] = 3
+    needs_fmod = is_float(a.dtype) and draw.version < _FLOORS_FLOATS_SINCE
+    return draw.node(a, b, fmod=1 if needs_fmod or draw.number % 2 else None)
+
+
+def _mod(sample: Sample) -> list[Array]:
+    a, b = sample.operands
+    if is_float(a.dtype):
+        if not sample.settings["fmod"] and sample.schema.version < _FLOORS_FLOATS_SINCE:
+            raise UndefinedError
+        a, b = a.astype(np.float64), b.astype(np.float64)
+    elif not b.all():
+        raise UndefinedError
+    return [np.asarray((np.fmod if sample.settings["fmod"] else np.mod)(a, b))]
+
+
+def _pow_sweep(draw: Draw) -> Sample:
+    """Exponents are whole in every other draw, as a negative base needs, and always for an integer base."""
+    first, second, attributes = binary_shapes(draw)
+    if is_integer(dtype(draw.element())):
+        base, exponent = draw.array(0, first, -10, 10, special=False), draw.rng.randint(0, 10, second)
+    elif draw.number % 2:
+        base, exponent = draw.array(0, first, 0, 8), draw.rng.uniform(-4, 4, second)
+    else:
+        base, exponent = draw.array(0, first), draw.rng.randint(-3, 6, second)
+    return draw.node(base, draw.cast(1, exponent), **attributes)
+
+
+def _pow(sample: Sample) -> list[Array]:
+    """An integer's power is defined where it is whole. ONNX's reference takes some pairs of types through a double."""
+    base, exponent = binary_operands(sample)
+    real = exponent.astype(np.float64)
+    if is_float(base.dtype):
+        return [np.asarray(base.astype(np.float64) ** real)]
+    if not np.isin(real, range(8 * base.itemsize)).all():
+        raise UndefinedError
+    return [_as_integers(base.astype(object) ** real.astype(int).astype(object), base.dtype)]
+
+
+def _prelu_sweep(draw: Draw) -> Sample:
+    shape = draw.shape()
+    slopes = draw.broadcastable(shape) if draw.version >= _SLOPE_BROADCASTS_SINCE else draw.choice((1,), shape[1:2])
+    x = draw.array(0, shape, special=is_float(dtype(draw.element())))
+    return draw.node(x, draw.array(1, slopes, -2, 2, special=False))
+
+
+def _prelu(sample: Sample) -> list[Array]:
+    """Before it broadcast, a list of slopes had one for each channel."""
+    x, slope = sample.operands
+    if sample.schema.version < _SLOPE_BROADCASTS_SINCE and (slope.size == 1 or slope.shape == x.shape[1:2]):
+        slope = slope.reshape(() if slope.size == 1 else (slope.size, *[1] * (x.ndim - 2)))
+    exact = np.float64 if is_float(x.dtype) else object
+    y = np.where(x < 0, np.asarray(x.astype(exact) * slope.astype(exact), exact), x.astype(exact))
+    return [y if is_float(x.dtype) else _as_integers(y, x.dtype)]
+
+
+_pow_case = partial(edge_case, "Pow", 15)
+_LEAST = array("int32", [-(2**31)] * 2)
+
+OPINFOS = [
+    OpInfo(
+        "Mod",
+        reference=_mod,
+        accuracy=Accuracy.EXACT,
+        sweep=_mod_sweep,
+        draws=4,
+        edge_cases=[
+            edge_case("Mod", 13, "quotient_overflows", [_LEAST, array("int32", [-1, 3])], array("int32", [0, 1]))
+        ],
+        workloads=[
+            elementwise_workload(
+                "Mod",
+                Tensor("int16", SQUARE, -30000, 30000),
+                Tensor("int16", (8192,), 1, 999, seed=1),
+                torch=lambda torch: torch.remainder,
+            )
+        ],
+    ),
+    OpInfo(
+        "Pow",
+        reference=_pow,
+        accuracy=_accuracy,
+        sweep=_pow_sweep,
+        draws=3,
+        # A kernel that goes through a double's `pow` and truncates is one short wherever that rounds down.
+        edge_cases=[
+            _pow_case("small_integers", [int64s(range(-10, 11))[:, None], int64s(range(10))]),
+            _pow_case("powers_of_two", [int64s(2), int64s(range(63))], int64s([2**n for n in range(63)])),
+            _pow_case("beyond_double", [int64s([3, -7]), int64s([39, 21])], int64s([3**39, (-7) ** 21])),
+        ],
+        workloads=[
+            elementwise_workload(
+                "Pow",
+                Tensor("int64", (4096, 4096), -10, 10),
+                Tensor("int64", (4096, 4096), 0, 15, seed=1),
+                torch=lambda torch: torch.pow,
+            ),
+            elementwise_workload(
+                "Pow",
+                Tensor("float16", SQUARE, 0.1, 8),
+                Tensor("float16", (8192,), -3, 3, seed=1),
+                torch=lambda torch: torch.pow,
+            ),
+        ],
+    ),
+    OpInfo(
+        "PRelu",
+        reference=_prelu,
+        accuracy=_accuracy,
+        sweep=_prelu_sweep,
+        draws=5,
+        workloads=[
+            elementwise_workload(
+                "PRelu",
+                Tensor("bfloat16", (64, 64, 56, 56)),
+                Tensor("bfloat16", (64, 1, 1), 0, 1, seed=1),
+                torch=lambda torch: lambda x, slope: torch.prelu(x, slope.view(-1)),
+            )
+        ],
+    ),
+]
