@@ -64,7 +64,7 @@ def test_the_best_target_is_named_and_strings_are_unsupported(harness, opgap):
             "*_then_adds",
             "fail",
         ),
-        ("Equal", "layout.cuh", "(base.offset + ", "(base.offset - 4 + ", "test_equal", "crash"),
+        ("Equal", "layout.cuh", "(base.offset + ", "(base.offset - 4 + ", "test_equal_bcast", "crash"),
     ],
 )
 def test_a_planted_fault_exits_1(harness, opgap, monkeypatch, tmp_path, op, file, right, wrong, case, status):
