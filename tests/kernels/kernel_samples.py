@@ -1,5 +1,7 @@
 """A small valid call for each registration, type and kernel variant."""
 
+import re
+
 import numpy as np
 from kernel_arrays import data_types
 
@@ -20,6 +22,17 @@ DISTINCT_OPS = [op for op in operators() if op not in REDUCTIONS_ALIKE]
 SWEPT_OPS = [op for op in DISTINCT_OPS if op not in (*OPS, "QuantizeLinear", "DequantizeLinear")]
 """These operators have no sample calls, so the tests borrow their conformance sweeps."""
 
+ONE_TYPING = {
+    **dict.fromkeys(["BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Relu", "Mod"], "int16"),
+    **dict.fromkeys(["Ceil", "Floor", "Log", "Reciprocal", "Sign", "Clip", "Max", "Min"], "bfloat16"),
+    **dict.fromkeys(["Erf", "Gelu", "LeakyRelu", "PRelu"], "float16"),
+    **dict.fromkeys(["Greater", "GreaterOrEqual", "Less", "LessOrEqual"], "float-bool"),
+    "Cast": "int32-int8",
+    "Pow": "bfloat16-int32",
+    "Where": "bool-float",
+}
+"""Each typing of these operators is a compile of the same loop, so without a GPU only the sweeps of one are tried."""
+
 # Each pair of a type and a filter is a compile. These reach every kind of type, and every branch of a filter.
 _FILTERS = {
     "bfloat16": [{"mode": "linear"}],
@@ -30,6 +43,8 @@ _FILTERS = {
 
 def conformance_cases(op, wanted=lambda name: True, *, newest_only=False):
     """Yields the cases that `opgap conform --target cupy` runs for an operator."""
+    if op in ONE_TYPING:
+        wanted = re.compile(rf"sweep_.*-v\d+-{ONE_TYPING[op]}$").match
     kernels = [kernel for kernel in registrations() if kernel.op == op]
     served = [schema for schema in history(ONNX, op) if schema.version in {kernel.since for kernel in kernels}]
     return cases_of(served[-1:] if newest_only else served, kernels, wanted)

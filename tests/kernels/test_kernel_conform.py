@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from kernel_samples import DISTINCT_OPS, conformance_cases
+from kernel_samples import DISTINCT_OPS, ONE_TYPING, conformance_cases
 
 from opgap.conformance import Status, conform
 from opgap.kernels import sources
@@ -28,7 +28,7 @@ def assert_right(report):
         assert case.status is Status.PASS or is_excused, case
 
 
-@pytest.mark.parametrize("op", DISTINCT_OPS)
+@pytest.mark.parametrize("op", [op for op in DISTINCT_OPS if op not in ONE_TYPING])
 def test_some_cases_pass_on_the_host(harness, op):
     """Each further typing is a compile, so those wait for a GPU."""
     names = [case.name for case in conformance_cases(op, AS_WRITTEN_OR_IN_FLOAT.search)]

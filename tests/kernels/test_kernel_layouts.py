@@ -13,7 +13,7 @@ from opgap.kernels.output import contiguous_copy
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import history
 
-IN_FLOAT = re.compile(r"^sweep_.*-v\d+-float(-|$)|^sweep_bitwise.*-int32$")
+IN_FLOAT = re.compile(r"^sweep_.*-v\d+-float(-|$)")
 
 
 @pytest.mark.usefixtures("either_index")

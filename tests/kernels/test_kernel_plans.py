@@ -135,6 +135,7 @@ def rare_plans():
     yield make_plan("Pad", 21, [tensor(0, dtypes.BY_NAME["int4"].dtype, (3,)), integers(1, 1)], {})
     yield make_plan("MeanVarianceNormalization", 13, [x], {"axes": [2]})
     yield make_plan("MeanVarianceNormalization", 13, [tensor(0, "f4", (8, 8))], {"axes": [0]})
+    yield make_plan("Cast", 21, [x], {"to": dtypes.BY_NAME["int4"].number})
     yield make_plan("Hardmax", 13, [x], {})
     yield make_plan("Resize", 19, [tensor(0, "f4", (16, 4, 4)), None, None, integers(16, 7, 7)], {"mode": "linear"})
     yield make_plan("InstanceNormalization", 22, [x, channel, channel], {})

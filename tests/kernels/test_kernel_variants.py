@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import host_cupy
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from kernel_arrays import assert_same_bits, strided
 from kernel_samples import SWEPT_OPS, conformance_cases, every_sample
@@ -59,6 +60,7 @@ def modules(fresh_device, monkeypatch):
         y = run("QuantizeLinear", x, scale, zero, opset=23)
         run("DequantizeLinear", y, scale if scale.dtype != np.int32 else x, opset=23)
     run("Pad", device.upload(np.ones(1, ml_dtypes.int4)), [1, 1], opset=21)
+    run("Cast", device.upload(np.ones(1, np.float64)), opset=21, to=onnx.TensorProto.INT4)
     for word in "u1", "u2", "u4", "u8":
         output.contiguous_copy(strided((2,), word, device.upload(np.ones(3, word)), 0, (2 * int(word[1]),)))
     for op in SWEPT_OPS:
