@@ -1,23 +1,30 @@
 // Integers wrap around here. A function for rare operands is not inlined, as a thread would hold many copies of it.
 #include "values.cuh"
 
-template <typename T> struct PReluOp {
+template <typename T>
+struct PReluOp {
   __device__ static WordOf<T> Apply(WordOf<T> word, WordOf<T> slope) {
     const auto x = Decode<T>(word);
-    if constexpr (kSame<T, double>) return Encode<T>(x < 0 ? Decode<T>(slope) * x : x);
-    else if constexpr (kIsReal<ValueOf<T>>) return Encode<T>(IsNegative(x) ? Multiply(Decode<T>(slope), x) : x);
-    else return IsNegative(x) ? slope * word : word;
+    if constexpr (kSame<T, double>)
+      return Encode<T>(x < 0 ? Decode<T>(slope) * x : x);
+    else if constexpr (kIsReal<ValueOf<T>>)
+      return Encode<T>(IsNegative(x) ? Multiply(Decode<T>(slope), x) : x);
+    else
+      return IsNegative(x) ? slope * word : word;
   }
 };
 
 // With `Floors` the remainder has the sign of the divisor, and otherwise that of the dividend.
-template <typename T, bool Floors> struct ModOp {
+template <typename T, bool Floors>
+struct ModOp {
   using Value = ValueOf<T>;
 
-  template <typename Real> __device__ static Real RealRemainder(Real a, Real b) {
+  template <typename Real>
+  __device__ static Real RealRemainder(Real a, Real b) {
     const Real rest = fmod(a, b);
     if (!Floors) return rest;
-    return rest == 0 ? copysign(Real(0), b) : (rest < 0) != (b < 0) ? rest + b : rest;
+    return rest == 0 ? copysign(Real(0), b) : (rest < 0) != (b < 0) ? rest + b
+                                                                    : rest;
   }
 
   __device__ __attribute__((noinline)) static float TinyRemainder(float a, float b) {
@@ -35,19 +42,23 @@ template <typename T, bool Floors> struct ModOp {
     if constexpr (kHasFloatSubnormals<T>) {
       if (IsTiny(a) || IsTiny(b)) return Encode<T>(TinyRemainder(a, b));
     }
-    if constexpr (kIsReal<Value>) return Encode<T>(RealRemainder(a, b));
-    else return Encode<T>(IntegerRemainder(a, b));
+    if constexpr (kIsReal<Value>)
+      return Encode<T>(RealRemainder(a, b));
+    else
+      return Encode<T>(IntegerRemainder(a, b));
   }
 };
 
 // T is the type of the base and of the result, and E that of the exponent.
-template <typename T, typename E> struct PowOp {
+template <typename T, typename E>
+struct PowOp {
   using Word = WordOf<T>;
   using Value = ValueOf<T>;
   using Exponent = ValueOf<E>;
 
   // A negative exponent gives a fraction, which is truncated. So only 1 and -1 give anything but 0.
-  template <typename Integer> __device__ static Word IntegerPower(Word base, Integer exponent) {
+  template <typename Integer>
+  __device__ static Word IntegerPower(Word base, Integer exponent) {
     if (IsNegative(exponent)) return base == 1 || base == Word(-1) ? (exponent & 1 ? base : 1) : 0;
     Word power = exponent & 1 ? base : 1;
     while (exponent >>= 1) {
@@ -78,9 +89,12 @@ template <typename T, typename E> struct PowOp {
   __device__ __attribute__((noinline)) static float FloatPower(Value base, Exponent exponent) {
     const float b = float(exponent);
     bool needs_double = IsTiny(base);
-    if constexpr (kSame<Exponent, float>) needs_double |= IsTiny(b);
-    else if constexpr (kSame<Exponent, double>) needs_double |= double(b) != exponent;
-    else needs_double |= fabsf(b) >= 0x1p24f;
+    if constexpr (kSame<Exponent, float>)
+      needs_double |= IsTiny(b);
+    else if constexpr (kSame<Exponent, double>)
+      needs_double |= double(b) != exponent;
+    else
+      needs_double |= fabsf(b) >= 0x1p24f;
     return needs_double ? Narrow(DoublePower(base, exponent)) : powf(base, b);
   }
 
@@ -88,8 +102,10 @@ template <typename T, typename E> struct PowOp {
     const Value base = Decode<T>(word);
     const Exponent exponent = Decode<E>(exponent_word);
     if constexpr (!kIsReal<Value>) {
-      if constexpr (kIsReal<Exponent>) return PowerOfInteger(word, AsDouble(exponent));
-      else return IntegerPower(word, exponent);
+      if constexpr (kIsReal<Exponent>)
+        return PowerOfInteger(word, AsDouble(exponent));
+      else
+        return IntegerPower(word, exponent);
     } else {
       // Networks mostly square and cube.
       if (exponent == 2 || exponent == 3) return Encode<T>(base * base * (exponent == 3 ? base : 1));

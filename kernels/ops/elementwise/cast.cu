@@ -2,35 +2,46 @@
 #include "values.cuh"
 
 // C++ computes with the standard types. The others are the formats of numbers.cuh, whose codes travel in bytes.
-template <typename T> struct Standard {
+template <typename T>
+struct Standard {
   __device__ static ValueOf<T> Read(WordOf<T> word) {
-    if constexpr (kSame<T, bool>) return word != 0;
-    else return Decode<T>(word);
+    if constexpr (kSame<T, bool>)
+      return word != 0;
+    else
+      return Decode<T>(word);
   }
 };
 
-template <typename T> struct ShortInteger {
+template <typename T>
+struct ShortInteger {
   static constexpr int kBits = Number<T>::kBits;
 
   __device__ static int32_t Read(uint8_t code) {
-    return int32_t((code & kLowBits<kBits>) ^ Number<T>::kSign) - int32_t(Number<T>::kSign);
+    return int32_t((code & kLowBits<kBits>)^Number<T>::kSign) - int32_t(Number<T>::kSign);
   }
 };
 
-template <typename T> struct ShortFloat {
+template <typename T>
+struct ShortFloat {
   __device__ static float Read(uint8_t code) { return Number<T>::Decode(code & kLowBits<Number<T>::kBits>); }
 };
 
 // A float is truncated. The result of one that is out of range is undefined, and mostly wraps as an integer's does.
-template <typename Integer, typename Value> __device__ __forceinline__ Integer AsInteger(Value value) {
-  if constexpr (!kIsReal<Value>) return Integer(value);
-  else if constexpr (kSame<Integer, uint64_t>) return value < 0 ? Integer(int64_t(value)) : Integer(value);
-  else if constexpr (kSame<Integer, uint32_t> || kSame<Integer, int64_t>) return Integer(int64_t(value));
-  else return Integer(int32_t(value));
+template <typename Integer, typename Value>
+__device__ __forceinline__ Integer AsInteger(Value value) {
+  if constexpr (!kIsReal<Value>)
+    return Integer(value);
+  else if constexpr (kSame<Integer, uint64_t>)
+    return value < 0 ? Integer(int64_t(value)) : Integer(value);
+  else if constexpr (kSame<Integer, uint32_t> || kSame<Integer, int64_t>)
+    return Integer(int64_t(value));
+  else
+    return Integer(int32_t(value));
 }
 
 // An inexact result is the odd one of its two neighbours. Rounding that to a shorter format is like rounding once.
-template <typename Value> __device__ __forceinline__ float RoundedToOdd(Value value) {
+template <typename Value>
+__device__ __forceinline__ float RoundedToOdd(Value value) {
   if constexpr (kSame<Value, double>) {
     const float nearest = Narrow(value);
     const double size = fabs(value), rounded = fabs(Widen(nearest));
@@ -47,27 +58,39 @@ template <typename Value> __device__ __forceinline__ float RoundedToOdd(Value va
 }
 
 // An Op of Cast reads a value in the way of `From`, and writes it in the way of `To`.
-template <typename From, typename To> struct CastOp {
+template <typename From, typename To>
+struct CastOp {
   uint32_t saturates, saturates_infinity;
   uint32_t increment;  // Added to the bits of a float, this carries into the exponent when float8e8m0 rounds up.
 
-  template <typename Word> __device__ auto Apply(Word word) const { return Write(To{}, From::Read(word)); }
+  template <typename Word>
+  __device__ auto Apply(Word word) const { return Write(To{}, From::Read(word)); }
 
-  template <typename T, typename Value> __device__ static WordOf<T> Write(Standard<T>, Value value) {
-    if constexpr (kSame<T, bool>) return !AreEqual(value, Value(0));
-    else if constexpr (kSame<T, double>) return Encode<T>(AsDouble(value));
-    else if constexpr (kSame<T, float> && kSame<Value, double>) return Encode<T>(Narrow(value));
-    else if constexpr (kSame<T, float>) return Encode<T>(float(value));
-    else if constexpr (kSame<T, BFloat16>) return Encode<T>(RoundedToOdd(value));
-    else if constexpr (kSame<T, half>) return Encode<T>(ForShortRange(value));
-    else return Encode<T>(AsInteger<T>(value));
+  template <typename T, typename Value>
+  __device__ static WordOf<T> Write(Standard<T>, Value value) {
+    if constexpr (kSame<T, bool>)
+      return !AreEqual(value, Value(0));
+    else if constexpr (kSame<T, double>)
+      return Encode<T>(AsDouble(value));
+    else if constexpr (kSame<T, float> && kSame<Value, double>)
+      return Encode<T>(Narrow(value));
+    else if constexpr (kSame<T, float>)
+      return Encode<T>(float(value));
+    else if constexpr (kSame<T, BFloat16>)
+      return Encode<T>(RoundedToOdd(value));
+    else if constexpr (kSame<T, half>)
+      return Encode<T>(ForShortRange(value));
+    else
+      return Encode<T>(AsInteger<T>(value));
   }
 
-  template <typename T, typename Value> __device__ static uint8_t Write(ShortInteger<T>, Value value) {
+  template <typename T, typename Value>
+  __device__ static uint8_t Write(ShortInteger<T>, Value value) {
     return AsInteger<int32_t>(value) & kLowBits<Number<T>::kBits>;
   }
 
-  template <typename T, typename Value> __device__ uint8_t Write(ShortFloat<T>, Value value) const {
+  template <typename T, typename Value>
+  __device__ uint8_t Write(ShortFloat<T>, Value value) const {
     if constexpr (kSame<T, Float8E8M0>) {
       return PowerOfTwo(AsBits(RoundedToOdd(value)) & 0x7fffffff);
     } else {
@@ -78,9 +101,12 @@ template <typename From, typename To> struct CastOp {
   }
 
   // A float holds every integer that is within the range of a half, or of any shorter format.
-  template <typename Value> __device__ static float ForShortRange(Value value) {
-    if constexpr (kSame<Value, double>) return RoundedToOdd(value);
-    else return float(value);
+  template <typename Value>
+  __device__ static float ForShortRange(Value value) {
+    if constexpr (kSame<Value, double>)
+      return RoundedToOdd(value);
+    else
+      return float(value);
   }
 
   // This gives the code of float8e8m0 for the bits of a positive float. The least power is a subnormal float.
@@ -92,15 +118,15 @@ template <typename From, typename To> struct CastOp {
   }
 };
 
-template <typename Op> struct PackedCastParams {
+template <typename Op>
+struct PackedCastParams {
   uint64_t x_bits, y_bits;  // The whole tensors have these sizes.
   Op op;
 };
 
-constexpr int kPackedCastPackets = 4;  // Each thread converts this many.
-
-// This serves a cast in which either side is packed. Both are contiguous and aligned, and N elements fill whole bytes.
-template <typename Op, int YBits, int XBits, int N, typename Index>
+// This serves a cast in which either side is packed. Both are contiguous and aligned.
+// A thread converts `Packets` packets of N elements, which fill whole bytes on each side.
+template <typename Op, int YBits, int XBits, int N, int Packets, typename Index>
 __global__ void PackedCastKernel(uint8_t* y, const uint8_t* x, const PackedCastParams<Op> params) {
   using In = Packet<XBits, N>;
   using Out = Packet<YBits, N>;
@@ -111,27 +137,29 @@ __global__ void PackedCastKernel(uint8_t* y, const uint8_t* x, const PackedCastP
     Pack<OutWord, N> words;
 #pragma unroll
     for (int j = 0; j < N; ++j) {
-      if constexpr (XBits == 64) words.at[j] = op.Apply(SameBits<Pack<InWord, N>>(in).at[j]);
-      else words.at[j] = op.Apply(InWord(in.Get(j)));
+      if constexpr (XBits == 64)
+        words.at[j] = op.Apply(SameBits<Pack<InWord, N>>(in).at[j]);
+      else
+        words.at[j] = op.Apply(InWord(in.Get(j)));
       if constexpr (YBits < 16) out.Put(j, words.at[j]);
     }
     if constexpr (YBits >= 16) out = SameBits<Out>(words);
     return out;
   };
 
-  const Index step = blockDim.x, first = Index(blockIdx.x) * step * kPackedCastPackets + Index(threadIdx.x);
-  if (uint64_t(first + (kPackedCastPackets - 1) * step + 1) * (XBits * N) <= params.x_bits) {
-    In packets[kPackedCastPackets];
+  const Index step = blockDim.x, first = Index(blockIdx.x) * step * Packets + Index(threadIdx.x);
+  if (uint64_t(first + (Packets - 1) * step + 1) * (XBits * N) <= params.x_bits) {
+    In packets[Packets];
 #pragma unroll
-    for (int p = 0; p < kPackedCastPackets; ++p) packets[p].Load(x, first + p * step);
+    for (int p = 0; p < Packets; ++p) packets[p].Load(x, first + p * step);
 #pragma unroll
-    for (int p = 0; p < kPackedCastPackets; ++p) convert(packets[p]).Store(y, first + p * step);
+    for (int p = 0; p < Packets; ++p) convert(packets[p]).Store(y, first + p * step);
     return;
   }
 
   // The threads at the end move a byte at a time, and clear the spare bits of the last.
 #pragma unroll 1
-  for (int p = 0; p < kPackedCastPackets; ++p) {
+  for (int p = 0; p < Packets; ++p) {
     const uint64_t number = first + p * step;
     In in{};
 #pragma unroll

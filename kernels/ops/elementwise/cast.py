@@ -64,7 +64,7 @@ def _launch(plan: PlanBuilder, y: Tensor, x: Tensor, members: Struct) -> None:
     elif y.size:
         x_bits, y_bits = (one.element.bits if one.is_packed else 8 * one.dtype.itemsize for one in (x, y))
         per_packet = max(PACK_BYTES // max(x.dtype.itemsize, y.dtype.itemsize), 8 // math.gcd(8, x_bits, y_bits))
-        (kernel,) = compile_together(_FILE, ("PackedCastKernel", op, y_bits, x_bits, per_packet))
+        (kernel,) = compile_together(_FILE, ("PackedCastKernel", op, y_bits, x_bits, per_packet, _PACKETS_PER_THREAD))
         per_block = loop.THREADS * _PACKETS_PER_THREAD * per_packet
         bits, blocks = index_bits(y.size + per_block), ceil_div(y.size, per_block)
         source = contiguous(plan, _as_bytes(x) if x.is_packed else x, aligned=True)

@@ -1,20 +1,24 @@
 // These Ops compare their operands, or choose among them. A chosen operand keeps its bits.
 #include "values.cuh"
 
-template <typename T> struct EqualOp {
+template <typename T>
+struct EqualOp {
   __device__ static bool Apply(WordOf<T> a, WordOf<T> b) { return AreEqual(Decode<T>(a), Decode<T>(b)); }
 };
 
-template <typename T> struct LessOp {
+template <typename T>
+struct LessOp {
   __device__ static bool Apply(WordOf<T> a, WordOf<T> b) { return IsLess(Decode<T>(a), Decode<T>(b)); }
 };
 
-template <typename T> struct LessOrEqualOp {
+template <typename T>
+struct LessOrEqualOp {
   __device__ static bool Apply(WordOf<T> a, WordOf<T> b) { return IsAtMost(Decode<T>(a), Decode<T>(b)); }
 };
 
 // The result is NaN if any operand is.
-template <typename T, bool IsMax> struct ExtremeOp {
+template <typename T, bool IsMax>
+struct ExtremeOp {
   using Word = WordOf<T>;
 
   __device__ static Word Apply(Word a, Word b) {
@@ -24,15 +28,19 @@ template <typename T, bool IsMax> struct ExtremeOp {
   __device__ static Word Apply(Word a, Word b, Word c) { return Apply(Apply(a, b), c); }
 };
 
-template <typename T> using MaxOp = ExtremeOp<T, true>;
-template <typename T> using MinOp = ExtremeOp<T, false>;
+template <typename T>
+using MaxOp = ExtremeOp<T, true>;
+template <typename T>
+using MinOp = ExtremeOp<T, false>;
 
 struct WhereOp {
-  template <typename Word> __device__ static Word Apply(uint8_t condition, Word x, Word y) { return condition ? x : y; }
+  template <typename Word>
+  __device__ static Word Apply(uint8_t condition, Word x, Word y) { return condition ? x : y; }
 };
 
 // The bounds are in the low bytes of the members.
-template <typename T> struct ClipOp {
+template <typename T>
+struct ClipOp {
   uint64_t low, high;
 
   __device__ WordOf<T> Apply(WordOf<T> x) const {

@@ -1,40 +1,52 @@
 #include "values.cuh"
 
 // rint rounds halves to even. Its result, like that of the next two, is always a number that T holds.
-template <typename T> struct RoundOp {
+template <typename T>
+struct RoundOp {
   __device__ static WordOf<T> Apply(WordOf<T> x) { return EncodeExact<T>(rint(Decode<T>(x))); }
 };
 
-template <typename T> struct CeilOp {
+template <typename T>
+struct CeilOp {
   __device__ static WordOf<T> Apply(WordOf<T> x) { return EncodeExact<T>(RoundedUp(Decode<T>(x))); }
 };
 
-template <typename T> struct FloorOp {
+template <typename T>
+struct FloorOp {
   __device__ static WordOf<T> Apply(WordOf<T> x) { return EncodeExact<T>(RoundedDown(Decode<T>(x))); }
 };
 
 // Zero and NaN stay as they are.
-template <typename T> struct SignOp {
+template <typename T>
+struct SignOp {
   __device__ static WordOf<T> Apply(WordOf<T> word) {
     using Value = ValueOf<T>;
     const Value x = Decode<T>(word);
-    return EncodeExact<T>(IsLess(Value(0), x) ? Value(1) : IsNegative(x) ? Value(-1) : x);
+    return EncodeExact<T>(IsLess(Value(0), x) ? Value(1) : IsNegative(x) ? Value(-1)
+                                                                         : x);
   }
 };
 
-template <typename T> struct ReciprocalOp {
+template <typename T>
+struct ReciprocalOp {
   __device__ static WordOf<T> Apply(WordOf<T> word) {
     const auto x = Decode<T>(word);
-    if constexpr (kHasFloatSubnormals<T>) return Encode<T>(Divide(1.0f, x));
-    else if constexpr (kIsCoarse<T>) return Encode<T>(__fdividef(1.0f, x));
-    else return Encode<T>(1 / x);
+    if constexpr (kHasFloatSubnormals<T>)
+      return Encode<T>(Divide(1.0f, x));
+    else if constexpr (kIsCoarse<T>)
+      return Encode<T>(__fdividef(1.0f, x));
+    else
+      return Encode<T>(1 / x);
   }
 };
 
-template <typename T> struct LogOp {
+template <typename T>
+struct LogOp {
   __device__ static ValueOf<T> Log(ValueOf<T> x) {
-    if constexpr (kIsCoarse<T>) return __logf(x);
-    else return log(x);
+    if constexpr (kIsCoarse<T>)
+      return __logf(x);
+    else
+      return log(x);
   }
 
   __device__ static WordOf<T> Apply(WordOf<T> word) {
@@ -49,7 +61,8 @@ template <typename T> struct LogOp {
   }
 };
 
-template <typename T> struct ErfOp {
+template <typename T>
+struct ErfOp {
   __device__ static WordOf<T> Apply(WordOf<T> word) {
     using Value = ValueOf<T>;
     const Value x = Decode<T>(word);
@@ -57,27 +70,33 @@ template <typename T> struct ErfOp {
       return Encode<T>(erf(x));
     } else {
       // ONNX's reference truncates a float, which has reached 1 at 4.
-      return Encode<T>(x >= 4 ? Value(1) : kIsSigned<T> && IsAtMost(x, Value(-4)) ? Value(-1) : Value(0));
+      return Encode<T>(x >= 4 ? Value(1) : kIsSigned<T> && IsAtMost(x, Value(-4)) ? Value(-1)
+                                                                                  : Value(0));
     }
   }
 };
 
 // NaN stays as it is.
-template <typename T> struct ReluOp {
+template <typename T>
+struct ReluOp {
   __device__ static WordOf<T> Apply(WordOf<T> x) { return IsNegative(Decode<T>(x)) ? 0 : x; }
 };
 
-template <typename T> struct LeakyReluOp {
+template <typename T>
+struct LeakyReluOp {
   float alpha;
 
   __device__ WordOf<T> Apply(WordOf<T> word) const {
     const auto x = Decode<T>(word);
-    if constexpr (kSame<T, double>) return Encode<T>(x < 0 ? Widen(alpha) * x : x);
-    else return Encode<T>(IsNegative(x) ? Multiply(alpha, x) : x);
+    if constexpr (kSame<T, double>)
+      return Encode<T>(x < 0 ? Widen(alpha) * x : x);
+    else
+      return Encode<T>(IsNegative(x) ? Multiply(alpha, x) : x);
   }
 };
 
-template <typename T> struct GeluOp {
+template <typename T>
+struct GeluOp {
   // This is the normal distribution function to within 1e-7, by formula 26.2.17 of Abramowitz and Stegun.
   __device__ static float CoarseNormal(float x) {
     const float t = __fdividef(1.0f, fmaf(0.2316419f, fabsf(x), 1.0f));
@@ -89,18 +108,23 @@ template <typename T> struct GeluOp {
   __device__ static WordOf<T> Apply(WordOf<T> word) {
     using Value = ValueOf<T>;
     const Value x = Decode<T>(word);
-    if constexpr (kIsCoarse<T>) return Encode<T>(x * CoarseNormal(x));
-    else return Encode<T>(Value(0.5) * x * (1 + erf(x * Value(0.70710678118654752))));
+    if constexpr (kIsCoarse<T>)
+      return Encode<T>(x * CoarseNormal(x));
+    else
+      return Encode<T>(Value(0.5) * x * (1 + erf(x * Value(0.70710678118654752))));
   }
 };
 
 // (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), in which nothing cancels.
-template <typename T> struct TanhGeluOp {
+template <typename T>
+struct TanhGeluOp {
   __device__ static WordOf<T> Apply(WordOf<T> word) {
     using Value = ValueOf<T>;
     constexpr double kLinear = -2 * 0.79788456080286536, kCubic = kLinear * 0.044715;
     const Value x = Decode<T>(word), exponent = x * (Value(kLinear) + Value(kCubic) * x * x);
-    if constexpr (kSame<T, double>) return Encode<T>(x / (1 + exp(exponent)));
-    else return Encode<T>(__fdividef(x, 1 + __expf(exponent)));
+    if constexpr (kSame<T, double>)
+      return Encode<T>(x / (1 + exp(exponent)));
+    else
+      return Encode<T>(__fdividef(x, 1 + __expf(exponent)));
   }
 };
