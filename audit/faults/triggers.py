@@ -86,6 +86,12 @@ def _has_odd_ratio(node: NodeFacts, lengths: list[int]) -> bool:
     return node.setting("mode") == "nearest" and any(not old or new % old for old, new in pairs)
 
 
+def _may_leave_a_half_unpaired(node: NodeFacts) -> bool:
+    """CUDA's approximation takes float16 elements in pairs, and skips the last of an odd number."""
+    lengths = node.data.shape or ()
+    return node.setting("approximate") == "tanh" and all(length is None or length % 2 for length in lengths)
+
+
 def _mixes_floats(arguments: Sequence[Argument]) -> bool:
     return len({one.type for one in arguments if one.is_float}) > 1
 
@@ -105,6 +111,8 @@ _TRIGGERS = (
     _Trigger("BatchNormalization", lambda node: node.setting("training_mode")),
     _Trigger("BatchNormalization", lambda node: any("double" in one.type for one in node.arguments), "1.24.4"),
     _Trigger("GRU LSTM RNN", lambda node: node.setting("layout") or "double" in node.data.type),
+    _Trigger("Gelu", _may_leave_a_half_unpaired, provider="cuda"),
+    _Trigger("Gelu", lambda node: node.data.rank in (None, 0), provider="cuda"),
     _Trigger("EyeLike TopK", lambda node: node.data.may_be_empty),
     _Trigger(REDUCTIONS, _reduces_nothing),
     _Trigger("ReduceLogSumExp", lambda node: "float16" in node.data.type),

@@ -152,7 +152,8 @@ def test_a_sum_that_would_overflow_gets_a_kernel(anywhere):
     np.testing.assert_allclose(session.run(None, {"x": np.zeros(65536, np.float16)})[0], [np.log(65536)], rtol=1e-3)
 
 
-def test_a_known_fault_is_avoided_by_a_rewrite():
+def test_a_known_fault_without_a_kernel_is_avoided_by_a_rewrite(monkeypatch):
+    monkeypatch.setattr("opgap.runtime.fitting.can_run", lambda *node: False)
     closing = decided(parse('g (float16[3] x) => (float16[3] y) { y = Gelu <approximate = "tanh"> (x) }', opset=20))
     assert ([one.kind for one in closing.report.closed], closing.report.remaining) == (["cast"], ())
 

@@ -196,7 +196,7 @@ def test_the_audit_marks_what_is_backed(opgap, own_folder):
         return {gap["op"]: gap["backing"] for gap in gaps if gap["kind"] != "type"}
 
     found = marks()
-    assert [found[op] for op in ("Atan", "Col2Im", "Round", "Det", "BitwiseXor")] == [
+    assert [found[op] for op in ("Atan", "Col2Im", "Round", "StringConcat", "BitwiseXor")] == [
         "patch",
         "cupy",
         "cupy",

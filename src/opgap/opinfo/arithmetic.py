@@ -40,8 +40,6 @@ def _mod_sweep(draw: Draw) -> Sample:
 def _mod(sample: Sample) -> list[Array]:
     a, b = sample.operands
     if is_float(a.dtype):
-        if not sample.settings["fmod"] and sample.schema.version < _FLOORS_FLOATS_SINCE:
-            raise UndefinedError
         a, b = a.astype(np.float64), b.astype(np.float64)
     elif not b.all():
         raise UndefinedError

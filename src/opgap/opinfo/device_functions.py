@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opgap.kernels.functions import DeviceFunction
+from opgap.kernels.functions import SHIPPED, SUFFIX, DeviceFunction
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, new_kernel_sample
@@ -28,9 +28,13 @@ _FLOAT_ATTRIBUTES = (0.5, 1.5, 0.25, 2.0, 0.75, 3.0, 1.25, 2.5)
 
 
 def function_opinfo(declared: OpInfo | None, function: DeviceFunction) -> OpInfo:
-    """A declared record keeps its reference, its sweep and its networks' shapes. Other rows suit another kernel."""
+    """A declared record keeps its reference and its networks' shapes. Other rows suit another kernel.
+
+    It keeps its sweep only if that was written for a device function, which takes a subnormal for zero.
+    """
     info = declared or OpInfo(function.op, accuracy=Accuracy.ACTIVATION)
-    sweep = info.sweep or partial(function_sweep, special=False)
+    is_shipped = (SHIPPED / f"{function.op}{SUFFIX}").exists()
+    sweep = info.sweep if info.sweep and is_shipped else partial(function_sweep, special=False)
     workloads = [*_workloads(info, function), *(one for one in info.workloads if one.set == NETWORKS)]
     return replace(info, sweep=sweep, workloads=workloads, new_kernel_samples=_samples)
 

@@ -73,7 +73,7 @@ OPINFOS = [
         _gelu,
         Accuracy.ACTIVATION,
         sweep=_gelu_sweep,
-        draws=4,
+        draws=5,
         workloads=[_gelu_workload("none"), _gelu_workload("tanh")],
     ),
 ]
