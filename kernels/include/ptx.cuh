@@ -33,9 +33,15 @@ __device__ __forceinline__ bool FloatsEqual(float a, float b) {
   return mask & 1;
 }
 
-__device__ __forceinline__ bool FloatsDescend(float a, float b) {
+__device__ __forceinline__ bool IsAbove(float a, float b) {
   unsigned mask;
   asm("set.gt.u32.f32 %0, %1, %2;" : "=r"(mask) : "f"(a), "f"(b));
+  return mask;
+}
+
+__device__ __forceinline__ bool IsAtLeast(float a, float b) {
+  unsigned mask;
+  asm("set.ge.u32.f32 %0, %1, %2;" : "=r"(mask) : "f"(a), "f"(b));
   return mask;
 }
 

@@ -15,19 +15,13 @@ __device__ __forceinline__ Key<T> Directed(Key<T> value, int32_t direction) {
     return Times(value, Key<T>(direction));
 }
 
-// These compare subnormals too.
+// ptx.cuh has these three for float, where they must not flush subnormals.
 template <typename K>
 __device__ __forceinline__ bool IsAbove(K a, K b) { return a > b; }
-template <>
-__device__ __forceinline__ bool IsAbove(float a, float b) { return FloatsDescend(a, b); }
 template <typename K>
-__device__ __forceinline__ bool IsLevel(K a, K b) { return a == b; }
-template <>
-__device__ __forceinline__ bool IsLevel(float a, float b) { return FloatsEqual(a, b); }
+__device__ __forceinline__ bool IsAtLeast(K a, K b) { return a >= b; }
 template <typename K>
-__device__ __forceinline__ K Greatest(K a, K b) { return a > b || a != a ? a : b; }
-template <>
-__device__ __forceinline__ float Greatest(float a, float b) { return Larger(a, b); }
+__device__ __forceinline__ K Larger(K a, K b) { return a > b || a != a ? a : b; }
 
 // Any NaN makes the result NaN.
 template <typename T>
@@ -44,7 +38,7 @@ struct Extreme {
   __device__ State Take(State state, ValueOf<T> value, int64_t) const {
     return Merge(state, {Directed<T>(value, direction)});
   }
-  __device__ State Merge(State a, State b) const { return {Greatest(a.key, b.key)}; }
+  __device__ State Merge(State a, State b) const { return {Larger(a.key, b.key)}; }
   __device__ Result Finish(State state) const { return Encode<T>(ValueOf<T>(Directed<T>(state.key, direction))); }
 };
 
@@ -64,12 +58,12 @@ struct ExtremePosition {
   __device__ State Take(State state, ValueOf<T> value, int64_t position) const {
     const Key<T> key = Directed<T>(value, direction);
     const bool leads = !kIsInteger<T> && Position(position) == 0;
-    const bool wins = IsAbove(key, state.key) | (bool(prefers_last) & IsLevel(key, state.key)) | leads;
+    const bool wins = IsAbove(key, state.key) | (bool(prefers_last) & IsAtLeast(key, state.key)) | leads;
     return wins ? State{key, Position(position)} : state;
   }
   __device__ State Merge(State a, State b) const {
     const bool wins_tie = (b.position > a.position) == bool(prefers_last);
-    return IsAbove(b.key, a.key) || (IsLevel(b.key, a.key) && wins_tie) || b.key != b.key ? b : a;
+    return IsAbove(b.key, a.key) || (IsAtLeast(b.key, a.key) && wins_tie) || b.key != b.key ? b : a;
   }
   __device__ Result Finish(State state) const { return state.position; }
 };

@@ -26,7 +26,8 @@ inline uint16_t FloatToBFloat16(float value) {
 }
 
 inline bool FloatsEqual(float a, float b) { return a == b; }
-inline bool FloatsDescend(float a, float b) { return a > b; }
+inline bool IsAbove(float a, float b) { return a > b; }
+inline bool IsAtLeast(float a, float b) { return a >= b; }
 inline float Larger(float value, float best) { return value > best || isnan(value) ? value : best; }
 
 template <typename T> void Prefetch(const T* address) { __ldg(address); }
