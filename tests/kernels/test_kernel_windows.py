@@ -45,16 +45,20 @@ def test_ties_and_nan_are_located_alike_by_one_lane_or_many(length):
 
 
 @pytest.mark.usefixtures("either_index")
-@pytest.mark.parametrize(("dtype", "window"), [(np.float32, (13, 3)), (ml_dtypes.bfloat16, (3, 9))])
-def test_a_sliding_maximum_of_any_plane_with_any_pads(dtype, window):
+@pytest.mark.parametrize(("dtype", "window", "stride"), [(np.float32, (13, 3), 1), (ml_dtypes.bfloat16, (3, 5), 2)])
+def test_a_sliding_maximum_of_any_plane_with_any_pads(dtype, window, stride):
     rng = np.random.default_rng(0)
-    for height, width in (1, 1), (7, 9), (19, 20), (24, 131), (5, 300):
+    for height, width in (1, 1), (7, 9), (19, 20), (24, 131), (9, 300), (70, 5):
         x, pads = rng.normal(size=(1, 3, height, width)).astype(dtype), rng.integers(0, np.add(window, 1), (2, 2))
         x.flat[rng.integers(x.size)] = np.nan
         pads[1] = np.maximum(pads[1], np.subtract(window, x.shape[2:]) - pads[0])
         padded = np.pad(x.astype(np.float32), [(0, 0), (0, 0), *pads.T], constant_values=-np.inf)
-        y = run("MaxPool", device.upload(x), opset=22, kernel_shape=window, pads=pads.ravel().tolist())
-        expected = np.lib.stride_tricks.sliding_window_view(padded, window, (2, 3)).max((4, 5))
+        y = run(
+            "MaxPool", device.upload(x), opset=22, kernel_shape=window, pads=pads.ravel().tolist(), strides=[stride] * 2
+        )
+        expected = np.lib.stride_tricks.sliding_window_view(padded, window, (2, 3))[:, :, ::stride, ::stride].max(
+            (4, 5)
+        )
         np.testing.assert_array_equal(y.get().astype(np.float32), expected)
 
 

@@ -1,4 +1,4 @@
-// This is MaxPool of planes at stride 1, where neighbouring windows share most of their taps. sliding.py plans it.
+// This is MaxPool of planes in which neighbouring windows share their taps. sliding.py plans it.
 //
 // Output rows go in groups. A block first takes the maxima down each input column of its groups, into shared memory,
 // and then the maxima across those. A tap in the padding reads the nearest element, which is in the window anyway.
@@ -28,9 +28,8 @@ template <typename T> __device__ __forceinline__ Slice LargerSlice(Slice a, Slic
 }
 
 // This is van Herk's method: a window is the end of one run of kTaps and the start of the next.
-template <typename T, int kTaps, int kRows>
-__device__ __forceinline__ Pack<Slice, kRows> WindowMaxima(const Slice (&taps)[kRows + kTaps - 1]) {
-  constexpr int kCount = kRows + kTaps - 1;
+template <typename T, int kTaps, int kStride, int kRows, int kCount>
+__device__ __forceinline__ Pack<Slice, kRows> WindowMaxima(const Slice (&taps)[kCount]) {
   Slice up_to[kCount], from[kCount];
 #pragma unroll
   for (int i = 0; i < kCount; ++i) up_to[i] = i % kTaps == 0 ? taps[i] : LargerSlice<T>(up_to[i - 1], taps[i]);
@@ -40,19 +39,22 @@ __device__ __forceinline__ Pack<Slice, kRows> WindowMaxima(const Slice (&taps)[k
   }
   Pack<Slice, kRows> maxima;
 #pragma unroll
-  for (int r = 0; r < kRows; ++r) maxima.at[r] = r % kTaps == 0 ? from[r] : LargerSlice<T>(from[r], up_to[r + kTaps - 1]);
+  for (int r = 0, i = 0; r < kRows; ++r, i += kStride) {
+    maxima.at[r] = i % kTaps == 0 ? from[i] : LargerSlice<T>(from[i], up_to[i + kTaps - 1]);
+  }
   return maxima;
 }
 
-template <typename T, int kHeight, int kWidth, int kRows, typename Index, typename Word = WordOf<T>>
+template <typename T, int kHeight, int kWidth, int kStride, int kRows, typename Index, typename Word = WordOf<T>>
 __global__ void __launch_bounds__(256, 4) SlidingMaximumKernel(Word* y, const Word* x, const SlidingParams params) {
-  constexpr int kPlanes = sizeof(Slice) / sizeof(T), kPerQuad = sizeof(uint4) / sizeof(Slice), kQuads = kRows / kPerQuad;
+  constexpr int kPlanes = sizeof(Slice) / sizeof(T), kPerQuad = sizeof(uint4) / sizeof(Slice);
+  constexpr int kQuads = kRows / kPerQuad, kLoads = (kRows - 1) * kStride + kHeight;
   using Quads = Pack<uint4, kQuads>;
   const int32_t width = int32_t(params.width), sources = int32_t(params.sources.size);
   const int32_t slots = int32_t(params.groups) * sources;
   Index tile = blockIdx.x;
   const int32_t first_column = int32_t(params.column_tiles.Take(tile)) * int32_t(params.columns.size);
-  const int32_t first_source = max(first_column - int32_t(params.left), 0);
+  const int32_t first_source = max(first_column * kStride - int32_t(params.left), 0);
   const Index first_group = tile * Index(params.groups);
   const int32_t groups = int32_t(min(Index(params.groups), Index(params.group_count) - first_group));
 
@@ -61,23 +63,23 @@ __global__ void __launch_bounds__(256, 4) SlidingMaximumKernel(Word* y, const Wo
     Index group = slot;
     const int32_t column = min(first_source + int32_t(params.sources.Take(group)), width - 1);
     group += first_group;
-    const int32_t row = int32_t(params.row_groups.Take(group)) * kRows - int32_t(params.top);
+    const int32_t row = int32_t(params.row_groups.Take(group)) * kRows * kStride - int32_t(params.top);
     const Word* inputs[kPlanes];
 #pragma unroll
     for (int p = 0; p < kPlanes; ++p) {
       const Index plane = min(group * kPlanes + p, Index(params.planes) - 1);
       inputs[p] = Opaque(x + (plane * Index(params.height) * width + column));
     }
-    Slice taps[kRows + kHeight - 1];
+    Slice taps[kLoads];
 #pragma unroll
-    for (int i = 0; i < kRows + kHeight - 1; ++i) {
+    for (int i = 0; i < kLoads; ++i) {
       const Index offset = Index(max(min(row + i, int32_t(params.height) - 1), 0)) * width;
       SliceWords<T> words;
 #pragma unroll
       for (int p = 0; p < kPlanes; ++p) words.at[p] = __ldg(inputs[p] + offset);
       taps[i] = SameBits<Slice>(words);
     }
-    const Quads maxima = SameBits<Quads>(WindowMaxima<T, kHeight, kRows>(taps));
+    const Quads maxima = SameBits<Quads>(WindowMaxima<T, kHeight, kStride, kRows>(taps));
 #pragma unroll
     for (int q = 0; q < kQuads; ++q) shared_memory[q * slots + slot] = maxima.at[q];
   }
@@ -92,7 +94,7 @@ __global__ void __launch_bounds__(256, 4) SlidingMaximumKernel(Word* y, const Wo
     Pack<Slice, kRows> maxima;
 #pragma unroll
     for (int tap = 0; tap < kWidth; ++tap) {
-      const int32_t source = max(min(column - int32_t(params.left) + tap, width - 1), 0);
+      const int32_t source = max(min(column * kStride - int32_t(params.left) + tap, width - 1), 0);
       Quads quads;
 #pragma unroll
       for (int q = 0; q < kQuads; ++q) quads.at[q] = own[q * slots + source];

@@ -1,4 +1,4 @@
-"""Plans MaxPool of planes at stride 1, for sliding.cu."""
+"""Plans MaxPool of planes whose windows overlap, for sliding.cu."""
 
 import math
 from collections.abc import Sequence
@@ -25,10 +25,12 @@ def applies(x: Tensor, y: Tensor, windows: Sequence[Window]) -> bool:
     """Every window must reach the plane, since the kernel reads the nearest element in place of padding."""
     if x.element.name not in _TYPES or len(windows) != 2 or not y.size or y.shape[2] < min(_ROWS):
         return False
+    # At a stride of 2, the general loop is as quick unless it can compare two elements at once.
+    stride = min(windows[0].stride, _SLICE_BYTES // x.dtype.itemsize)
     return math.prod(window.length for window in windows) > 4 and all(
-        window.stride == window.dilation == 1
+        (window.stride, window.dilation) == (stride, 1)
         and window.before < window.length <= _LONGEST_WINDOW
-        and outputs - window.before <= length <= _LONGEST_AXIS
+        and (outputs - 1) * stride - window.before < length <= _LONGEST_AXIS
         for window, length, outputs in zip(windows, x.shape[2:], y.shape[2:], strict=True)
     )
 
@@ -41,15 +43,17 @@ def _rows(height: int, window: Window) -> int:
 def launch(plan: PlanBuilder, y: Tensor, x: Tensor, windows: Sequence[Window]) -> None:
     (down, across), planes = windows, math.prod(x.shape[:2])
     (height, width), (output_height, output_width) = x.shape[2:], y.shape[2:]
-    rows, columns = _rows(output_height, down), even_share(output_width, _COLUMNS, WARP)
-    sources = min(columns + across.length - 1, width)
+    rows, columns = _rows(output_height, down), even_share(output_width, _COLUMNS // down.stride, WARP)
+    sources = min((columns - 1) * across.stride + across.length, width)
     row_groups, column_tiles = ceil_div(output_height, rows), ceil_div(output_width, columns)
     group_count = ceil_div(planes, _SLICE_BYTES // x.dtype.itemsize) * row_groups
     groups = max(1, _THREADS // max(sources, columns))
     threads = ceil_div(groups * max(sources, columns), WARP) * WARP
 
     bits = index_bits(x.size, 2 * (group_count + groups) * rows * output_width)
-    templates = (("SlidingMaximumKernel", x.element.cuda, down.length, across.length, each) for each in _ROWS)
+    templates = (
+        ("SlidingMaximumKernel", x.element.cuda, down.length, across.length, down.stride, each) for each in _ROWS
+    )
     kernel = compile_together("windows/sliding.cu", *templates)[_ROWS.index(rows)]
     params = struct(
         column_tiles=extent(column_tiles, bits),
