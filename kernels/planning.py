@@ -82,6 +82,20 @@ class Node:
             raise OpgapError(f"{name} must be a list, not of shape {list(values.shape)}")
         return [int(value) for value in values]
 
+    def number(self, name: str) -> float:
+        """Return a host input that must be one number. It is an int if its type is an integer."""
+        values = self.host_inputs[name]
+        if values.size != 1:
+            raise OpgapError(f"{name} must be one number, not of shape {list(values.shape)}")
+        number: float = values.item()
+        return number
+
+    def integer(self, name: str) -> int:
+        """Return a host input that must be one number, cast toward zero."""
+        if not math.isfinite(number := self.number(name)):
+            raise OpgapError(f"{name} must be finite, not {number}")
+        return int(number)
+
     def choice(self, attribute: str, allowed: Collection[str]) -> str | None:
         """Return the value of a string attribute, or None if this version lacks the attribute."""
         value: str | None = self.attributes.get(attribute)

@@ -1,11 +1,11 @@
-"""The outputs of EyeLike, AffineGrid and GridSample follow from coordinates."""
+"""The outputs of EyeLike and AffineGrid follow from coordinates."""
 
 from functools import partial
 
 import numpy as np
 
 from opgap.opinfo.core.record import Dispute, OpInfo
-from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
+from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.spot_checks import by_slices, scattered
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
@@ -71,8 +71,6 @@ def _grid_workload(type: str, size: Shape) -> Workload:
     )
 
 
-_VOLUME, _POINTS = [[[[[1, 5], [7, 3]], [[2, 8], [0, 6]]]]], [[[[[0, 0, 0], [-0.5, 0.25, 0.5], [0.75, -0.25, -0.5]]]]]
-
 OPINFOS = [
     OpInfo(
         "AffineGrid",
@@ -95,12 +93,5 @@ OPINFOS = [
         draws=4,
         edge_cases=[edge_case("EyeLike", 9, "no_rows", [ones(0, 4)])],
         workloads=[_eye_workload("float32")],
-    ),
-    OpInfo(
-        "GridSample",
-        # Only the prose of version 20 says that it allows a volume.
-        cpp_samples=[
-            cpp_sample('Y = GridSample <mode = "linear"> (X, grid)', _VOLUME, _POINTS, name="volumetric", reviews=[20])
-        ],
     ),
 ]

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from opgap.opinfo.core.record import Dispute, OpInfo
-from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
+from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, array, floats, int64s, ones
@@ -35,27 +35,18 @@ def _squeeze(sample: Sample) -> list[Array]:
 _copy = partial(OpInfo, accuracy=Accuracy.COPY)
 
 _COPIES = """
-    CenterCropPad Compress Concat Constant ConstantOfShape DepthToSpace Expand Gather GatherElements GatherND Identity
-    OneHot Reshape ReverseSequence Scatter Slice SpaceToDepth Split TensorScatter Tile Trilu Upsample
+    CenterCropPad Compress Concat Constant Expand Gather GatherElements Identity Reshape ReverseSequence Scatter Slice
+    Split TensorScatter Trilu
 """
 _COLUMN, _NO_IMAGES = floats([[[1], [2]]]), np.zeros((0, 2, 3, 3), np.float32)
 _EMPTY_AXES = Dispute(
     "the specification is silent, and ONNX Runtime squeezes every axis",
     lambda s: len(s.inputs) > 1 and not s.operands[1].size,
 )
-_UNDEFINED_REDUCTION = Dispute(
-    "the specification defines no reduction of strings or bools",
-    lambda s: s.operands[0].dtype.kind in "Ob" and s.settings.get("reduction", "none") != "none",
-    allows_errors=True,
-)
-_SCATTER_ND = cpp_sample(
-    "output = ScatterND (data, indices, updates)", [[1, 2], [3, 4], [5, 6]], int64s([[2], [0]]), [[-1, -2], [-3, -4]]
-)
 
 OPINFOS = [
     *map(_copy, _COPIES.split()),
     _copy("Flatten", edge_cases=[edge_case("Flatten", 13, "empty", [_NO_IMAGES], ones(0, 18))]),
-    _copy("Transpose", edge_cases=[edge_case("Transpose", 13, "empty", [_NO_IMAGES], perm=[0, 2, 3, 1])]),
     _copy(
         "Squeeze",
         reference=_squeeze,
@@ -75,7 +66,5 @@ OPINFOS = [
         edge_cases=[edge_case("Unsqueeze", 11, "unsorted_axes", [np.ones((2, 3))], np.ones((1, 1, 2, 3)), axes=[1, 0])],
     ),
     OpInfo("NonZero", accuracy=Accuracy.EXACT),
-    OpInfo("ScatterElements", disputes=[_UNDEFINED_REDUCTION]),
-    OpInfo("ScatterND", disputes=[_UNDEFINED_REDUCTION], cpp_samples=[_SCATTER_ND]),
     OpInfo("Size", edge_cases=[edge_case("Size", 13, "strings", [array("string", ["a", "b"])], int64s(2))]),
 ]

@@ -81,6 +81,9 @@ template <class T, class Change> T atomically(T* pointer, Change change) {
 template <class T> T atomicAdd(T* pointer, T value) { return atomically(pointer, [&](T old) { return T(old + value); }); }
 template <class T> T atomicMax(T* pointer, T value) { return atomically(pointer, [&](T old) { return max(old, value); }); }
 template <class T> T atomicMin(T* pointer, T value) { return atomically(pointer, [&](T old) { return min(old, value); }); }
+template <class T> T atomicCAS(T* pointer, T expected, T value) {
+  return atomically(pointer, [&](T old) { return old == expected ? value : old; });
+}
 inline void __threadfence() {}
 
 // Each block finds it full of NaN, so that a missing barrier or a stray read spoils the result.

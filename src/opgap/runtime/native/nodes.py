@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from ctypes import byref, c_char, c_float, c_int, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_char, c_float, c_int, c_int64, c_size_t, c_void_p, string_at
 from functools import lru_cache
+
+from onnx import helper, numpy_helper
 
 from opgap.errors import OpgapError
 from opgap.kernels import UnsupportedError, device
@@ -125,9 +127,23 @@ def _attributes(api: Api, info: int, schema: Schema) -> Iterator[tuple[str, obje
             yield name, _attribute(api, info, name.encode(), attribute.type)
 
 
+def _tensor_attribute(api: Api, info: int, name: bytes) -> HostValue:
+    allocator = api.get(c_void_p, "GetAllocatorWithDefaultOptions")
+    value = api.get(c_void_p, "KernelInfoGetAttribute_tensor", info, name, allocator)
+    described = api.get(c_void_p, "GetTensorTypeAndShape", value)
+    element, shape = dtypes.BY_C_API_NUMBER[api.get(c_int, "GetTensorElementType", described)], _shape(api, value)
+    api.release("TensorTypeAndShapeInfo", described)
+    data = string_at(api.get(c_void_p, "GetTensorMutableData", value), element.byte_count(math.prod(shape)))
+    api.release("Value", value)
+    unpacked = numpy_helper.to_array(helper.make_tensor("", element.number, shape, data, raw=True))
+    return HostValue(element.dtype, shape, unpacked.tobytes())
+
+
 def _attribute(api: Api, info: int, name: bytes, kind: str) -> object:
     if kind == "string":
         return api.get_list(c_char, "KernelInfoGetAttribute_string", info, name)[:-1].decode(errors="replace")
+    if kind == "tensor":
+        return _tensor_attribute(api, info, name)
     if kind not in ("int", "ints", "float", "floats"):
         raise UnsupportedError(f"an attribute of type {kind} is unsupported in a session")
     c_type, suffix = (c_int64, "int64") if kind.startswith("int") else (c_float, "float")

@@ -1,0 +1,145 @@
+"""Plans ScatterND and ScatterElements."""
+
+import numpy as np
+
+from opgap.errors import OpgapError
+from opgap.kernels.layout import ceil_div, extent
+from opgap.kernels.operators import Operator, versions
+from opgap.kernels.ops.movement.copying import contiguous, copy
+from opgap.kernels.ops.movement.indexing import THREADS, Indexing, along_axis, by_tuples
+from opgap.kernels.ops.movement.strided import word_of
+from opgap.kernels.plan import Memset
+from opgap.kernels.planning import PACK_BYTES, Node, PlanBuilder, Tensor, compile_together, index_bits, normal_axes
+from opgap.kernels.structs import struct
+from opgap.registry import dtypes
+
+_FILE = "movement/scatter.cu"
+_REDUCTIONS = "add", "mul", "max", "min"
+"""These have the order of the enum `Reduction`."""
+_EXTREMES_SINCE = 18
+_LOCK_BYTES = 4 * 4096
+_LONG_ROW_BYTES = 32
+_MANY_UPDATES = 2**16
+_LEAST_LISTED, _MOST_LISTED = 8, 128
+_LOOPING_BLOCKS = 1024
+
+
+def plan_scatter_nd(node: Node, plan: PlanBuilder) -> None:
+    _scatter(node, plan, *by_tuples(node.inputs[0].shape, contiguous(plan, node.inputs[1])))
+
+
+def plan_scatter_elements(node: Node, plan: PlanBuilder) -> None:
+    shape, indices = node.inputs[0].shape, contiguous(plan, node.inputs[1])
+    (axis,) = normal_axes([node.attributes["axis"]], len(shape))
+    _scatter(node, plan, along_axis(shape, indices, axis), indices.shape)
+
+
+def _scatter(node: Node, plan: PlanBuilder, indexing: Indexing, selected_shape: tuple[int, ...]) -> None:
+    x, updates, reduction = node.inputs[0], contiguous(plan, node.inputs[2]), _reduction(node)
+    if updates.shape != selected_shape:
+        raise OpgapError(f"updates must have shape {list(selected_shape)}, not {list(updates.shape)}")
+    y = plan.output(x.shape, x.dtype)
+    if not y.size or not updates.size:
+        copy(plan, y, x)
+    elif reduction is None:
+        size = indexing.widest_word(updates)
+        (kernel,) = compile_together(_FILE, ("ScatterKernel", word_of(size)))
+        indexing.grouped(size // x.dtype.itemsize).launch(plan, kernel, y=copy(plan, y, x), updates=updates)
+    elif x.element.kind == "complex":
+        locks = plan.scratch(_LOCK_BYTES)
+        plan.steps.append(Memset(locks, 0, _LOCK_BYTES))
+        (kernel,) = compile_together(_FILE, ("ScatterComplexKernel", "float" if x.element.bits == 64 else "double"))
+        params = struct(reduction=reduction)
+        indexing.launch(plan, kernel, y=copy(plan, y, x), locks=locks, updates=updates, params=params)
+    elif _suits_rows(indexing, y):
+        _reduce_rows(plan, y, contiguous(plan, x), updates, indexing, reduction)
+    else:
+        _reduce_elements(plan, copy(plan, y, x), updates, indexing, reduction)
+
+
+def _reduction(node: Node) -> np.uint32 | None:
+    known = _REDUCTIONS if node.version >= _EXTREMES_SINCE else _REDUCTIONS[:2]
+    name, kind = node.choice("reduction", ["none", *known]), node.inputs[0].element.kind
+    if name in (None, "none"):
+        return None
+    if kind == "complex" and name in ("max", "min"):
+        raise OpgapError(f"complex numbers have no {name}")
+    if kind == "bool":
+        name = {"add": "max", "mul": "min"}.get(str(name), name)
+    return np.uint32(_REDUCTIONS.index(name))
+
+
+def _reduced_as(y: Tensor) -> dtypes.ElementType:
+    return dtypes.BY_NAME["uint8"] if y.element.kind == "bool" else y.element
+
+
+def _totals(plan: PlanBuilder, y: Tensor) -> Tensor:
+    """Return the tensor that the atomic operations change, which is `y` itself unless its type is narrow."""
+    if y.element.bits >= 32:
+        return y
+    return plan.temporary(y.shape, np.dtype(np.float32 if y.element.is_float else np.int32))
+
+
+def _reduce_elements(plan: PlanBuilder, y: Tensor, updates: Tensor, indexing: Indexing, reduction: np.uint32) -> None:
+    """`y` already holds the data."""
+    own, totals, params = _reduced_as(y).cuda, _totals(plan, y), struct(reduction=reduction)
+    if totals is y:
+        (reduce,) = compile_together(_FILE, ("ScatterReduceKernel", own))
+        indexing.launch(plan, reduce, totals=totals, updates=updates, params=params)
+        return
+    wide = totals.element.cuda
+    widen, reduce, narrow = compile_together(
+        _FILE, ("ScatterConvertKernel", wide, own), ("ScatterReduceKernel", own), ("ScatterConvertKernel", own, wide)
+    )
+    # Converting everything in order is quicker than converting many elements at random.
+    everything = Indexing([], [], indexing.indices, y.size, y.size)
+    converted = everything if 8 * updates.size > y.size else indexing
+    converted.launch(plan, widen, y=totals, x=y)
+    indexing.launch(plan, reduce, totals=totals, updates=updates, params=params)
+    converted.launch(plan, narrow, y=y, x=totals)
+
+
+def _suits_rows(indexing: Indexing, y: Tensor) -> bool:
+    """The lists number the rows in 32 bits. For a few updates of a wide type, they are not worth their launches."""
+    length = indexing.slice_size
+    is_worth_it = y.element.bits < 32 or indexing.count >= _MANY_UPDATES
+    return is_worth_it and length * y.dtype.itemsize >= _LONG_ROW_BYTES and max(y.size, indexing.count) < length * 2**31
+
+
+def _reduce_rows(
+    plan: PlanBuilder, y: Tensor, x: Tensor, updates: Tensor, indexing: Indexing, reduction: np.uint32
+) -> None:
+    length, own, totals = indexing.slice_size, _reduced_as(y).cuda, _totals(plan, y)
+    rows, update_rows = y.size // length, updates.size // length
+    listed = min(max(4 * update_rows // rows, _LEAST_LISTED), _MOST_LISTED)
+    bits = index_bits(max(y.size, updates.size) + _LOOPING_BLOCKS * THREADS)
+    params = struct(reduction=reduction, listed=np.uint32(listed), rows=rows, length=extent(length, bits))
+    counts, lists = plan.scratch(4 * (rows + 2)), plan.scratch(4 * rows * listed)
+    spilled, crowded = plan.scratch(8 * update_rows), plan.scratch(4 * min(rows, update_rows))
+
+    (make_lists,) = compile_together(_FILE, ("ScatterListKernel",))
+    plan.steps.append(Memset(counts, 0, 4 * (rows + 2)))
+    by_rows = indexing.grouped(length)
+    by_rows.launch(plan, make_lists, counts=counts, lists=lists, spilled=spilled, crowded=crowded, params=params)
+
+    by_packs, by_elements, spill, narrow = compile_together(
+        _FILE,
+        ("ScatterRowsKernel", own, y.per_pack),
+        ("ScatterRowsKernel", own, 1),
+        ("ScatterSpilledKernel", own),
+        ("ScatterCrowdedKernel", own),
+    )
+    kernel, per_thread = (by_packs, y.per_pack) if indexing.widest_word(x, updates) == PACK_BYTES else (by_elements, 1)
+    grid = bits, ceil_div(y.size, per_thread * THREADS), THREADS
+    plan.launch(kernel, *grid, y=y, totals=totals, x=x, updates=updates, counts=counts, lists=lists, params=params)
+    if update_rows > listed:
+        grid = bits, min(ceil_div(updates.size, THREADS), _LOOPING_BLOCKS), THREADS
+        plan.launch(spill, *grid, totals=totals, updates=updates, counts=counts, spilled=spilled, params=params)
+        if totals is not y:
+            plan.launch(narrow, *grid, y=y, totals=totals, counts=counts, crowded=crowded, params=params)
+
+
+OPERATORS = [
+    Operator("ScatterElements", plan_scatter_elements, [versions(11, 17), versions(18)]),
+    Operator("ScatterND", plan_scatter_nd, [versions(11, 17), versions(18)]),
+]
