@@ -157,6 +157,7 @@ def test_pairs_of_random_bits(gpu, op, element):
     tiny = float(ml_dtypes.finfo(kind).smallest_subnormal)
     special = array(element, [0, tiny, 3 * tiny, 0.5, 1, 2, 3, 64, math.inf])
     x = np.concatenate([random_bits(rng, (500,), kind), rng.uniform(-4, 4, 300).astype(kind), special, -special])
+    x[x != x] = np.nan  # C's `pow` treats a signalling NaN otherwise.
     for attributes in [{"fmod": 0}, {"fmod": 1}] if op == "Mod" else [{}]:
         assert_as_the_oracle(op, np.tile(x[:, None], len(x)), x, opset=28, **attributes)
 
