@@ -18,7 +18,10 @@ REDUCTIONS_ALIKE = [
     *("ArgMin", "CumSum", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "LpNormalization"),
 ]
 """These share their kernels with another reduction, so test_kernel_reduce.py gives them a shorter test."""
-DISTINCT_OPS = [op for op in operators() if op not in REDUCTIONS_ALIKE]
+INTEGERS_ONLY = "Einsum", "Gemm", "MatMul"
+PRODUCTS = *INTEGERS_ONLY, "ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"
+"""These have no case in float, so the tests borrow `product_cases`."""
+DISTINCT_OPS = [op for op in operators() if op not in (*REDUCTIONS_ALIKE, *PRODUCTS)]
 SWEPT_OPS = [op for op in DISTINCT_OPS if op not in (*OPS, "QuantizeLinear", "DequantizeLinear")]
 """These operators have no sample calls, so the tests borrow their conformance sweeps."""
 
@@ -48,6 +51,13 @@ def conformance_cases(op, wanted=lambda name: True, *, newest_only=False):
     kernels = [kernel for kernel in registrations() if kernel.op == op]
     served = [schema for schema in history(ONNX, op) if schema.version in {kernel.since for kernel in kernels}]
     return cases_of(served[-1:] if newest_only else served, kernels, wanted)
+
+
+def product_cases():
+    """Yields a few cases of PRODUCTS that between them compile each of their kernels."""
+    yield from conformance_cases("QLinearConv", re.compile(r"^sweep_\w+_[0125]-v10-int8").search)
+    yield from conformance_cases("QLinearMatMul", re.compile(r"^sweep_\w+_0-v21-float16").search)
+    yield from conformance_cases("Gemm", re.compile(r"^sweep_.*-v13-int32").search)
 
 
 def sample_calls(registration, x):

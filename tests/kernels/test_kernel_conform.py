@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from kernel_samples import DISTINCT_OPS, ONE_TYPING, conformance_cases
+from kernel_samples import DISTINCT_OPS, INTEGERS_ONLY, ONE_TYPING, conformance_cases
 
 from opgap.conformance import Status, conform
 from opgap.kernels import sources
@@ -25,6 +25,7 @@ def harness(host, monkeypatch, tmp_path):
 def assert_right(report):
     for case in report.cases:
         is_excused = "string" in case.name or (case.status is Status.DISPUTED and "onnx 1.24" in case.reason)
+        is_excused |= case.op in INTEGERS_ONLY and case.status is Status.UNSUPPORTED and "int" not in case.name
         assert case.status is Status.PASS or is_excused, case
 
 

@@ -8,7 +8,7 @@ import host_cupy
 import numpy as np
 import pytest
 from compiled import needs_compiler
-from kernel_samples import DISTINCT_OPS, conformance_cases
+from kernel_samples import DISTINCT_OPS, conformance_cases, product_cases
 
 from opgap.kernels import UnsupportedError, sources
 from opgap.kernels.arguments import HostValue
@@ -138,6 +138,8 @@ def rare_plans():
     yield make_plan("Cast", 21, [x], {"to": dtypes.BY_NAME["int4"].number})
     yield make_plan("Hardmax", 13, [x], {})
     yield make_plan("Resize", 19, [tensor(0, "f4", (16, 4, 4)), None, None, integers(16, 7, 7)], {"mode": "linear"})
+    yield make_plan("MatMul", 13, [tensor(0, "i4", (256, 8)), tensor(1, "i4", (8, 256))], {})
+    yield from map(plan_of, product_cases())
     yield make_plan("InstanceNormalization", 22, [x, channel, channel], {})
     yield make_plan("InstanceNormalization", 22, [tensor(0, "f4", (1, 1, 10**7)), channel, channel], {})
     yield make_plan("CumProd", 26, [tensor(0, "f4", (10**6, 2)), integers(0)], {})

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from kernel_samples import INTEGERS_ONLY
 
 from opgap.kernels.catalog import operators
 from opgap.kernels.registrations import registrations
@@ -10,7 +11,7 @@ from opgap.registry.model import ONNX
 from opgap.registry.schemas import history
 
 
-@pytest.mark.parametrize("op", operators())
+@pytest.mark.parametrize("op", [op for op in operators() if op not in INTEGERS_ONLY])
 def test_each_schema_version_has_one_range_with_all_its_types_but_strings(op):
     ranges = [kernel for kernel in registrations() if kernel.op == op]
     assert [kernel.until for kernel in ranges] == [*(kernel.since - 1 for kernel in ranges[1:]), None]

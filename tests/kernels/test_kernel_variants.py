@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import pytest
 from kernel_arrays import assert_same_bits, strided
-from kernel_samples import SWEPT_OPS, conformance_cases, every_sample
+from kernel_samples import SWEPT_OPS, conformance_cases, every_sample, product_cases
 
 from opgap.kernels import UnsupportedError, backend, device, output, run, sources
 from opgap.kernels.executors import libraries
@@ -67,6 +67,8 @@ def modules(fresh_device, monkeypatch):
         for case in conformance_cases(op, SOME_TYPES.search, newest_only=True):
             with suppress(UnsupportedError):
                 backend.run_model(case.model, case.sample.inputs)
+    for case in product_cases():
+        backend.run_model(case.model, case.sample.inputs)
     return requests
 
 
@@ -94,6 +96,11 @@ def test_every_variant_compiles_with_nvrtc(nvrtc, modules):
 def test_the_conversions_of_newer_gpus_compile(nvrtc, modules):
     chosen = [module for module in modules if "Float8E4M3FN" in module["name_expressions"][0]]
     assert [compile_log(nvrtc, **module, architecture="sm_90") for module in chosen] == [(0, "")] * 2
+
+
+def test_the_tensor_core_instructions_of_newer_gpus_compile(nvrtc, modules):
+    chosen = next(module for module in modules if "TensorCoreKernel" in module["name_expressions"][0])
+    assert compile_log(nvrtc, **chosen, architecture="sm_80") == (0, "")
 
 
 def test_the_samples_reach_every_kernel_in_the_sources(modules):

@@ -35,8 +35,8 @@ def by_excerpt(workload: Workload, inputs: Iterable[Array], positions: Positions
     answer = oracle.answer(workload.sample(inputs))
     if answer is None:
         raise OpgapError(f"no reference can check {workload.name}")
-    expected = answer.sample.expected[0].ravel()
-    return SpotCheck(positions, expected, answer.tolerance.allowed(expected))
+    expected = answer.sample.expected[0]
+    return SpotCheck(positions, expected.ravel(), np.ravel(answer.tolerance.allowed(expected)))
 
 
 def by_slices(workload: Workload, constants: Mapping[int, Array] | None = None) -> SpotCheck:

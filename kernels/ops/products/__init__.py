@@ -1,0 +1,1 @@
+"""These operators multiply matrices of integers, or convolve them."""
