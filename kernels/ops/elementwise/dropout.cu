@@ -1,13 +1,9 @@
 // Whether Dropout keeps an element depends only on the seed, its position and the width of its type.
-#include "common.cuh"
+#include "random.cuh"
 
 constexpr int kFloat8Codes = 256;
 
 enum MaskKind : uint64_t { kNoMask, kBools, kNumbers };
-
-struct Seed {
-  uint32_t low, high;
-};
 
 struct DropoutParams {
   uint64_t count;
@@ -18,19 +14,6 @@ struct DropoutParams {
   double scale;
   uint32_t table[2 * kFloat8Codes / 4];  // It has each float8 code's result if dropped, and then if kept.
 };
-
-// This is the generator Philox4x32 of Salmon, Moraes, Dror and Shaw.
-template <int Rounds> __device__ __forceinline__ Pack<uint32_t, 4> Philox(uint64_t counter, Seed key) {
-  uint32_t a = uint32_t(counter), b = counter >> 32, c = 0, d = 0;
-#pragma unroll
-  for (int round = 0; round < Rounds; ++round) {
-    const uint64_t first = uint64_t(a) * 0xD2511F53u, second = uint64_t(c) * 0xCD9E8D57u;
-    a = uint32_t(second >> 32) ^ b ^ key.low, b = uint32_t(second);
-    c = uint32_t(first >> 32) ^ d ^ key.high, d = uint32_t(first);
-    key.low += 0x9E3779B9u, key.high += 0xBB67AE85u;
-  }
-  return {{a, b, c, d}};
-}
 
 // Two narrow elements share a word, each with its own half on top. The other half matters once in 65,536 times.
 template <int N> __device__ __forceinline__ Pack<uint32_t, N> RandomWords(uint64_t pack, Seed seed) {

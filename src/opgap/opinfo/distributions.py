@@ -55,10 +55,37 @@ def _check_bernoulli(sample: Sample, outputs: Sequence[Array]) -> str | None:
     return _wrong_mean(outputs[0], sample.operands[0].astype(np.float64).mean(), 0.5)
 
 
+def _multinomial_sweep(draw: Draw) -> Sample:
+    """Each row favours a few classes of its own, so that a wrong choice among many shows."""
+    rows, classes = ((3, 5), (2, 300), (0, 4))[draw.number]
+    logits = draw.rng.uniform(-2, 2, (rows, classes)) + 6 * (draw.rng.uniform(0, classes, (rows, classes)) < 3)
+    logits[:, 1] = -np.inf
+    element = type_number(draw.types["T2"])
+    return draw.node(draw.cast(0, logits + draw.choice(0, 200)), sample_size=2000, dtype=element, seed=draw.maybe(3.0))
+
+
 def _check_multinomial(sample: Sample, outputs: Sequence[Array]) -> str | None:
-    weights = np.exp(sample.operands[0].astype(np.float64))
-    shares = enumerate((weights / weights.sum(1, keepdims=True)).mean(0))
-    return next(filter(None, (_wrong_mean(outputs[0] == number, share, 0.5) for number, share in shares)), None)
+    for logits, drawn in zip(sample.operands[0].astype(np.float64), outputs[0], strict=True):
+        weights = np.exp(logits - logits.max())
+        if not np.isin(drawn, np.flatnonzero(weights)).all():
+            return "a class was drawn that has no probability"
+        for number, share in enumerate(np.cumsum(weights) / weights.sum()):
+            if wrong := _wrong_mean(drawn <= number, share, 0.5):
+                return f"of the draws up to class {number}, {wrong}"
+    return None
+
+
+def _multinomial_workload(rows: int, classes: int) -> Workload:
+    """One class of each row has nearly all of the probability, so the draws are known."""
+    x = Tensor("float32", (rows, classes), generate=lambda at: at % 7 + 60 * (at % classes == at // classes * 1999))
+    return Workload(
+        "Multinomial",
+        str(x),
+        [x],
+        {"dtype": type_number("int64")},
+        torch=lambda torch: lambda logits: torch.multinomial(logits.softmax(1), 1),
+        spot_check=lambda _: SpotCheck(np.arange(rows), np.arange(rows) * 1999),
+    )
 
 
 def _dropout_sweep(draw: Draw) -> Sample:
@@ -164,6 +191,9 @@ OPINFOS = [
         "Multinomial",
         reference=lambda sample: [np.zeros((len(sample.operands[0]), sample.settings["sample_size"]))],
         check_random=_check_multinomial,
+        sweep=_multinomial_sweep,
+        draws=3,
+        workloads=[_multinomial_workload(64, 128256)],
         edge_cases=[
             edge_case("Multinomial", 22, "three_classes", [np.log(floats([[0.1, 0.2, 0.7]] * 2))], sample_size=2000)
         ],

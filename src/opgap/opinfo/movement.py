@@ -65,6 +65,5 @@ OPINFOS = [
         draws=5,
         edge_cases=[edge_case("Unsqueeze", 11, "unsorted_axes", [np.ones((2, 3))], np.ones((1, 1, 2, 3)), axes=[1, 0])],
     ),
-    OpInfo("NonZero", accuracy=Accuracy.EXACT),
     OpInfo("Size", edge_cases=[edge_case("Size", 13, "strings", [array("string", ["a", "b"])], int64s(2))]),
 ]

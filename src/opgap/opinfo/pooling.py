@@ -188,17 +188,6 @@ def _unpool_workload(type: str, shape: Shape) -> Workload:
     )
 
 
-def _max_roi_pool(sample: Sample) -> list[Array]:
-    """The specification does not say how a region is rounded, so it must divide into whole windows."""
-    (x, rois), (rows, columns) = sample.operands, sample.settings["pooled_shape"]
-    corners = rois[:, 1:].astype(np.float64) * sample.settings["spatial_scale"]
-    if (corners % 1).any():
-        raise UndefinedError
-    boxes = zip(rois[:, 0].astype(int), corners.astype(int), strict=True)
-    regions = (x[image, :, top : bottom + 1, left : right + 1] for image, (left, top, right, bottom) in boxes)
-    return [np.stack([one.reshape(len(one), rows, one.shape[1] // rows, columns, -1).max((2, 4)) for one in regions])]
-
-
 def _row(*values: float) -> Array:
     return floats([[values]])
 
@@ -297,14 +286,6 @@ OPINFOS = [
             _window_sample("MaxPool", _WIDE[:, :, :2], "storage_order", "strides = [2, 2], storage_order = 1", 8, 12),
         ],
         cpp_uses_node_cases=False,
-    ),
-    OpInfo(
-        "MaxRoiPool",
-        reference=_max_roi_pool,
-        accuracy=Accuracy.EXACT,
-        cpp_samples=[
-            cpp_sample("Y = MaxRoiPool <pooled_shape = [1, 2]> (X, rois)", _WIDE[:, :, :2], [[0, 0, 0, 3, 1]])
-        ],
     ),
     OpInfo(
         "MaxUnpool",

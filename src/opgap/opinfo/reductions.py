@@ -66,7 +66,6 @@ _exact = partial(OpInfo, accuracy=Accuracy.EXACT)
 _CUBE = floats([[[1, 4], [3, 2]]])
 
 OPINFOS = [
-    _exact("Unique"),
     _exact(
         "TopK",
         edge_cases=[edge_case("TopK", 11, "empty_batch", [ones(0, 4), int64s([2])], ones(0, 2), int64s(ones(0, 2)))],

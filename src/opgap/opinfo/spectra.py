@@ -9,9 +9,11 @@ import numpy as np
 
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, edge_case
+from opgap.opinfo.core.spot_checks import by_excerpt, scattered
 from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.tolerance import RELATIVE_ERROR
 from opgap.opinfo.core.values import Array, floats, int64s, ones, type_number
-from opgap.opinfo.core.workloads import Shape, Tensor, Workload
+from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload
 from opgap.registry import dtypes
 
 _DFT_FORMS = [(2, 0, 0), (1, 0, 1), (2, 1, 1), (1, 0, 0), (2, 1, 0), (1, 1, 0)]
@@ -21,6 +23,8 @@ _COEFFICIENTS = {
     "HammingWindow": (25 / 46, 21 / 46, 0),
     "BlackmanWindow": (0.42, 0.5, 0.08),
 }
+_ROUNDED_COEFFICIENTS = 0.01
+"""PyTorch's Hamming window has 0.54 and 0.46, and so is up to this far from that of version 17."""
 
 
 def _complex(x: Array) -> Array:
@@ -123,13 +127,42 @@ def _window_sweep(draw: Draw) -> Sample:
     return draw.node(size, periodic=draw.number % 2, output_datatype=_output_type(draw), alpha=alpha, beta=beta)
 
 
+def _cosine_sum(angles: Array, a0: float, a1: float, a2: float) -> Array:
+    return np.asarray(a0 - a1 * np.cos(angles) + a2 * np.cos(2 * angles))
+
+
 def _window(sample: Sample) -> list[Array]:
     size, (a0, a1, a2) = int(sample.operands[0]), _COEFFICIENTS[sample.op]
     if size == 1 and not sample.settings["periodic"]:
         raise UndefinedError
     angles = np.linspace(0, math.tau, size, endpoint=not sample.settings["periodic"])
     a0, a1 = sample.settings.get("alpha", a0), sample.settings.get("beta", a1)
-    return _as_output(sample, a0 - a1 * np.cos(angles) + a2 * np.cos(2 * angles))
+    return _as_output(sample, _cosine_sum(angles, a0, a1, a2))
+
+
+def _window_workload(op: str) -> Workload:
+    size, (a0, a1, a2) = 2**22, _COEFFICIENTS[op]
+
+    def formula(torch: Any) -> Any:
+        return partial(getattr(torch, op.lower().replace("window", "_window")), size, device="cuda")
+
+    def check(workload: Workload) -> SpotCheck:
+        positions = scattered(workload.output)
+        expected = _cosine_sum(math.tau / size * positions, a0, a1, a2)
+        return SpotCheck(positions, expected, RELATIVE_ERROR["float32"], _ROUNDED_COEFFICIENTS)
+
+    return Workload(op, f"float32 [{size}]", [], constants={0: int64s(size)}, torch=formula, spot_check=check)
+
+
+def _mel_workload() -> Workload:
+    bands, length = 512, 8192
+    return Workload(
+        "MelWeightMatrix",
+        f"float32 [{length // 2 + 1},{bands}]",
+        [],
+        constants=dict(enumerate([*map(int64s, (bands, length, 44100)), floats(0), floats(22050)])),
+        spot_check=lambda workload: by_excerpt(workload, [], np.arange(workload.output.size)),
+    )
 
 
 def _mel_sweep(draw: Draw) -> Sample:
@@ -181,8 +214,16 @@ OPINFOS = [
             draws=2,
             retype_node_cases=False,
             edge_cases=[edge_case(op, 17, "empty", [int64s(0)], ones(0))],
+            workloads=[_window_workload(op)],
         )
         for op in _COEFFICIENTS
     ),
-    OpInfo("MelWeightMatrix", reference=_mel, sweep=_mel_sweep, draws=2, retype_node_cases=False),
+    OpInfo(
+        "MelWeightMatrix",
+        reference=_mel,
+        sweep=_mel_sweep,
+        draws=2,
+        retype_node_cases=False,
+        workloads=[_mel_workload()],
+    ),
 ]

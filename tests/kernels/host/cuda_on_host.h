@@ -1,7 +1,9 @@
 // Enough of CUDA for a host compiler to run a kernel, one thread after another, each as far as its next barrier.
 // Shared memory must be dynamic, and named `shared_memory`. A warp operation takes every thread of its warp.
 #define _XOPEN_SOURCE 700
+#undef _FORTIFY_SOURCE  // It forbids a jump to another stack.
 #include <math.h>
+#include <setjmp.h>
 #include <stdint.h>
 #include <string.h>
 #include <ucontext.h>
@@ -29,6 +31,7 @@ template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a > b ? a : b; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
 inline unsigned long long __umul64hi(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }
+#define __popc __builtin_popcount
 #define __logf logf
 #define __expf expf
 #define __powf powf
@@ -73,7 +76,12 @@ template <class T> void __stwb(T* pointer, T value) {
 
 template <class T> void __stcs(T* pointer, T value) { __stwb(pointer, value); }
 
+// Each block finds it full of NaN, so that a missing barrier or a stray read spoils the result.
+constexpr unsigned SHARED_LIMIT = 48 * 1024, SHARED_GUARD = 4096;
+uint4 shared_memory[(SHARED_LIMIT + SHARED_GUARD) / sizeof(uint4)];
+
 template <class T, class Change> T atomically(T* pointer, Change change) {
+  if (uint64_t(pointer) - uint64_t(shared_memory) < sizeof shared_memory) return std::exchange(*pointer, change(*pointer));
   const T old = __ldcg(pointer);
   __stwb(pointer, change(old));
   return old;
@@ -84,29 +92,27 @@ template <class T> T atomicMin(T* pointer, T value) { return atomically(pointer,
 template <class T> T atomicCAS(T* pointer, T expected, T value) {
   return atomically(pointer, [&](T old) { return old == expected ? value : old; });
 }
+template <class T> T atomicOr(T* pointer, T value) { return atomically(pointer, [&](T old) { return T(old | value); }); }
 inline void __threadfence() {}
 
-// Each block finds it full of NaN, so that a missing barrier or a stray read spoils the result.
-constexpr unsigned SHARED_LIMIT = 48 * 1024, SHARED_GUARD = 4096;
-uint4 shared_memory[(SHARED_LIMIT + SHARED_GUARD) / sizeof(uint4)];
-
-// A thread that may wait has a stack of its own.
+// A thread that may wait has a stack of its own. Threads switch by jumps, as swapcontext makes a system call.
 enum class State { NEW, READY, AT_WARP, AT_BLOCK, DONE };
 static struct Fiber {
-  ucontext_t context;
+  jmp_buf start, barrier;
+  bool has_stack;
   State state;
   uint64_t offered;
   alignas(16) char stack[64 * 1024];
 } fibers[1024];
-static ucontext_t scheduler;
+static jmp_buf scheduler;
 static bool is_in_fiber;
 static void (*thread_body)();
 constexpr const char* UNEVEN_BARRIER = "a barrier that not every thread reaches";
 
 inline void wait_at(State state) {
   fibers[threadIdx.x].state = state;
-  if (is_in_fiber) swapcontext(&fibers[threadIdx.x].context, &scheduler);
-  else fault = UNEVEN_BARRIER;
+  if (!is_in_fiber) fault = UNEVEN_BARRIER;
+  else if (!_setjmp(fibers[threadIdx.x].barrier)) _longjmp(scheduler, 1);
 }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
@@ -130,17 +136,33 @@ template <class T> T __shfl_down_sync(unsigned mask, T value, unsigned by, int w
   return __shfl_sync(mask, value, threadIdx.x % width + by < unsigned(width) ? threadIdx.x + by : threadIdx.x, width);
 }
 
+inline unsigned __ballot_sync(unsigned, bool is_set) {
+  fibers[threadIdx.x].offered = is_set;
+  __syncwarp();
+  unsigned lanes = 0;
+  for (unsigned lane = 0; lane < 32; ++lane) lanes |= fibers[threadIdx.x / 32 * 32 + lane].offered << lane;
+  __syncwarp();
+  return lanes;
+}
+
+static void run_fiber() {
+  _setjmp(fibers[threadIdx.x].start);
+  thread_body();
+  fibers[threadIdx.x].state = State::DONE;
+  _longjmp(scheduler, 1);
+}
+
 // Runs a thread until it waits or ends.
 static void resume(unsigned thread) {
   Fiber& fiber = fibers[threadIdx.x = thread];
-  if (fiber.state == State::NEW) {
-    getcontext(&fiber.context);
-    fiber.context.uc_stack = {}, fiber.context.uc_link = &scheduler;
-    fiber.context.uc_stack.ss_sp = fiber.stack, fiber.context.uc_stack.ss_size = sizeof fiber.stack;
-    makecontext(&fiber.context, +[] { thread_body(), fibers[threadIdx.x].state = State::DONE; }, 0);
-  }
   is_in_fiber = true;
-  swapcontext(&scheduler, &fiber.context);
+  if (!_setjmp(scheduler)) {
+    if (fiber.has_stack) _longjmp(fiber.state == State::NEW ? fiber.start : fiber.barrier, 1);
+    static ucontext_t context;
+    fiber.has_stack = true, getcontext(&context);
+    context.uc_stack.ss_sp = fiber.stack, context.uc_stack.ss_size = sizeof fiber.stack;
+    makecontext(&context, run_fiber, 0), setcontext(&context);
+  }
   is_in_fiber = false;
 }
 

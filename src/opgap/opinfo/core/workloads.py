@@ -127,6 +127,8 @@ class Workload:
     """These are the node's other inputs, by position. They stay on the host, and None omits one."""
     output_count: int = 1
     """Every output is timed, but only the first is checked."""
+    output_shapes: Sequence[Shape] = ()
+    """These are given where the data decides them."""
     opset: int = 22
     set: str = OPERATORS
     torch: TorchFormula | None = None
@@ -155,10 +157,12 @@ class Workload:
     @cached_property
     def outputs(self) -> list[Tensor]:
         types = (output.type.tensor_type for output in self.model.graph.output)
-        return [
+        inferred = [
             Tensor(dtypes.BY_NUMBER[one.elem_type].numpy_name, tuple(d.dim_value for d in one.shape.dim))
             for one in types
         ]
+        stated = [replace(one, shape=shape) for one, shape in zip(inferred, self.output_shapes, strict=False)]
+        return stated or inferred
 
     @property
     def output(self) -> Tensor:

@@ -1,0 +1,1 @@
+"""These operators draw samples."""

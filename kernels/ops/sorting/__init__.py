@@ -1,0 +1,1 @@
+"""These operators sort or pick elements, so the data decides the length of their outputs."""

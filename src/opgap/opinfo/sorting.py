@@ -1,0 +1,117 @@
+"""The data decides how long the outputs of NonZero and Unique are."""
+
+from typing import Any
+
+import numpy as np
+
+from opgap.opinfo.core.record import Dispute, OpInfo
+from opgap.opinfo.core.samples import Sample, edge_case
+from opgap.opinfo.core.spot_checks import scattered
+from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.tolerance import Accuracy
+from opgap.opinfo.core.values import Array, floats, int64s, ones
+from opgap.opinfo.core.workloads import SpotCheck, Tensor, Workload
+
+_LONG = 4200
+"""A GPU sorts this many elements by their digits, and in more than one block."""
+
+
+def _non_zero_sweep(draw: Draw) -> Sample:
+    x = draw.array(0, (3, 2801) if draw.number == 2 else draw.shape(1))
+    x[draw.rng.uniform(size=x.shape) < 0.5] = 0
+    return draw.node(x)
+
+
+def _non_zero(sample: Sample) -> list[Array]:
+    return [np.argwhere(sample.operands[0] != 0).T]
+
+
+def _non_zero_workload(type: str) -> Workload:
+    """Every third element is not zero."""
+    x = Tensor(type, (4096, 8192), generate=lambda at: at % 3 == 0)
+
+    def check(workload: Workload) -> SpotCheck:
+        positions = scattered(workload.output)
+        axis, number = np.divmod(positions, workload.output.shape[1])
+        return SpotCheck(positions, np.choose(axis, np.unravel_index(3 * number, x.shape)))
+
+    shapes = [(2, (x.size + 2) // 3)]
+    return Workload(
+        "NonZero", str(x), [x], output_shapes=shapes, torch=lambda _: lambda x: x.nonzero().T, spot_check=check
+    )
+
+
+def _unique_sweep(draw: Draw) -> Sample:
+    """The slices are drawn from a few, so that they repeat."""
+    shape, axis = [((_LONG,), None), ((9, 3, 2), 0), ((2, 40, 2), -2), ((3, 0), None), ((4, 5), None)][draw.number]
+    few = draw.array(0, (200,) if draw.number == 0 else shape, -90, 90, special=draw.number % 2 == 0)
+    if axis is None:
+        x = few.ravel()[draw.rng.randint(0, max(few.size, 1), shape)]
+    else:
+        few.flat[: few.size // 2] = few.flat[0]
+        x = few.take(draw.rng.randint(0, shape[axis], shape[axis]), axis)
+    outputs = draw.integer(1, 4) if draw.number % 2 else 4
+    return draw.node(x, outputs=outputs, axis=axis, sorted=draw.maybe(0))
+
+
+def _unique(sample: Sample) -> list[Array]:
+    """All NaNs are equal and come last, as in `numpy.unique` of a vector. A group shows its first occurrence."""
+    x, axis = sample.operands[0], sample.settings["axis"]
+    x, axis = (x.ravel(), 0) if axis is None else (x, axis)
+    parts = np.stack([x.real, x.imag], -1) if x.dtype.kind == "c" else x
+    comparable = parts if parts.dtype.kind in "iuO" else parts.astype(np.float64)
+    keys = np.unique(comparable, return_inverse=True)[1].reshape(parts.shape)
+    _, first, inverse, counts = np.unique(keys, True, True, True, axis % x.ndim)
+    order = np.arange(len(first)) if sample.settings["sorted"] else np.argsort(first)
+    outputs = [x.take(first[order], axis), first[order], np.argsort(order)[inverse.ravel()], counts[order]]
+    return [one for name, one in zip(sample.node.output, outputs, strict=False) if name]
+
+
+def _unique_workload(type: str, distinct: int, outputs: int) -> Workload:
+    """The input has each number below `distinct`, a power of two, equally often and in a scrambled order."""
+
+    def scrambled(at: Any) -> Any:
+        mixed = at * 2654435761 % 2**24
+        return (mixed ^ mixed >> 11) * 40503 % 2**24 * distinct >> 24
+
+    def check(workload: Workload) -> SpotCheck:
+        return SpotCheck(scattered(workload.output), scattered(workload.output))
+
+    x = Tensor(type, (2**24,), generate=scrambled)
+    return Workload(
+        "Unique",
+        f"{x} {distinct} values{', all outputs' if outputs > 1 else ''}",
+        [x],
+        output_count=outputs,
+        output_shapes=[(distinct,), (distinct,), x.shape, (distinct,)][:outputs],
+        torch=lambda _: lambda x: x.unique(return_inverse=outputs > 1, return_counts=outputs > 1),
+        spot_check=check,
+    )
+
+
+OPINFOS = [
+    OpInfo(
+        "NonZero",
+        reference=_non_zero,
+        accuracy=Accuracy.EXACT,
+        sweep=_non_zero_sweep,
+        draws=4,
+        edge_cases=[edge_case("NonZero", 13, "only_zeros", [floats([[0, -0.0]])], int64s(ones(2, 0)))],
+        workloads=[_non_zero_workload("float32")],
+    ),
+    OpInfo(
+        "Unique",
+        reference=_unique,
+        accuracy=Accuracy.EXACT,
+        disputes=[
+            Dispute(
+                "the specification does not say how NaN compares",
+                lambda sample: (sample.operands[0] != sample.operands[0]).any(),
+            )
+        ],
+        sweep=_unique_sweep,
+        draws=5,
+        edge_cases=[edge_case("Unique", 11, "both_zeros", [floats([0, -0.0, 1, 0])], floats([0, 1]))],
+        workloads=[_unique_workload("float32", 2**22, 1), _unique_workload("int64", 2**16, 4)],
+    ),
+]
