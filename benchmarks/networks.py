@@ -59,6 +59,23 @@ class SpatialTransformer(nn.Module):
         return functional.grid_sample(x, grid, align_corners=False)
 
 
+class Spectrogram(nn.Module):
+    """This is a speech model's front end, for 16 kHz. Its mel filters are random, like all weights here."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.window, self.filters = nn.Buffer(torch.hann_window(400)), nn.Buffer(torch.rand(80, 201))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        spectra = torch.view_as_real(torch.stft(x, 400, 160, window=self.window, return_complex=True))
+        return torch.log(self.filters @ spectra.square().sum(-1) + 1e-6)
+
+
+class Determinants(nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.linalg.det(x)
+
+
 class Network(NamedTuple):
     make: Callable[[], nn.Module]
     sample_shape: tuple[int, ...]
@@ -71,5 +88,7 @@ NETWORKS = {
     "3-D U-Net": Network(UNet3d, (1, 64, 64, 64), (1, 8)),
     "Atan, Acos and Sinh": Network(AngleHead, (256,), (16384,)),
     "Col2Im": Network(PatchDecoder, (64, 63 * 63), (32,)),
+    "spectrogram": Network(Spectrogram, (160000,), (1, 16)),
+    "4 by 4 determinants": Network(Determinants, (4, 4), (100000,)),
     "AffineGrid": Network(SpatialTransformer, (16, 128, 128), (32,)),
 }

@@ -21,7 +21,7 @@ from opgap.runtime.native.encoding import device_input
 
 PLANS_KEPT = 256
 SPECTRUM = parse("g (float[B, N, 1] x) => (float[B, ?, 2] y) { y = DFT <onesided = 1> (x) }")
-SPECTROGRAM = parse("""g (float[B, 90, 1] x, int64 n) => (float[B, ?, ?, 2] y) <int64 step = {7}> {
+SPECTROGRAM = parse("""g (float[B, 90, 1] x, int64 n) => (float[B, ?, ?, 2] y) <int64 step = {7}, float[?] w> {
     w = HannWindow(n)  y = STFT(x, step, w) }""")
 
 

@@ -23,8 +23,6 @@ _COEFFICIENTS = {
     "HammingWindow": (25 / 46, 21 / 46, 0),
     "BlackmanWindow": (0.42, 0.5, 0.08),
 }
-_ROUNDED_COEFFICIENTS = 0.01
-"""PyTorch's Hamming window has 0.54 and 0.46, and so is up to this far from that of version 17."""
 
 
 def _complex(x: Array) -> Array:
@@ -144,12 +142,13 @@ def _window_workload(op: str) -> Workload:
     size, (a0, a1, a2) = 2**22, _COEFFICIENTS[op]
 
     def formula(torch: Any) -> Any:
-        return partial(getattr(torch, op.lower().replace("window", "_window")), size, device="cuda")
+        function = torch.blackman_window if a2 else partial(torch.hamming_window, alpha=a0, beta=a1)
+        return partial(function, size, periodic=True, device="cuda")
 
     def check(workload: Workload) -> SpotCheck:
         positions = scattered(workload.output)
         expected = _cosine_sum(math.tau / size * positions, a0, a1, a2)
-        return SpotCheck(positions, expected, RELATIVE_ERROR["float32"], _ROUNDED_COEFFICIENTS)
+        return SpotCheck(positions, expected, RELATIVE_ERROR["float32"])
 
     return Workload(op, f"float32 [{size}]", [], constants={0: int64s(size)}, torch=formula, spot_check=check)
 
