@@ -13,7 +13,7 @@ from opgap.kernels import sources
 from opgap.kernels.catalog import operators
 
 HARNESS = Path(__file__).with_name("host") / "path"
-AS_WRITTEN_OR_IN_FLOAT = re.compile(r"^[^-]*$|^sweep_.*-v\d+-float(-float)?$")
+AS_WRITTEN_OR_IN_FLOAT = re.compile(r"^[^-]*$|^sweep_.*-v\d+-float(-float|-int32|-int64)?$")
 
 
 @pytest.fixture

@@ -61,6 +61,10 @@ def modules(fresh_device, monkeypatch):
         run("DequantizeLinear", y, scale if scale.dtype != np.int32 else x, opset=23)
     run("Pad", device.upload(np.ones(1, ml_dtypes.int4)), [1, 1], opset=21)
     run("Cast", device.upload(np.ones(1, np.float64)), opset=21, to=onnx.TensorProto.INT4)
+    run("Transpose", device.upload(np.ones((3, 3), ml_dtypes.int4)), opset=21)
+    run("ConstantOfShape", [1], opset=21)
+    one = device.upload(np.ones(1, np.complex64))
+    run("ScatterElements", one, device.upload(np.int64([0])), one, opset=18, reduction="add")
     for word in "u1", "u2", "u4", "u8":
         output.contiguous_copy(strided((2,), word, device.upload(np.ones(3, word)), 0, (2 * int(word[1]),)))
     for op in SWEPT_OPS:

@@ -57,7 +57,10 @@ def _scatter_node(draw: Draw, shape: Shape, indices: Array, selected: Sequence[i
 
 
 def _scatter_nd_sweep(draw: Draw) -> Sample:
-    shape = draw.shape(2 if draw.number == 0 else 1, 3, empty=False)
+    if draw.number == 0 and _drawn_reduction(draw):
+        # These rows are long, and most of the updates meet in the first.
+        return _scatter_node(draw, (20, 40), draw.cast(1, draw.rng.geometric(0.7, (24, 1)).clip(1, 20) - 1), (24, 40))
+    shape = draw.shape(1, 3, empty=False)
     lengths = shape[: draw.integer(1, len(shape))]
     places, count = math.prod(lengths), draw.integer(1, 12)
     flat = draw.rng.randint(0, places, count) if _drawn_reduction(draw) else draw.rng.permutation(places)[:count]
