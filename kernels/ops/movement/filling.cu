@@ -44,8 +44,8 @@ __global__ void RangeKernel(WordOf<T>* y, const RangeParams params) {
 
 struct OneHotParams {
   uint64_t count, element_bytes;
-  int64_t lowest, depth;  // An index outside [lowest, depth) marks nothing.
-  Extent inner;           // This many indices lie between two steps along the new axis.
+  int64_t depth;
+  Extent inner;  // This many indices lie between two steps along the new axis.
 };
 
 // The output already holds the off value, and a thread marks the class of one index.
@@ -55,7 +55,7 @@ __global__ void OneHotKernel(uint8_t* y, const WordOf<T>* indices, const uint8_t
   if (outer >= Index(params.count)) return;
   // A double holds every index that can be in range, and a NaN fails the comparison.
   const double index = trunc(double(Decode<T>(__ldg(indices + outer))));
-  if (!(index >= double(params.lowest) && index < double(params.depth))) return;
+  if (!(index >= -double(params.depth) && index < double(params.depth))) return;
   const Index depth = Index(params.depth), inner = params.inner.Take(outer);
   const Index at = (outer * depth + Index(index) + (index < 0 ? depth : 0)) * Index(params.inner.size) + inner;
   WithWord<1>(params.element_bytes, [&](auto word) {

@@ -17,7 +17,6 @@ from opgap.registry import dtypes
 _FILE = "movement/filling.cu"
 _THREADS = 256
 _PACKS = 2
-_NEGATIVE_INDICES_SINCE = 11
 
 
 def plan_constant_of_shape(node: Node, plan: PlanBuilder) -> None:
@@ -71,7 +70,6 @@ def plan_one_hot(node: Node, plan: PlanBuilder) -> None:
     params = struct(
         count=indices.size,
         element_bytes=y.dtype.itemsize,
-        lowest=-depth if node.version >= _NEGATIVE_INDICES_SINCE else 0,
         depth=depth,
         inner=extent(math.prod(indices.shape[axis:]), bits),
     )

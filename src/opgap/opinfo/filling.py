@@ -53,8 +53,7 @@ def _one_hot(sample: Sample) -> list[Array]:
     """ONNX's reference does not cast a fraction to an integer."""
     given, depth, values = sample.operands
     indices, classes = np.trunc(given.astype(np.float64)), int(depth.item())
-    if sample.schema.version >= NEGATIVE_AXES_SINCE:
-        indices = np.where(indices < 0, indices + classes, indices)
+    indices = np.where(indices < 0, indices + classes, indices)
     is_hot = np.moveaxis(indices[..., None] == np.arange(classes), -1, sample.settings["axis"])
     return [values[is_hot.astype(np.intp)]]
 
