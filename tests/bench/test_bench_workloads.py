@@ -80,4 +80,4 @@ def test_a_skipped_pixel_is_unread_only_when_it_is_wide(channels, read):
 def test_names_are_unique_and_every_operator_that_moves_data_has_a_row():
     every = workloads.select()
     assert len(set(map(named, every))) == len(every)
-    assert {workload.op for workload in every} == operators().keys() - {"Squeeze", "Unsqueeze"}
+    assert {workload.op for workload in every} == operators().keys() - {"ConstantOfShape", "Squeeze", "Unsqueeze"}

@@ -21,7 +21,9 @@ REDUCTIONS_ALIKE = [
 INTEGERS_ONLY = "Einsum", "Gemm", "MatMul"
 PRODUCTS = *INTEGERS_ONLY, "ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"
 """These have no case in float, so the tests borrow `product_cases`."""
-DISTINCT_OPS = [op for op in operators() if op not in (*REDUCTIONS_ALIKE, *PRODUCTS)]
+MOVERS_ALIKE = ["ConstantOfShape", "DepthToSpace", "SpaceToDepth", "Tile", "Upsample"]
+"""These have a simple kernel or share one, so test_kernel_movers.py gives them a shorter test."""
+DISTINCT_OPS = [op for op in operators() if op not in (*REDUCTIONS_ALIKE, *PRODUCTS, *MOVERS_ALIKE)]
 SWEPT_OPS = [op for op in DISTINCT_OPS if op not in (*OPS, "QuantizeLinear", "DequantizeLinear")]
 """These operators have no sample calls, so the tests borrow their conformance sweeps."""
 

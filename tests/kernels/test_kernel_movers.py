@@ -1,12 +1,15 @@
 """The data movers, on what conformance does not reach: strides, many tiles, bad indices and crowded rows."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
 from kernel_arrays import assert_same_bits, random_bits, scattered
+from kernel_samples import MOVERS_ALIKE, conformance_cases
 
 from opgap.errors import OpgapError
-from opgap.kernels import PackedArray, device, run
+from opgap.kernels import PackedArray, backend, device, run
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.samples import make_sample
 
@@ -32,6 +35,14 @@ def test_any_view_is_transposed_and_tiled(either_index, dtype):
         perm, repeats = rng.permutation(x.ndim).tolist(), rng.choice([1, 1, 2, 3], x.ndim).tolist()
         assert_same_bits(run("Transpose", scattered(rng, x), opset=25, perm=perm), x.transpose(perm), (x.shape, perm))
         assert_same_bits(run("Tile", scattered(rng, x), repeats, opset=13), np.tile(x, repeats), (x.shape, repeats))
+
+
+@pytest.mark.parametrize("op", MOVERS_ALIKE)
+def test_the_sweeps_of_bytes_pass(op):
+    cases = list(conformance_cases(op, re.compile(r"^sweep_.*-(uint8|bool)(-|$)").search))
+    assert cases
+    for case in cases:
+        assert case.mismatch(backend.run_model(case.model, case.sample.inputs)) is None, case.name
 
 
 def test_more_short_axes_than_a_tile_has_are_transposed():
@@ -98,6 +109,12 @@ def test_a_narrow_float_is_rounded_once_and_a_nan_wins(width):
     updates[150] = np.nan
     for reduction in "max", "min":
         assert np.isnan(run("ScatterND", x, indices, device.upload(updates), opset=18, reduction=reduction).get()).all()
+
+
+def test_a_mean_of_the_largest_integers_is_exact_and_rounds_down():
+    x, updates = np.int64([2**63 - 1, -(2**63), -1, 7]), np.int64([2**63 - 1, 2**63 - 2, 1 - 2**63, 0])
+    y = run("ScatterElements", *map(device.upload, (x, np.int32([0, 0, 1, 2]), updates)), opset=29, reduction="mean")
+    assert y.get().tolist() == [2**63 - 2, -(2**63), -1, 7]
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])

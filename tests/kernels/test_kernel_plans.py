@@ -137,6 +137,7 @@ def rare_plans():
     yield make_plan("MeanVarianceNormalization", 13, [tensor(0, "f4", (8, 8))], {"axes": [0]})
     yield make_plan("Cast", 21, [x], {"to": dtypes.BY_NAME["int4"].number})
     yield make_plan("Transpose", 21, [tensor(0, dtypes.BY_NAME["int4"].dtype, (3, 3))], {})
+    yield make_plan("ConstantOfShape", 21, [integers(1)], {})
     for width in 1, 32:
         rows = tensor(0, "f2", (99, width))
         yield make_plan("ScatterND", 18, [rows, tensor(1, "i8", (99, 1)), rows], {"reduction": "add"})

@@ -17,4 +17,4 @@ def plan_gather_nd(node: Node, plan: PlanBuilder) -> None:
         indexing.grouped(size // x.dtype.itemsize).launch(plan, kernel, y=y, x=x)
 
 
-OPERATORS = [Operator("GatherND", plan_gather_nd, [versions(11, 12), versions(13)])]
+OPERATORS = [Operator("GatherND", plan_gather_nd, [versions(11, 28), versions(29)])]

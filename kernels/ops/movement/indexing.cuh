@@ -64,3 +64,20 @@ struct Indexing {
     }
   }
 };
+
+// This calls `apply` with the offset in the data, and the update, for each of a thread's positions that is inside.
+template <typename Word, typename Index, typename Apply>
+__device__ __forceinline__ void ForEachUpdate(const Word* updates, const uint8_t* indices, const Indexing& indexing,
+                                              Apply apply) {
+  Word words[kIndexedPerThread];
+#pragma unroll
+  for (int c = 0; c < kIndexedPerThread; ++c) {
+    words[c] = __ldg(updates + min(indexing.Position<Index>(c), Index(indexing.count) - 1));
+  }
+  Source<Index> places[kIndexedPerThread];
+  indexing.Locate(indices, places);
+#pragma unroll
+  for (int c = 0; c < kIndexedPerThread; ++c) {
+    if (places[c].inside) apply(places[c].offset, words[c]);
+  }
+}

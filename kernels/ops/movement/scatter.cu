@@ -1,22 +1,6 @@
 // ScatterND and ScatterElements apply updates to a copy of the data. One whose index is out of range is dropped.
 #include "indexing.cuh"
 
-template <typename Word, typename Index, typename Apply>
-__device__ __forceinline__ void ForEachUpdate(const Word* updates, const uint8_t* indices, const Indexing& indexing,
-                                              Apply apply) {
-  Word words[kIndexedPerThread];
-#pragma unroll
-  for (int c = 0; c < kIndexedPerThread; ++c) {
-    words[c] = __ldg(updates + min(indexing.Position<Index>(c), Index(indexing.count) - 1));
-  }
-  Source<Index> places[kIndexedPerThread];
-  indexing.Locate(indices, places);
-#pragma unroll
-  for (int c = 0; c < kIndexedPerThread; ++c) {
-    if (places[c].inside) apply(places[c].offset, words[c]);
-  }
-}
-
 template <typename Word, typename Index>
 __global__ void ScatterKernel(Word* y, const Word* updates, const uint8_t* indices, const Indexing indexing) {
   ForEachUpdate<Word, Index>(updates, indices, indexing, [&](Index at, Word update) { __stwb(y + at, update); });

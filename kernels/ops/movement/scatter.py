@@ -14,9 +14,9 @@ from opgap.kernels.structs import struct
 from opgap.registry import dtypes
 
 _FILE = "movement/scatter.cu"
-_REDUCTIONS = "add", "mul", "max", "min"
-"""These have the order of the enum `Reduction`."""
-_EXTREMES_SINCE = 18
+_REDUCTIONS = {"add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
+"""Each has the version that brought it. They have the order of the enum `Reduction`, which lacks the last."""
+_MEAN_BYTES = 24
 _LOCK_BYTES = 4 * 4096
 _LONG_ROW_BYTES = 32
 _MANY_UPDATES = 2**16
@@ -41,15 +41,17 @@ def _scatter(node: Node, plan: PlanBuilder, indexing: Indexing, selected_shape: 
     y = plan.output(x.shape, x.dtype)
     if not y.size or not updates.size:
         copy(plan, y, x)
-    elif reduction is None:
+    elif reduction == "none":
         size = indexing.widest_word(updates)
         (kernel,) = compile_together(_FILE, ("ScatterKernel", word_of(size)))
         indexing.grouped(size // x.dtype.itemsize).launch(plan, kernel, y=copy(plan, y, x), updates=updates)
+    elif reduction == "mean":
+        _average(plan, copy(plan, y, x), contiguous(plan, x), updates, indexing)
     elif x.element.kind == "complex":
         locks = plan.scratch(_LOCK_BYTES)
         plan.steps.append(Memset(locks, 0, _LOCK_BYTES))
         (kernel,) = compile_together(_FILE, ("ScatterComplexKernel", "float" if x.element.bits == 64 else "double"))
-        params = struct(reduction=reduction)
+        params = struct(reduction=_number(reduction))
         indexing.launch(plan, kernel, y=copy(plan, y, x), locks=locks, updates=updates, params=params)
     elif _suits_rows(indexing, y):
         _reduce_rows(plan, y, contiguous(plan, x), updates, indexing, reduction)
@@ -57,16 +59,27 @@ def _scatter(node: Node, plan: PlanBuilder, indexing: Indexing, selected_shape: 
         _reduce_elements(plan, copy(plan, y, x), updates, indexing, reduction)
 
 
-def _reduction(node: Node) -> np.uint32 | None:
-    known = _REDUCTIONS if node.version >= _EXTREMES_SINCE else _REDUCTIONS[:2]
-    name, kind = node.choice("reduction", ["none", *known]), node.inputs[0].element.kind
-    if name in (None, "none"):
-        return None
-    if kind == "complex" and name in ("max", "min"):
-        raise OpgapError(f"complex numbers have no {name}")
-    if kind == "bool":
-        name = {"add": "max", "mul": "min"}.get(str(name), name)
-    return np.uint32(_REDUCTIONS.index(name))
+def _reduction(node: Node) -> str:
+    known = [name for name, since in _REDUCTIONS.items() if since <= node.version]
+    name, element = node.choice("reduction", ["none", *known]) or "none", node.inputs[0].element
+    if name in {"complex": ("max", "min", "mean"), "bool": ("mean",)}.get(element.kind, ()):
+        raise OpgapError(f"{element.name} has no {name}")
+    return {"add": "max", "mul": "min"}.get(name, name) if element.kind == "bool" else name
+
+
+def _number(reduction: str) -> np.uint32:
+    return np.uint32(list(_REDUCTIONS).index(reduction))
+
+
+def _average(plan: PlanBuilder, y: Tensor, x: Tensor, updates: Tensor, indexing: Indexing) -> None:
+    """`y` already holds the data."""
+    templates = ("ScatterCountKernel",), ("ScatterSharesKernel", y.element.cuda), ("ScatterMeanKernel", y.element.cuda)
+    count, add_shares, finish = compile_together("movement/scatter_mean.cu", *templates)
+    means = plan.scratch(_MEAN_BYTES * y.size)
+    plan.steps.append(Memset(means, 0, _MEAN_BYTES * y.size))
+    indexing.launch(plan, count, means=means)
+    indexing.launch(plan, add_shares, means=means, updates=updates)
+    indexing.launch(plan, finish, y=y, x=x, means=means)
 
 
 def _reduced_as(y: Tensor) -> dtypes.ElementType:
@@ -80,9 +93,9 @@ def _totals(plan: PlanBuilder, y: Tensor) -> Tensor:
     return plan.temporary(y.shape, np.dtype(np.float32 if y.element.is_float else np.int32))
 
 
-def _reduce_elements(plan: PlanBuilder, y: Tensor, updates: Tensor, indexing: Indexing, reduction: np.uint32) -> None:
+def _reduce_elements(plan: PlanBuilder, y: Tensor, updates: Tensor, indexing: Indexing, reduction: str) -> None:
     """`y` already holds the data."""
-    own, totals, params = _reduced_as(y).cuda, _totals(plan, y), struct(reduction=reduction)
+    own, totals, params = _reduced_as(y).cuda, _totals(plan, y), struct(reduction=_number(reduction))
     if totals is y:
         (reduce,) = compile_together(_FILE, ("ScatterReduceKernel", own))
         indexing.launch(plan, reduce, totals=totals, updates=updates, params=params)
@@ -106,14 +119,12 @@ def _suits_rows(indexing: Indexing, y: Tensor) -> bool:
     return is_worth_it and length * y.dtype.itemsize >= _LONG_ROW_BYTES and max(y.size, indexing.count) < length * 2**31
 
 
-def _reduce_rows(
-    plan: PlanBuilder, y: Tensor, x: Tensor, updates: Tensor, indexing: Indexing, reduction: np.uint32
-) -> None:
+def _reduce_rows(plan: PlanBuilder, y: Tensor, x: Tensor, updates: Tensor, indexing: Indexing, reduction: str) -> None:
     length, own, totals = indexing.slice_size, _reduced_as(y).cuda, _totals(plan, y)
     rows, update_rows = y.size // length, updates.size // length
     listed = min(max(4 * update_rows // rows, _LEAST_LISTED), _MOST_LISTED)
     bits = index_bits(max(y.size, updates.size) + _LOOPING_BLOCKS * THREADS)
-    params = struct(reduction=reduction, listed=np.uint32(listed), rows=rows, length=extent(length, bits))
+    params = struct(reduction=_number(reduction), listed=np.uint32(listed), rows=rows, length=extent(length, bits))
     counts, lists = plan.scratch(4 * (rows + 2)), plan.scratch(4 * rows * listed)
     spilled, crowded = plan.scratch(8 * update_rows), plan.scratch(4 * min(rows, update_rows))
 
@@ -140,6 +151,6 @@ def _reduce_rows(
 
 
 OPERATORS = [
-    Operator("ScatterElements", plan_scatter_elements, [versions(11, 17), versions(18)]),
-    Operator("ScatterND", plan_scatter_nd, [versions(11, 17), versions(18)]),
+    Operator("ScatterElements", plan_scatter_elements, [versions(11, 28), versions(29)]),
+    Operator("ScatterND", plan_scatter_nd, [versions(11, 28), versions(29)]),
 ]

@@ -7,10 +7,11 @@ import onnx
 
 from opgap.opinfo.core.record import OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, edge_case
+from opgap.opinfo.core.spot_checks import scattered
 from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, array, converted, floats, int64s, is_integer
-from opgap.opinfo.core.workloads import Shape, Tensor, Workload
+from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload
 
 
 def _constant_sweep(draw: Draw) -> Sample:
@@ -40,6 +41,21 @@ def _range(sample: Sample) -> list[Array]:
     if is_integer(sample.operands[0].dtype):
         return [int64s(range(start, limit, delta))]
     return [start + delta * np.arange(max(math.ceil((limit - start) / delta), 0), dtype=np.float64)]
+
+
+def _range_workload(length: int) -> Workload:
+    def check(workload: Workload) -> SpotCheck:
+        positions = scattered(workload.output)
+        return SpotCheck(positions, positions)
+
+    return Workload(
+        "Range",
+        f"int64 [{length}]",
+        [],
+        constants=dict(enumerate(map(int64s, (0, length, 1)))),
+        torch=lambda torch: lambda: torch.arange(length, device="cuda"),
+        spot_check=check,
+    )
 
 
 def _one_hot_sweep(draw: Draw) -> Sample:
@@ -76,6 +92,7 @@ OPINFOS = [
         reference=_range,
         accuracy=lambda sample: Accuracy.EXACT if is_integer(sample.operands[0].dtype) else Accuracy.SUM,
         sweep=_range_sweep,
+        workloads=[_range_workload(2**25)],
         draws=3,
         edge_cases=[
             edge_case(

@@ -16,7 +16,7 @@ from opgap.opinfo.core.values import Array, int64s, is_float, is_integer, limits
 from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, shape_text
 
 _UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
-_EXTREMES_SINCE = 18
+_REDUCTIONS_SINCE = {"add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 
 
 def _indices(draw: Draw, positions: Array, lengths: Any) -> Array:
@@ -41,7 +41,7 @@ def _gather(sample: Sample) -> list[Array]:
 
 def _drawn_reduction(draw: Draw) -> str | None:
     """Successive draws go through the reductions that the version has."""
-    known = [*_UFUNCS][: 4 if draw.version >= _EXTREMES_SINCE else 2] if "reduction" in draw.schema.attributes else []
+    known = [name for name, since in _REDUCTIONS_SINCE.items() if since <= draw.version]
     return [*known, None][draw.number % (len(known) + 1)]
 
 
@@ -95,8 +95,10 @@ def _scatter(sample: Sample) -> list[Array]:
         y = x.copy()
         y[tuple(selected)] = updates
         return [y]
-    if _reduction(sample) not in _UFUNCS or (x.dtype.kind == "c" and not _is_exact_in_complex(sample)):
+    if x.dtype.kind == "c" and not _is_exact_in_complex(sample):
         raise UndefinedError
+    if _reduction(sample) == "mean":
+        return [_mean(x, tuple(selected), updates)]
 
     def reduced(kind: Any) -> Array:
         y = x.astype(kind)
@@ -108,6 +110,17 @@ def _scatter(sample: Sample) -> list[Array]:
         if ((real < limits(x.dtype).min) | (real > limits(x.dtype).max)).any():
             raise UndefinedError
     return [reduced(np.float64 if is_float(x.dtype) else x.dtype)]
+
+
+def _mean(x: Array, selected: tuple[Array, ...], updates: Array) -> Array:
+    """Python's integers cannot overflow."""
+    if not (is_float(x.dtype) or is_integer(x.dtype)):
+        raise UndefinedError
+    kind = np.float64 if is_float(x.dtype) else object
+    sums, terms = x.astype(kind), np.ones(x.shape, kind)
+    np.add.at(sums, selected, updates.astype(kind))
+    np.add.at(terms, selected, 1)
+    return np.asarray(sums / terms if is_float(x.dtype) else (sums // terms).astype(x.dtype))
 
 
 def _is_exact_in_complex(sample: Sample) -> bool:
@@ -175,7 +188,7 @@ _SCATTER_ND = cpp_sample(
     "output = ScatterND (data, indices, updates)", [[1, 2], [3, 4], [5, 6]], int64s([[2], [0]]), [[-1, -2], [-3, -4]]
 )
 _scatter_info = partial(
-    OpInfo, reference=_scatter, accuracy=_scatter_accuracy, disputes=[_UNDEFINED_REDUCTION], draws=5
+    OpInfo, reference=_scatter, accuracy=_scatter_accuracy, disputes=[_UNDEFINED_REDUCTION], draws=6
 )
 
 OPINFOS = [

@@ -10,7 +10,7 @@ from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, floats, int64s, is_float
-from opgap.opinfo.core.workloads import Shape, TorchFormula, Workload, full_range, functional
+from opgap.opinfo.core.workloads import Formula, Shape, TorchFormula, Workload, full_range, functional
 from opgap.opinfo.resize_reference import resize_interpolated, resize_nearest
 
 _REPEATS_SINCE = 6
@@ -106,6 +106,15 @@ def _shuffled(op: str, type: str, shape: Shape, block: int) -> Workload:
     return _workload(op, type, shape, f"by {block}", torch, attributes={"blocksize": block, "mode": "CRD"}, opset=28)
 
 
+def _doubled(type: str, shape: Shape) -> Workload:
+    """PyTorch interpolates no signed bytes."""
+
+    def repeated(_torch: Any) -> Formula:
+        return lambda x: x[..., None, :, None].expand(-1, -1, -1, 2, -1, 2).reshape(*shape[:2], 2 * shape[2], -1)
+
+    return _workload("Upsample", type, shape, "x2", repeated, constants={1: floats([1, 1, 2, 2])}, opset=9)
+
+
 _copy = partial(OpInfo, accuracy=Accuracy.COPY, draws=2)
 
 OPINFOS = [
@@ -126,11 +135,17 @@ OPINFOS = [
         sweep=_blocks_sweep,
         workloads=[_shuffled("DepthToSpace", "bfloat16", (128, 64, 96, 96), 2)],
     ),
-    _copy("SpaceToDepth", reference=_space_to_depth, sweep=_blocks_sweep),
+    _copy(
+        "SpaceToDepth",
+        reference=_space_to_depth,
+        sweep=_blocks_sweep,
+        workloads=[_shuffled("SpaceToDepth", "uint8", (128, 3, 640, 640), 2)],
+    ),
     _copy(
         "Upsample",
         reference=_upsample,
         accuracy=lambda sample: Accuracy.COPY if sample.settings["mode"] == "nearest" else Accuracy.SUM,
         sweep=_upsample_sweep,
+        workloads=[_doubled("int8", (128, 64, 64, 64))],
     ),
 ]

@@ -40,7 +40,6 @@ inline float Add(float a, float b) { return a + b; }
 inline float Multiply(float a, float b) { return a * b; }
 inline float Divide(float a, float b) { return a / b; }
 inline double Widen(float value) { return value; }
-inline float Larger(float value, float best) { return isnan(value) || value > best ? value : best; }
 
 template <typename T> const T* Opaque(const T* pointer) { return pointer; }
 
