@@ -54,7 +54,7 @@ def plan_clip(node: Node, plan: PlanBuilder) -> None:
     loop.launch(plan, _FILE, op, y, x, members=members, name="ClipKernel", low=low, high=high)
 
 
-def _bound(node: Node, name: str, default: float) -> int:
+def _bound(node: Node, name: str, default: object) -> int:
     """Return the bits of a bound that is an attribute, or an input on the host."""
     given = node.host_inputs.get(name, node.attributes.get(name))
     value = np.asarray(default if given is None else given)

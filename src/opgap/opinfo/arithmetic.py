@@ -49,6 +49,7 @@ def _mod(sample: Sample) -> list[Array]:
 def _pow_sweep(draw: Draw) -> Sample:
     """Exponents are whole in every other draw, as a negative base needs, and always for an integer base."""
     first, second, attributes = binary_shapes(draw)
+    exponent: Array
     if is_integer(dtype(draw.element())):
         base, exponent = draw.array(0, first, -10, 10, special=False), draw.rng.randint(0, 10, second)
     elif draw.number % 2:

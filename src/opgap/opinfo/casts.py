@@ -38,8 +38,9 @@ def _wide_cast_sweep(draw: Draw) -> Sample:
     source, to = (dtypes.BY_NAME[draw.types[name]] for name in ("T1", "T2"))
     x = draw.array(0, draw.choice((3, 67), (4099,)), -500, 500)
     x[is_undefined(x, to)] = 1
-    attributes = {"saturate": draw.number % 2, "round_mode": draw.choice("up", "down", "nearest")}
-    return draw.node(x, to=to.number, **(attributes if to.name.startswith("float8") and source is not to else {}))
+    saturate = draw.number % 2 if to.name.startswith("float8") and source is not to else None
+    round_mode = draw.choice("up", "down", "nearest") if to.name == "float8e8m0" else None
+    return draw.node(x, to=to.number, saturate=saturate, round_mode=round_mode)
 
 
 def _bit_cast_sweep(draw: Draw) -> Sample:

@@ -1,6 +1,7 @@
 """These operators compute each output element from the input elements at the same position."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -42,7 +43,7 @@ def function_record(
         attributes = {name: value for name, value in sample.settings.items() if isinstance(value, float | str)}
         return [np.asarray(formula(sample.operands[0].astype(np.float64), **attributes))]
 
-    return OpInfo(op, reference=reference, accuracy=accuracy, **{"sweep": function_sweep, "draws": 10} | fields)
+    return replace(OpInfo(op, reference=reference, accuracy=accuracy, sweep=function_sweep, draws=10), **fields)
 
 
 def _elu(x: Array, alpha: float, gamma: float = 1, stretch: float = 1) -> Array:
