@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from opgap.errors import OpgapError
-from opgap.kernels.operators import Operator, Versions, versions
+from opgap.kernels.operators import Operator, versions
 from opgap.kernels.ops.reductions import reducers
 from opgap.kernels.ops.reductions.passes import Reducer, reduce
 from opgap.kernels.ops.reductions.reducers import GREATEST, LEAST, Ending, Term
@@ -58,24 +58,27 @@ def _reduced_shape(x: Tensor, axes: Collection[int], keepdims: int) -> tuple[int
 
 
 _MEAN = partial(reducers.summation, ending=Ending.MEAN)
+_LOG_SUM = partial(reducers.summation, ending=Ending.LOGARITHM)
+_L1, _SUM_SQUARE = (partial(reducers.summation, term=term) for term in (Term.MAGNITUDE, Term.SQUARE))
 _MAX, _MIN = (partial(reducers.extreme, direction=direction) for direction in (GREATEST, LEAST))
+_AXES = {"axes"}
 
 
-def _reduction(op: str, make: _MakeReducer, *ranges: Versions) -> Operator:
-    return Operator(op, partial(plan_reduce, make=make), ranges, host_inputs={"axes"})
+def _by(make: _MakeReducer) -> Callable[[Node, PlanBuilder], None]:
+    return partial(plan_reduce, make=make)
 
 
 OPERATORS = [
-    _reduction("ReduceSum", reducers.summation, versions(1, 12), versions(13)),
-    _reduction("ReduceMean", _MEAN, versions(1, 17), versions(18)),
-    _reduction("ReduceL1", partial(reducers.summation, term=Term.MAGNITUDE), versions(1, 17), versions(18)),
-    _reduction("ReduceSumSquare", partial(reducers.summation, term=Term.SQUARE), versions(1, 17), versions(18)),
-    _reduction("ReduceLogSum", partial(reducers.summation, ending=Ending.LOGARITHM), versions(1, 27), versions(28)),
-    _reduction("ReduceLogSumExp", reducers.log_sum_exp, versions(1, 27), versions(28)),
-    _reduction("ReduceL2", reducers.norm, versions(1, 17), versions(18)),
-    _reduction("ReduceProd", reducers.multiplication, versions(1, 17), versions(18)),
-    _reduction("ReduceMax", _MAX, versions(1, 19), versions(20)),
-    _reduction("ReduceMin", _MIN, versions(1, 19), versions(20)),
+    Operator("ReduceSum", _by(reducers.summation), [versions(1, 12), versions(13)], host_inputs=_AXES),
+    Operator("ReduceMean", _by(_MEAN), [versions(1, 17), versions(18)], host_inputs=_AXES),
+    Operator("ReduceL1", _by(_L1), [versions(1, 17), versions(18)], host_inputs=_AXES),
+    Operator("ReduceSumSquare", _by(_SUM_SQUARE), [versions(1, 17), versions(18)], host_inputs=_AXES),
+    Operator("ReduceLogSum", _by(_LOG_SUM), [versions(1, 27), versions(28)], host_inputs=_AXES),
+    Operator("ReduceLogSumExp", _by(reducers.log_sum_exp), [versions(1, 27), versions(28)], host_inputs=_AXES),
+    Operator("ReduceL2", _by(reducers.norm), [versions(1, 17), versions(18)], host_inputs=_AXES),
+    Operator("ReduceProd", _by(reducers.multiplication), [versions(1, 17), versions(18)], host_inputs=_AXES),
+    Operator("ReduceMax", _by(_MAX), [versions(1, 19), versions(20)], host_inputs=_AXES),
+    Operator("ReduceMin", _by(_MIN), [versions(1, 19), versions(20)], host_inputs=_AXES),
     Operator("ArgMax", partial(plan_position, direction=GREATEST), [versions(1, 12), versions(13)]),
     Operator("ArgMin", partial(plan_position, direction=LEAST), [versions(1, 12), versions(13)]),
     Operator("GlobalAveragePool", partial(plan_global_pool, make=_MEAN), [versions(1, 21), versions(22)]),
