@@ -56,7 +56,7 @@ def test_every_operator_can_be_extended(tmp_path, shipped):
         for op, since in before_newest.items():
             earlier = [kernel for kernel in registrations() if kernel.op == op and kernel.since < since]
             capped = f"versions({earlier[0].since}, {since - 1}), " if earlier else ""
-            text = re.sub(rf'(Operator\(\s*"{op}", \w+, )\[.*?\]', rf"\1[{capped}versions({since})]", text)
+            text = re.sub(rf'(Operator\(\s*"{op}",\s+.+?,\s+)\[.*?\]', rf"\1[{capped}versions({since})]", text)
         file.write_text(text)
     for op, since in before_newest.items():
         for file in shipped.rglob(f"{op}.cuh"):
