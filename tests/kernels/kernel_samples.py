@@ -35,6 +35,12 @@ ONE_TYPING = {
     "Cast": "int32-int8",
     "Pow": "bfloat16-int32",
     "Where": "bool-float",
+    **dict.fromkeys(["BlackmanWindow", "HammingWindow", "HannWindow"], "int64-float"),
+    **dict.fromkeys(["DFT", "Multinomial"], "float-int64"),
+    **dict.fromkeys(["Det", "NonZero", "Unique"], "float"),
+    "MaxRoiPool": "bfloat16",
+    "MelWeightMatrix": "int64-float-float",
+    "STFT": "float16-int32",
 }
 """Each typing of these operators is a compile of the same loop, so without a GPU only the sweeps of one are tried."""
 

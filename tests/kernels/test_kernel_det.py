@@ -18,6 +18,14 @@ def test_only_the_result_can_overflow(xp, size):
     assert determinant([np.diag(diagonal), np.diag(diagonal[::-1]), np.eye(size) * 2**40]).tolist() == [1, 1, np.inf]
 
 
+@pytest.mark.parametrize("size", [4, 40])
+def test_a_singular_matrix_gives_zero_unless_it_has_a_nan(xp, size):
+    x = np.random.default_rng(0).uniform(-1, 1, (4, size, size))
+    x[0, 1] = x[1, :, 2] = x[2] = x[3] = 0
+    x[2, -1, 0] = x[3, 0, -1] = np.nan
+    np.testing.assert_array_equal(determinant(x), [0, 0, np.nan, np.nan])
+
+
 def test_a_tall_matrix_has_narrow_panels(either_index, monkeypatch):
     monkeypatch.setattr(det, "_PANEL_THREAD_BYTES", 4 * 32)
     x = np.linalg.qr(np.random.default_rng(0).normal(size=(4, 50, 50)))[0]

@@ -1,6 +1,7 @@
 """Conformance feeds contiguous arrays. Here its sweeps get any strides, and an `out` that is strided too."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from opgap.registry.model import ONNX
 from opgap.registry.schemas import history
 
 IN_FLOAT = re.compile(r"^sweep_.*-v\d+-float(-|$)")
+TAKE_NO_OUT = "NonZero", "Unique"
 
 
 @pytest.mark.usefixtures("either_index")
@@ -27,6 +29,10 @@ def test_any_layout_gives_the_same_answer(op):
         given = {name: x if name in on_host else scattered(rng, x) for name, x in case.sample.inputs.items()}
         out = tuple(scattered(rng, np.zeros_like(y)) for y in case.expected)
         inputs = map(given.get, case.sample.node.input)
-        run(op, *inputs, opset=case.opset, outputs=len(out), out=out, **case.sample.attributes)
+        call = partial(run, op, *inputs, opset=case.opset, outputs=len(out), **case.sample.attributes)
+        if op in TAKE_NO_OUT:
+            out = call() if len(out) > 1 else (call(),)
+        else:
+            call(out=out)
         # CuPy's own copy faults on an array that is not aligned to its elements.
         assert case.mismatch([contiguous_copy(y).get() for y in out]) is None, case.name

@@ -53,6 +53,7 @@ def modules(fresh_device, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", host_cupy)
     monkeypatch.setattr(host_cupy, "RawModule", record)
     monkeypatch.setattr(libraries, "load", host_cupy.load_library)
+    monkeypatch.setattr(host_cupy, "POISON", 0)  # A length that no kernel has written is then 0.
     for registration, _, inputs, attributes in every_sample(device.upload):
         run(registration.op, *inputs, opset=registration.since, **attributes)
     for x, scale, zero in QUANTIZATIONS:

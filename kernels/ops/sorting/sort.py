@@ -7,7 +7,7 @@ import numpy as np
 from opgap.kernels.layout import ceil_div
 from opgap.kernels.ops.sorting.compaction import THREADS, to_offsets
 from opgap.kernels.plan import Memset, Slot
-from opgap.kernels.planning import WARP, PlanBuilder, compile_together
+from opgap.kernels.planning import WARP, Argument, PlanBuilder, compile_together
 from opgap.kernels.structs import Struct, struct, to_bits
 from opgap.registry import dtypes
 
@@ -69,7 +69,7 @@ def _by_digits(plan: PlanBuilder, x: Slices, bits: int, needs_order: bool) -> So
     staged = _TILE * max(x.element.dtype.itemsize, index_bytes)
     plan.steps.append(Memset(differing, 0, 8))
     for shift in range(0, x.element.bits, 8):
-        source = {"x": x.slot, "params": struct(count=x.count, shift=shift, ordering=x.ordering)}
+        source: dict[str, Argument] = {"x": x.slot, "params": struct(count=x.count, shift=shift, ordering=x.ordering)}
         plan.launch(count, bits, tiles, THREADS, tables, counts=counts, differing=differing, words=words, **source)
         to_offsets(plan, bits, counts, totals, tiles, _DIGITS)
         places = {"offsets": counts, "totals": totals, "differing": differing}

@@ -1,5 +1,7 @@
 """The record of Det."""
 
+from typing import Any
+
 import numpy as np
 
 from opgap.opinfo.core.record import OpInfo
@@ -24,9 +26,9 @@ def _det(sample: Sample) -> list[Array]:
     return [np.asarray(np.linalg.det(sample.operands[0].astype(np.float64)))]
 
 
-def _with(size: int, index: object, value: float) -> Array:
+def _with(size: int, index: int | tuple[int, int], value: float) -> Array:
     x = np.eye(size, dtype=np.float32)[::-1] + np.float32(0.25)
-    x[index] = value  # type: ignore[call-overload]
+    x[index] = value
     return x
 
 
@@ -34,7 +36,7 @@ def _workload(shape: Shape) -> Workload:
     """The matrices are those of the sweep, with noise from a hash of the position."""
     size = shape[-1]
 
-    def generate(at: Array) -> Array:
+    def generate(at: Any) -> Any:
         noise = (at % 65521 * (at % 8191) % 2003 / 1001 - 1) / size
         return noise + (at // size % size == (at + 1) % size)
 
@@ -53,7 +55,7 @@ OPINFOS = [
             *(
                 edge_case("Det", 22, f"{name}_{size}", [_with(size, index, value)], floats(value))
                 for name, index, value in (("zero_row", 1, 0), ("nan", (1, 0), np.nan))
-                for size in (3, 40)
+                for size in (4, 40)
             ),
         ],
         workloads=[_workload(shape) for shape in ((4_000_000, 4, 4), (20_000, 32, 32), (16, 256, 256))],

@@ -1,7 +1,6 @@
 """The Fourier transforms, and the windows and filters that go with them."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -47,9 +46,10 @@ def _dft_sweep(draw: Draw) -> Sample:
 
 
 def _dft(sample: Sample) -> list[Array]:
-    x, length, axis = (*sample.operands, None)[:3]
+    x, length = sample.operands[:2]
+    axis = sample.operands[2] if len(sample.operands) > 2 else None
     axis = int(sample.settings.get("axis", -2) if axis is None else axis) % x.ndim
-    transforms: list[list[Callable[..., Array]]] = [[np.fft.fft, np.fft.rfft], [np.fft.ifft, np.fft.irfft]]
+    transforms: list[list[Any]] = [[np.fft.fft, np.fft.rfft], [np.fft.ifft, np.fft.irfft]]
     transform = transforms[sample.settings["inverse"]][sample.settings["onesided"]]
     return [_in_parts(transform(_complex(x), None if length is None else int(length), axis))]
 
@@ -173,7 +173,8 @@ def _mel_sweep(draw: Draw) -> Sample:
 def _mel(sample: Sample) -> list[Array]:
     """The specification leaves the corners to `onnx.reference`, which this follows in float64."""
     bands, length, rate, *edges = (float(one) for one in sample.operands)
-    mels = np.linspace(*(2595 * np.log10(1 + np.array(edges) / 700)), int(bands) + 2, endpoint=False)
+    lowest, highest = 2595 * np.log10(1 + np.array(edges) / 700)
+    mels = np.linspace(lowest, highest, int(bands) + 2, endpoint=False)
     corners = (length + 1) * 700 * (10 ** (mels / 2595) - 1) // rate
     bins, low, peak, high = np.arange(length // 2 + 1)[:, None], corners[:-2], corners[1:-1], corners[2:]
     slopes = np.minimum((bins - low) / (peak - low), (high - bins) / (high - peak))
