@@ -54,7 +54,7 @@ class Fault:
     origin: str
     """Where the fault was seen, such as `onnxruntime 1.32.0`."""
     release: str | None = None
-    """Only a fault of a shipped run has this."""
+    """The triggers of this release say which nodes meet the fault. Without one, every node of its types does."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,9 @@ def labelled() -> Mapping[str, tuple[Fault, ...]]:
     """The model-labelled faults by provider. They apply to every release, until a run of the user's clears them."""
     tables = tomllib.loads((_PACKAGE / "labelled.toml").read_text("utf-8"))
     return {
-        provider: tuple(fault for item in items for fault in _faults(item, f"{item['file']} (model-labelled)"))
+        provider: tuple(
+            fault for item in items for fault in _faults(item, f"{item['file']} (model-labelled)", item.get("release"))
+        )
         for provider, items in tables.items()
     }
 

@@ -83,8 +83,10 @@ def function_body(site: Site, opset: int) -> Replacement | None:
 
 
 def _between_casts(site: Site, opset: int, inputs: Types, outputs: Types) -> Replacement:
-    node = inference.example(site.facts.schema, site.node.attributes, inputs, outputs)
-    old_inputs, old_outputs = site.node.types
+    (old_inputs, old_outputs), attributes = site.node.types, dict(site.node.attributes)
+    if outputs[1:] != old_outputs[1:]:
+        attributes.pop("stash_type", None)  # It names the type of LayerNormalization's statistics, by default float.
+    node = inference.example(site.facts.schema, attributes, inputs, outputs)
     before, after, wide = [], [], ""
     for index, (old, new) in enumerate(zip(old_inputs, inputs, strict=True)):
         if new and old != new:
@@ -93,7 +95,7 @@ def _between_casts(site: Site, opset: int, inputs: Types, outputs: Types) -> Rep
     for index, (old, new) in enumerate(zip(old_outputs, outputs, strict=True)):
         if old and old != new:
             after.append(_cast(f"wide_out{index}", node.output[index], old))
-            node.output[index] = f"wide_out{index}"
+            node.output[index], wide = f"wide_out{index}", wide or str(new)
     text = f"runs in {element_name(wide)}, between casts"
     return Replacement("cast", text, _model(site, [*before, node, *after], opset))
 

@@ -24,10 +24,10 @@ _ROUNDING = (
     "InstanceNormalization LRN LSTM LayerNormalization LeakyRelu Log LogSoftmax LpNormalization LpPool MatMul "
     "MaxUnpool Mean MeanVarianceNormalization Mish Mod Mul Neg NegativeLogLikelihoodLoss PRelu Pow "
     "RMSNormalization RNN Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSum "
-    "ReduceSumSquare Resize RotaryEmbedding Round STFT Selu Shrink Sigmoid Sin Sinh Softmax "
+    "ReduceSumSquare Resize RoiAlign RotaryEmbedding Round STFT Selu Shrink Sigmoid Sin Sinh Softmax "
     "SoftmaxCrossEntropyLoss Softplus Softsign Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu"
 )
-"""A narrow float is computed in float and rounded once. Quantizers, random and region operators depend on the type."""
+"""A narrow float is computed in float and rounded once. Quantizers and random operators depend on the type."""
 
 NARROW_FLOATS = ("tensor(float16)", "tensor(bfloat16)")
 
@@ -35,6 +35,9 @@ NARROW_FLOATS = ("tensor(float16)", "tensor(bfloat16)")
 def widenings(node: NodeFacts) -> Iterator[tuple[Types, Types]]:
     """The types that the node's inputs and outputs may be given instead of their own, the cheapest first."""
     inputs, outputs = node.types
+    if node.schema.op == "LayerNormalization" and "tensor(bfloat16)" in outputs[1:]:
+        # The mean and the inverse deviation have the type of `stash_type`, which no input decides.
+        yield inputs, (outputs[0], *(one and "tensor(float)" for one in outputs[1:]))
     for old in dict.fromkeys(one.type for one in node.inputs if one):
         for new in wider_types(old):
             types = retyped(node.schema, inputs, outputs, old, new)
