@@ -134,8 +134,8 @@ class Chooser:
             raise RuledOutError(site, reason)
         return Choice(Cost())
 
-    def _kept(self, site: Site, target: int, today: Placement, is_new: bool) -> Choice:
-        """The node itself, at the version that `target` gives it."""
+    def _kept(self, site: Site, target: int, today: Placement, is_new: bool, is_in_file: bool = True) -> Choice:
+        """The node itself, at the version that `target` gives it. Only a node in the file can be given to a kernel."""
         assert site.node.schema
         schema = self._runtime.schema(ONNX, site.node.op, target)
         # The runtime also has schemas of its own for some operators, from before ONNX adopted them.
@@ -157,7 +157,7 @@ class Chooser:
         # An older version has the same kernel, whose record may only lack the case.
         fault = next(iter((faults or met if placement is today else faults).values()), None)
         why = self._why_kernel(site, placement, fault)
-        if why and self._kernels and self._kernels.can_run(site, schema, respelling):
+        if why and is_in_file and self._kernels and self._kernels.can_run(site, schema, respelling):
             return Choice(Cost(on_kernels=1), respelling, why_kernel=why)
         if placement is Placement.EXPANDED and site.node.op != "Constant":
             return Choice(self._cost_of_expanding(site, target, today, is_new), respelling)
@@ -181,7 +181,7 @@ class Chooser:
             raise RuledOutError(site, "it would lose its kernel")
         sites = self._sites_of(body)
         kept = [
-            self._kept(one, target, self._place(one, one.node.schema), is_new)
+            self._kept(one, target, self._place(one, one.node.schema), is_new, is_in_file=False)
             for one in sites
             if one.node.schema and one.node.domain == ONNX
         ]
