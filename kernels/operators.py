@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opgap.kernels import sources
 from opgap.kernels.functions import DeviceFunction
 from opgap.kernels.planning import Node, PlanBuilder
 from opgap.registry import dtypes
@@ -34,16 +33,10 @@ class Backing:
     """A backing lets `opgap register` write a kernel into ONNX Runtime."""
 
     form: str
-    """The templates are in the folder of this name in templates/kernel/."""
-    file: str | None = None
-    """This file of ops/ holds the device code, if there is any."""
+    """The folder of this name in templates/kernel/ has its C++ planner, or with no device code its whole class."""
+    files: tuple[str, ...] = ()
+    """These files of ops/ hold the device code."""
     function: DeviceFunction | None = None
-
-    @property
-    def source(self) -> str:
-        """This is the device code that CuPy compiles, as one text that includes nothing."""
-        prelude = f"{self.function.source.rstrip()}\n\n" if self.function else ""
-        return prelude + sources.inlined(self.file) if self.file else ""
 
 
 @dataclass(frozen=True)

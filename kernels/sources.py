@@ -7,6 +7,9 @@ from pathlib import Path
 from opgap.kernels.plan import Module
 
 ROOT = Path(__file__).parent
+_SHARED = ROOT / "include"
+_PRELUDE = "prelude.cuh"
+"""In a patch, the toolkit's and ONNX Runtime's headers take the place of this one."""
 
 
 def program(module: Module) -> tuple[str, tuple[str, ...]]:
@@ -20,18 +23,21 @@ def program(module: Module) -> tuple[str, tuple[str, ...]]:
     return code, (*options, *(f"-I{folder}" for folder in folders))
 
 
-def inlined(file: str) -> str:
-    """Return the text of a file of ops/, after that of each header which it includes in quotes."""
-    main = ROOT / "ops" / file
+def inlined(*files: str) -> str:
+    """Return the texts of these files of ops/, after those of their headers, as one text that includes nothing."""
     texts: dict[Path, str] = {}
 
     def add(path: Path) -> None:
         text = path.read_text(encoding="utf-8")
-        for name in re.findall(r'^#include "(.+)"', text, re.MULTILINE):
-            add(next(folder / name for folder in _include_folders(main) if (folder / name).exists()))
-        texts[path] = re.sub(r"^#(include|pragma once).*\n+", "", text, flags=re.MULTILINE)
+        for name in re.findall(r'^#include ["<](.+)[">]', text, re.MULTILINE):
+            add(next(file.resolve() for folder in (path.parent, _SHARED) if (file := folder / name).exists()))
+        if path.parent == _SHARED.resolve():  # Its opening comment is about its place in opgap.
+            text = re.sub(r"\A(//.*\n)+", "", text)
+        if path.name != _PRELUDE:
+            texts[path] = re.sub(r"^#(include|pragma once).*", "", text, flags=re.MULTILINE)
 
-    add(main)
+    for file in files:
+        add(ROOT / "ops" / file)
     return "\n".join(texts.values())
 
 
@@ -39,4 +45,4 @@ def _include_folders(file: Path) -> list[Path]:
     """A family may include another's header, as in "../quantization/numbers.cuh"."""
     text = "".join(path.read_text(encoding="utf-8") for path in file.parent.glob("*.cu*"))
     others = sorted(set(re.findall(r'^#include "\.\./(\w+)/', text, re.MULTILINE)))
-    return [file.parent, ROOT / "include", *(ROOT / "ops" / family for family in others)]
+    return [file.parent, _SHARED, *(ROOT / "ops" / family for family in others)]

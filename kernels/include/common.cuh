@@ -1,4 +1,4 @@
-// Several families use these helpers. The other headers hold only what patches ship.
+// Several families use these helpers.
 #pragma once
 
 #include "layout.cuh"

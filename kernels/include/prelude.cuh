@@ -1,7 +1,7 @@
 // CuPy's stand-in for the toolkit's and ONNX Runtime's headers, which supply these names to a kernel in a patch.
 //
 // Kernels are written in ONNX Runtime's style, and take their element type as registry/dtypes.py spells it. A patch
-// inlines each header that is included in quotes, and leaves out each one in angle brackets. Global memory is touched
+// holds what it uses of the other headers. The host tests replace those in angle brackets. Global memory is touched
 // only through __ldg, __ldcg, __ldcs, __stwb and __stcs, where the host tests check each address.
 #pragma once
 

@@ -16,7 +16,9 @@ from opgap.rewrite.handover import hand_over, proposal
 
 @pytest.fixture(scope="module")
 def patch():
-    return api.register(CHECKOUT, ["Round", "Resize", "GlobalAveragePool", "Det"], accept_review=True, tests=False)
+    return api.register(
+        CHECKOUT, ["Round", "Resize", "GlobalAveragePool", "StringSplit"], accept_review=True, tests=False
+    )
 
 
 def sections(patch, **options):
@@ -32,7 +34,12 @@ def test_the_description_tells_the_change(patch):
     tasks = re.findall(r"^- \[ \] (.*)", told["To check before merging"], re.MULTILINE)
     assert len(tasks) == len(resize.gap.verdict.reasons)
     assert "`half_pixel_symmetric`" in tasks[0]
-    for limit in ("`T`: bfloat16", "NHWC kernels of GlobalAveragePool ", "Det is not included", "No test is added."):
+    for limit in (
+        "`T`: bfloat16",
+        "NHWC kernels of GlobalAveragePool ",
+        "StringSplit is not included",
+        "No test is added.",
+    ):
         assert limit in told["Limitations"]
     assert "not compiled" in told["Evidence"]
     assert "gtest_filter" not in told["Evidence"]

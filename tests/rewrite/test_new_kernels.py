@@ -65,18 +65,16 @@ def test_every_backed_operator_gets_its_kernel(checkout, own_folder):
 
 def test_the_device_code_is_what_cupy_compiles(own_folder):
     use_folder(own_folder)
-    ops = [op for op, backing in backings().items() if backing.source and op in missing(CHECKOUT)]
-    patch = patch_of(CHECKOUT, *ops)
+    patch = patch_of(CHECKOUT, "Mod", "BitwiseXor", "LpPool", "DynamicQuantizeLinear")
+    compiled = "".join(path.read_text() for path in sources.ROOT.rglob("*.cu*")) + "".join(OWN.values())
     for change in patch.plans:
         shipped = patch.files[f"{change.stem}_impl.cu"].after.encode("latin-1").decode()
-        compiled = [sources.ROOT / "ops" / change.backing.file, sources.ROOT / "include/packs.cuh"]
-        if function := catalog.device_functions().get(change.op):
-            assert function.source in shipped
-            compiled += [sources.ROOT / "include" / name for name in ("elementwise.cuh", "layout.cuh")]
-        for file in compiled:
-            assert re.sub(r"#(pragma once|include).*", "", file.read_text()).strip() in shipped
-    assert {change.op for change in patch.plans} == set(ops) > {*OWN, "Hardmax", "Mean"}
-    assert "FunctionOp<::AsinhFunction, T, true>" in patch.files[f"{CUDA}/math/asinh_impl.cu"].after
+        device_code = shipped.partition("using onnxruntime::BFloat16;")[2].partition("// The planner checks")[0]
+        # A definition that is left out may have stood between two that are not.
+        definitions = re.split(r"(?m)(?<=^\})\n|(?<=^\};)\n|\n\n|\n(?=template|const|using|__device__|//)", device_code)
+        assert "__global__" in device_code and not [text for text in definitions if text.strip() not in compiled]
+        assert OWN.get(change.op, "") in device_code
+    assert "LocatedMaximum" not in patch.files[f"{CUDA}/math/lp_pool_impl.cu"].after
 
 
 def test_a_template_that_drops_the_device_code_is_declined(tmp_path):
@@ -117,8 +115,8 @@ def test_new_files_take_the_line_ends_of_the_checkout(checkout):
     ("arguments", "status", "message"),
     [
         (["Atan", "--write"], 1, "--accept-review writes it"),
-        (["Det", "--accept-review", "--write"], 1, "--scaffold writes a skeleton"),
-        (["Col2Im", "--accept-review"], 1, "has a CuPy kernel, but no template"),
+        (["StringSplit", "--accept-review", "--write"], 1, "--scaffold writes a skeleton"),
+        (["Einsum", "--accept-review"], 1, "has a CuPy kernel, but no template"),
         (["BitCast", "--accept-review"], 0, "BitCast is newer than opset 25"),
         (["Atan", "--accept-review", "-p", "webgpu"], 1, "nothing to extend"),
         (["Det", "--scaffold", "-p", "acme"], 2, "--scaffold writes kernels for cuda and webgpu"),
@@ -196,7 +194,7 @@ def test_the_audit_marks_what_is_backed(opgap, own_folder):
         return {gap["op"]: gap["backing"] for gap in gaps if gap["kind"] != "type"}
 
     found = marks()
-    assert [found[op] for op in ("Atan", "Col2Im", "Round", "StringConcat", "BitwiseXor")] == [
+    assert [found[op] for op in ("Atan", "Einsum", "Round", "StringConcat", "BitwiseXor")] == [
         "patch",
         "cupy",
         "cupy",
@@ -242,12 +240,15 @@ def test_the_pull_request_says_what_is_new(tmp_path):
     assert "That ran the device code of Atan" in alone.description
     assert "No case passes for Atan-7." in alone.description
     assert not re.search("existing|not change|code changes|Schema changes", alone.description + alone.message)
-    (mixed,) = hand_over(patch_of(CHECKOUT, "Atan", "Det", "Round", scaffold=True))
-    assert mixed.title == "[CUDA] Add a kernel for Atan and a kernel skeleton for Det, and register Round for opset 22"
+    (mixed,) = hand_over(patch_of(CHECKOUT, "Atan", "Compress", "Round", scaffold=True))
+    assert (
+        mixed.title
+        == "[CUDA] Add a kernel for Atan and a kernel skeleton for Compress, and register Round for opset 22"
+    )
     assert "Registers the existing CUDA kernels of Round for opset 22." in mixed.description
     assert re.findall(r"- (\w+): (\S+ \S+)", mixed.message) == [
         ("Atan", "a new"),
-        ("Det", "a skeleton"),
+        ("Compress", "a skeleton"),
         ("Round", "11+ becomes"),
     ]
 

@@ -22,7 +22,7 @@ def operator_of(function: DeviceFunction) -> Operator:
         Versions(one.version, None if one is newest else one.version, dict.fromkeys(one.constraints, function.types))
         for one in function.versions
     ]
-    return Operator(function.op, partial(_plan, function), ranges, backing=Backing("function", _FILE, function))
+    return Operator(function.op, partial(_plan, function), ranges, backing=Backing("function", (_FILE,), function))
 
 
 def _plan(function: DeviceFunction, node: Node, plan: PlanBuilder) -> None:

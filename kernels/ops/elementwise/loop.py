@@ -1,4 +1,4 @@
-"""Plans the loop of include/elementwise.cuh. templates/kernel/function/impl.cu.j2 does the same in C++."""
+"""Plans the loop of include/elementwise.cuh. templates/kernel/planning/elementwise.j2 does the same in C++."""
 
 from collections.abc import Sequence
 from itertools import zip_longest

@@ -1,4 +1,4 @@
-#include "layout.cuh"
+#include "elementwise.cuh"
 
 constexpr int kMeanThreads = 128;
 constexpr int kMeanPacks = 2;   // Each thread computes this many.
@@ -13,6 +13,12 @@ constexpr int kMeanAxes = 8;
 #endif
 
 using MeanLayout = Layout<StridedAxis, kMeanAxes>;
+
+// The elementwise loop copies an input with this Op, if the input has more than kMeanAxes axes.
+struct ExpandOp {
+  template <typename Word>
+  __device__ Word Apply(Word x) const { return x; }
+};
 
 // More than kMeanInputs inputs take several launches, which hand on their sums unrounded.
 struct MeanPlan {

@@ -1,11 +1,10 @@
-"""Plans Mean. templates/kernel/mean/impl.cu.j2 does the same in C++."""
+"""Plans Mean. templates/kernel/mean/planner.j2 does the same in C++."""
 
 from opgap.kernels.layout import StridedAxis, merged, strided_layout
 from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.elementwise import loop
 from opgap.kernels.ops.elementwise.broadcasting import variadic_shape
-from opgap.kernels.ops.movement.copying import contiguous
-from opgap.kernels.planning import Node, PlanBuilder, compile_together
+from opgap.kernels.planning import Node, PlanBuilder, Tensor, compile_together
 from opgap.kernels.structs import array, struct
 
 _FILE = "elementwise/mean.cu"
@@ -18,9 +17,7 @@ def plan_mean(node: Node, plan: PlanBuilder) -> None:
     if not y.size:
         return
     bits, blocks = loop.grid(y, given, spare_blocks=2)
-    inputs = [loop.broadcast(x, shape) for x in given]
-    # An input with more axes than the kernel takes is expanded first.
-    inputs = [contiguous(plan, x) if len(merged(map(StridedAxis, shape, x.strides))) > _MAX_AXES else x for x in inputs]
+    inputs = [_with_few_axes(plan, loop.broadcast(x, shape)) for x in given]
     sums = None
     if len(inputs) > _INPUTS_PER_LAUNCH:
         sums = plan.temporary((blocks, loop.THREADS, loop.PACKS_PER_THREAD, y.per_pack), y.element.computed_as.dtype)
@@ -33,4 +30,13 @@ def plan_mean(node: Node, plan: PlanBuilder) -> None:
         plan.launch(kernel, bits, blocks, loop.THREADS, y=y, sums=sums, **pointers, plan=params)
 
 
-OPERATORS = [Operator("Mean", plan_mean, [versions(1, 12), versions(13)], backing=Backing("mean", _FILE))]
+def _with_few_axes(plan: PlanBuilder, x: Tensor) -> Tensor:
+    """An input with more axes than the kernel takes is expanded first."""
+    if len(merged(map(StridedAxis, x.shape, x.strides))) <= _MAX_AXES:
+        return x
+    expanded = plan.temporary(x.shape, x.dtype)
+    loop.launch(plan, _FILE, "ExpandOp", expanded, x)
+    return expanded
+
+
+OPERATORS = [Operator("Mean", plan_mean, [versions(1, 12), versions(13)], backing=Backing("mean", (_FILE,)))]

@@ -1,12 +1,13 @@
-"""Plans AffineGrid."""
+"""Plans AffineGrid. templates/kernel/affine_grid/planner.j2 does the same in C++."""
 
 from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div, extent
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.movement.copying import contiguous
 from opgap.kernels.planning import Node, PlanBuilder, compile_together, index_bits
 from opgap.kernels.structs import array, struct, to_bits
 
+_FILE = "grids/affine_grid.cu"
 _THREADS = 256
 
 
@@ -24,7 +25,7 @@ def plan_affine_grid(node: Node, plan: PlanBuilder) -> None:
     # A thread takes the fewest points that fill whole packs.
     per_thread = {2: y.per_pack // 2, 3: y.per_pack}
     templates = (("AffineGridKernel", y.element.cuda, *each) for each in per_thread.items())
-    kernel = compile_together("grids/affine_grid.cu", *templates)[rank - 2]
+    kernel = compile_together(_FILE, *templates)[rank - 2]
     points, per_block = y.size // rank, _THREADS * per_thread[rank]
     bits = index_bits((points + per_block) * rank * (rank + 1))
     axes = []
@@ -36,4 +37,5 @@ def plan_affine_grid(node: Node, plan: PlanBuilder) -> None:
     plan.launch(kernel, bits, blocks, _THREADS, shared_bytes, y=y, theta=contiguous(plan, theta), params=params)
 
 
-OPERATORS = [Operator("AffineGrid", plan_affine_grid, [versions(20)], host_inputs={"size"})]
+_BACKING = Backing("affine_grid", (_FILE,))
+OPERATORS = [Operator("AffineGrid", plan_affine_grid, [versions(20)], host_inputs={"size"}, backing=_BACKING)]

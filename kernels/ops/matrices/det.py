@@ -1,9 +1,9 @@
-"""Plans Det."""
+"""Plans Det. templates/kernel/det/planner.j2 does the same in C++."""
 
 from opgap.errors import OpgapError
 from opgap.kernels.errors import UnsupportedError
 from opgap.kernels.layout import ceil_div, extent
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.movement.copying import contiguous
 from opgap.kernels.planning import WARP, Node, PlanBuilder, Tensor, compile_together, index_bits
 from opgap.kernels.structs import struct
@@ -74,4 +74,4 @@ def _whole_warps(threads: int) -> int:
     return ceil_div(threads, WARP) * WARP
 
 
-OPERATORS = [Operator("Det", plan_det, [versions(11, 21), versions(22)])]
+OPERATORS = [Operator("Det", plan_det, [versions(11, 21), versions(22)], backing=Backing("det", (_FILE,)))]

@@ -1,4 +1,4 @@
-// This kernel finds the scale and the zero point of DynamicQuantizeLinear.
+// DynamicQuantizeLinear leaves its scale and zero point on the device, so it never waits for the GPU.
 #include "numbers.cuh"
 
 struct RangeParams {
@@ -41,4 +41,30 @@ __global__ void __launch_bounds__(1024)
   const float scale = AsBits(range) ? Divide(range, 255) : 1;
   __stwb(out, AsBits(scale));
   __stwb(zero_point, uint8_t(Integer<8, false>::Encode(Divide(depth, scale), 0)));
+}
+
+// A thread quantizes `Packs` packs, and issues all its loads first.
+template <int Packs, typename Index>
+__global__ void QuantizeRangeKernel(uint8_t* y, const uint32_t* x, const uint32_t* scale, const uint8_t* zero_point,
+                                    const RangeParams params) {
+  constexpr int N = kPerPack<uint32_t>;
+  const Index count = Index(params.count), step = Index(blockDim.x) * N;
+  const Index first = Index(blockIdx.x) * step * Packs + Index(threadIdx.x) * N;
+  PackWord<uint32_t, N> packs[Packs];
+#pragma unroll
+  for (int c = 0; c < Packs; ++c) packs[c] = LoadUpTo<N>(x, first + c * step, count);
+  const float divisor = AsFloat(__ldg(scale)), zero = __ldg(zero_point);
+#pragma unroll
+  for (int c = 0; c < Packs; ++c) {
+    Pack<uint8_t, N> codes;
+#pragma unroll
+    for (int j = 0; j < N; ++j) {
+      // Zeros are common, and the division would take its slow path for each.
+      const uint32_t bits = ElementOf<uint32_t, N>(packs[c], j);
+      const bool is_zero = bits << 1 == 0;
+      const float quotient = Divide(is_zero ? divisor : AsFloat(bits), divisor);
+      codes.at[j] = uint8_t(Integer<8, false>::Encode(is_zero ? 0 : quotient, zero));
+    }
+    StoreUpTo(y, first + c * step, count, codes);
+  }
 }

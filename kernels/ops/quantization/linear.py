@@ -8,7 +8,7 @@ from opgap.errors import OpgapError
 from opgap.kernels.operators import Operator, versions
 from opgap.kernels.ops.quantization import scaling
 from opgap.kernels.ops.quantization.scaling import Loop, Tuning
-from opgap.kernels.planning import Node, PlanBuilder, Tensor
+from opgap.kernels.planning import Node, PlanBuilder
 from opgap.registry.dtypes import ALL, BY_NAME, BY_NUMBER, ElementType
 
 _REAL = {one.name for one in ALL if one.is_float and one.bits in (16, 32)}
@@ -25,11 +25,8 @@ _DEQUANTIZE_TUNINGS = {2: Tuning(Loop(8, 2, 256), Loop(8, 4, 128)), 4: Tuning(Lo
 def plan_quantize(node: Node, plan: PlanBuilder) -> None:
     zero = node.inputs.get(2)
     element = _named_type(node, "output_dtype", _QUANTIZED, zero.element if zero else BY_NAME["uint8"])
-    quantize(node, plan, plan.output(node.inputs[0].shape, element.dtype))
-
-
-def quantize(node: Node, plan: PlanBuilder, y: Tensor) -> None:
     x, scale = node.inputs[0], node.inputs[1]
+    y = plan.output(x.shape, element.dtype)
     precision = BY_NAME[_DIVIDES_IN[_named_type(node, "precision", _DIVIDES_IN, scale.element).name]]
     tuning = None if precision.name == "double" else _QUANTIZE_TUNINGS[x.dtype.itemsize]
     op = _op("Quantize", x.element, scale.element, precision, y.element)

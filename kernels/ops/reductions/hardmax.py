@@ -1,4 +1,4 @@
-"""Plans Hardmax. templates/kernel/hardmax/impl.cu.j2 does the same in C++."""
+"""Plans Hardmax. templates/kernel/hardmax/planner.j2 does the same in C++."""
 
 import math
 from typing import NamedTuple
@@ -78,4 +78,5 @@ def plan_hardmax(node: Node, plan: PlanBuilder) -> None:
         launch(finish, ceil_div(outer * inner * team, _THREADS), team, 1)
 
 
-OPERATORS = [Operator("Hardmax", plan_hardmax, [versions(1, 12), versions(13)], backing=Backing("hardmax", _FILE))]
+_BACKING = Backing("hardmax", (_FILE,))
+OPERATORS = [Operator("Hardmax", plan_hardmax, [versions(1, 12), versions(13)], backing=_BACKING)]

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from opgap.errors import OpgapError
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.reductions import reducers
 from opgap.kernels.ops.reductions.passes import Reducer, reduce
 from opgap.kernels.ops.reductions.reducers import GREATEST, LEAST, Ending, Term
@@ -57,6 +57,8 @@ def _reduced_shape(x: Tensor, axes: Collection[int], keepdims: int) -> tuple[int
     return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape) if keepdims or axis not in axes)
 
 
+_LP_POOL_BACKING = Backing("global_lp_pool", ("reductions/norms.cu",))
+"""templates/kernel/global_lp_pool/planner.j2 makes the same plan in C++."""
 _MEAN = partial(reducers.summation, ending=Ending.MEAN)
 _LOG_SUM = partial(reducers.summation, ending=Ending.LOGARITHM)
 _L1, _SUM_SQUARE = (partial(reducers.summation, term=term) for term in (Term.MAGNITUDE, Term.SQUARE))
@@ -83,5 +85,5 @@ OPERATORS = [
     Operator("ArgMin", partial(plan_position, direction=LEAST), [versions(1, 12), versions(13)]),
     Operator("GlobalAveragePool", partial(plan_global_pool, make=_MEAN), [versions(1, 21), versions(22)]),
     Operator("GlobalMaxPool", partial(plan_global_pool, make=_MAX), [versions(1, 21), versions(22)]),
-    Operator("GlobalLpPool", plan_global_lp_pool, [versions(1, 21), versions(22)]),
+    Operator("GlobalLpPool", plan_global_lp_pool, [versions(1, 21), versions(22)], backing=_LP_POOL_BACKING),
 ]

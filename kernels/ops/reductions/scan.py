@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div, extent
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.movement.copying import contiguous
 from opgap.kernels.plan import Memset
 from opgap.kernels.planning import (
@@ -140,7 +140,9 @@ def _scan_columns(plan: PlanBuilder, y: Tensor, x: Tensor, scan: _Scan) -> None:
     plan.launch(walk, bits, blocks, _COLUMN_THREADS, y=y, x=x, totals=totals, params=params)
 
 
+_BACKING = Backing("cum_prod", ("reductions/scan_rows.cu", "reductions/scan_columns.cu"))
+"""templates/kernel/cum_prod/planner.j2 makes the same plan in C++."""
 OPERATORS = [
     Operator("CumSum", partial(plan_scan, total="Sum"), [versions(11, 13), versions(14)], host_inputs={"axis"}),
-    Operator("CumProd", partial(plan_scan, total="Product"), [versions(26)], host_inputs={"axis"}),
+    Operator("CumProd", partial(plan_scan, total="Product"), [versions(26)], host_inputs={"axis"}, backing=_BACKING),
 ]

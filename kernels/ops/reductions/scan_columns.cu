@@ -3,14 +3,16 @@
 #include "totals.cuh"
 
 // A lone double is loaded as one. As two halves, it would be moved between registers, which waits for the load.
-template <typename Word, int N> using Bundle = WordOf<Pack<Word, N>>;
+template <typename Word, int N>
+using Bundle = WordOf<Pack<Word, N>>;
 
 struct ColumnsParams {
   uint64_t threads, length, inner, segment, exclusive, reverse;
   Extent bundles, segments;  // A bundle is the N columns of one thread.
 };
 
-template <typename Word, int N, typename Index> struct Walk {
+template <typename Word, int N, typename Index>
+struct Walk {
   static constexpr int kLoadsInFlight = sizeof(Word) * N > 4 ? 128 / (sizeof(Word) * N) : 32;
   Index offset, stride, steps;
   Index slot;  // The first column's total has this place among [outer, segment, inner].
@@ -24,8 +26,9 @@ template <typename Word, int N, typename Index> struct Walk {
   }
 
   // `visit` gets each pack with its offset, and `rest` is called after every fourth.
-  template <typename Visit, typename Rest> __device__ __forceinline__ void ForEachRow(const Word* x, Visit visit,
-                                                                                      Rest rest) const {
+  template <typename Visit, typename Rest>
+  __device__ __forceinline__ void ForEachRow(const Word* x, Visit visit,
+                                             Rest rest) const {
     for (Index step = 0; step < steps; step += kLoadsInFlight) {
       const int left = int(min(steps - step, Index(kLoadsInFlight)));
       Bundle<Word, N> packs[kLoadsInFlight];
@@ -44,11 +47,13 @@ template <typename Word, int N, typename Index> struct Walk {
   }
 };
 
-template <typename Total> __device__ __forceinline__ Total LoadTotal(const Total* address) {
+template <typename Total>
+__device__ __forceinline__ Total LoadTotal(const Total* address) {
   return SameBits<Total>(__ldcg(reinterpret_cast<const PackWord<Total, 1>*>(address)));
 }
 
-template <typename Total> __device__ __forceinline__ void StoreTotal(Total* address, Total total) {
+template <typename Total>
+__device__ __forceinline__ void StoreTotal(Total* address, Total total) {
   __stwb(reinterpret_cast<PackWord<Total, 1>*>(address), SameBits<PackWord<Total, 1>>(total));
 }
 

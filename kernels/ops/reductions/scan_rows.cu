@@ -26,7 +26,8 @@ struct RowsParams {
 // A tile looks back for the totals of earlier tiles. Level 0 has an entry for each tile, and each further level has
 // one for 32 entries below it: the total of their last row's elements. No tile waits for a chain of others, and the
 // order of the joins is fixed, so results repeat exactly.
-template <typename Total> struct LookBack {
+template <typename Total>
+struct LookBack {
   uint64_t* entries;
   int levels, tile;
 
@@ -72,7 +73,8 @@ template <typename Total> struct LookBack {
   }
 };
 
-template <typename T, int N> __device__ __forceinline__ PackWord<T, N> Mirrored(const PackWord<T, N>& pack) {
+template <typename T, int N>
+__device__ __forceinline__ PackWord<T, N> Mirrored(const PackWord<T, N>& pack) {
   Pack<T, N> result;
 #pragma unroll
   for (int j = 0; j < N; ++j) result.at[j] = ElementOf<T, N>(pack, N - 1 - j);

@@ -5,12 +5,21 @@
 #include "lanes.cuh"
 
 // These two do not flush subnormals.
-template <typename T> __device__ __forceinline__ T Plus(T a, T b) { return a + b; }
-template <> __device__ __forceinline__ float Plus(float a, float b) { return Add(a, b); }
-template <typename T> __device__ __forceinline__ T Times(T a, T b) { return a * b; }
-template <> __device__ __forceinline__ float Times(float a, float b) { return Multiply(a, b); }
+template <typename T>
+__device__ __forceinline__ T Plus(T a, T b) {
+  if constexpr (kSame<T, float>) {
+    return Add(a, b);
+  } else {
+    return a + b;
+  }
+}
+template <typename T>
+__device__ __forceinline__ T Times(T a, T b) { return a * b; }
+template <>
+__device__ __forceinline__ float Times(float a, float b) { return Multiply(a, b); }
 
-template <typename T, bool Multiplies> struct Plain {
+template <typename T, bool Multiplies>
+struct Plain {
   T total;
 
   __device__ static T Step(T a, T b) { return Multiplies ? Times(a, b) : Plus(a, b); }
@@ -23,7 +32,8 @@ template <typename T, bool Multiplies> struct Plain {
 
 // A parallel kernel multiplies stretches of elements that a loop never would, and such a product may overflow although
 // every result is in range. So a float's product is kept as fraction * 2^exponent.
-template <typename T, typename Bits, int FractionBits, int Bias> struct Scaled {
+template <typename T, typename Bits, int FractionBits, int Bias>
+struct Scaled {
   T fraction;
   int exponent;
 
@@ -48,20 +58,26 @@ template <typename T, typename Bits, int FractionBits, int Bias> struct Scaled {
   }
 };
 
-template <typename T> struct ProductOf {
+template <typename T>
+struct ProductOf {
   using Type = Plain<T, true>;
 };
-template <> struct ProductOf<float> {
+template <>
+struct ProductOf<float> {
   using Type = Scaled<float, uint32_t, 23, 127>;
 };
-template <> struct ProductOf<double> {
+template <>
+struct ProductOf<double> {
   using Type = Scaled<double, uint64_t, 52, 1023>;
 };
-template <typename T> using Product = typename ProductOf<ValueOf<T>>::Type;
-template <typename T> using Sum = Plain<ValueOf<T>, false>;
+template <typename T>
+using Product = typename ProductOf<ValueOf<T>>::Type;
+template <typename T>
+using Sum = Plain<ValueOf<T>, false>;
 
 // Each lane joins its total to those of up to `reach` earlier lanes, which must reach back to the same lane.
-template <typename Total> __device__ __forceinline__ Total ScanLanes(Total total, int reach = kWarpSize) {
+template <typename Total>
+__device__ __forceinline__ Total ScanLanes(Total total, int reach = kWarpSize) {
   const int lane = threadIdx.x % kWarpSize;
 #pragma unroll
   for (int step = 1; step < kWarpSize; step *= 2) {

@@ -1,4 +1,7 @@
-"""Plans DFT and STFT. cuFFT reads the input and writes the output in place wherever it can."""
+"""Plans DFT and STFT. cuFFT reads the input and writes the output in place wherever it can.
+
+templates/kernel/planning/fourier.j2 does the same in C++.
+"""
 
 import math
 from typing import Literal, NamedTuple
@@ -7,13 +10,14 @@ import numpy as np
 
 from opgap.errors import OpgapError
 from opgap.kernels.layout import StridedAxis, ceil_div, extent, merged
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.movement.copying import contiguous
 from opgap.kernels.ops.signal.scalars import at_least, scalar
 from opgap.kernels.plan import Fft, Signals
 from opgap.kernels.planning import Node, PlanBuilder, Tensor, compile_together, index_bits
 from opgap.kernels.structs import struct
 
+_FILE = "signal/fourier.cu"
 _THREADS = 256
 _PARTS_PER_THREAD = 8
 _SIDE_BY_SIDE = 8
@@ -168,7 +172,7 @@ def _copy(
         scale=np.float64(scale),
     )
     types = target.tensor.element.cuda, source.tensor.element.cuda
-    kernel = compile_together("signal/fourier.cu", *(("SignalKernel", *types, n) for n in (1, 2)))[target.parts - 1]
+    kernel = compile_together(_FILE, *(("SignalKernel", *types, n) for n in (1, 2)))[target.parts - 1]
     blocks = ceil_div(rows * lanes, _THREADS)
     plan.launch(
         kernel, bits, blocks, _THREADS, target=target.tensor, source=source.tensor, window=window, params=params
@@ -176,6 +180,8 @@ def _copy(
 
 
 OPERATORS = [
-    Operator("DFT", plan_dft, [versions(17, 19), versions(20)], host_inputs={"dft_length", "axis"}),
-    Operator("STFT", plan_stft, [versions(17)], host_inputs={"frame_step", "frame_length"}),
+    Operator(
+        "DFT", plan_dft, [versions(17, 19), versions(20)], {"dft_length", "axis"}, backing=Backing("dft", (_FILE,))
+    ),
+    Operator("STFT", plan_stft, [versions(17)], {"frame_step", "frame_length"}, backing=Backing("stft", (_FILE,))),
 ]

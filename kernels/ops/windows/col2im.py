@@ -1,4 +1,4 @@
-"""Plans Col2Im."""
+"""Plans Col2Im. templates/kernel/col2im/planner.j2 does the same in C++."""
 
 import math
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div, contiguous_strides
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.windows import windows
 from opgap.kernels.ops.windows.windows import Axis, Reduction, Window
 from opgap.kernels.planning import Node, PlanBuilder
 from opgap.registry import dtypes
 
+_FILE = "windows/col2im.cu"
 _TILES = (1, 1), (2, 2), (3, 3), (1, 4)
 
 
@@ -36,7 +37,7 @@ def plan_col2im(node: Node, plan: PlanBuilder) -> None:
         kept, element = [*kept, (2, 2, Window())], dtypes.of(np.finfo(x.dtype).dtype)
     types = "Sum", element.cuda_word if element.is_integer else element.cuda, "Col2ImAxis"
     axes = _axes([(1, 1, Window())] * (2 - len(kept)) + kept)
-    windows.launch(plan, Reduction("windows/col2im.cu", types, _TILES, merges=False), [y], x, axes)
+    windows.launch(plan, Reduction(_FILE, types, _TILES, merges=False), [y], x, axes)
 
 
 def _axes(kept: list[tuple[int, int, Window]]) -> list[Axis]:
@@ -52,4 +53,5 @@ def _axes(kept: list[tuple[int, int, Window]]) -> list[Axis]:
     return axes
 
 
-OPERATORS = [Operator("Col2Im", plan_col2im, [versions(18)], host_inputs={"image_shape", "block_shape"})]
+_BACKING = Backing("col2im", (_FILE,))
+OPERATORS = [Operator("Col2Im", plan_col2im, [versions(18)], {"image_shape", "block_shape"}, backing=_BACKING)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div, contiguous_strides
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.windows import sliding, windows
 from opgap.kernels.ops.windows.windows import Axis, Reduction, Window
 from opgap.kernels.planning import Node, PlanBuilder, Tensor
@@ -128,6 +128,8 @@ def _pooled_axis(node: Node, length: int, window: Window) -> _PooledAxis:
 
 
 OPERATORS = [
-    Operator("LpPool", plan_lp_pool, [versions(1, 21), versions(22)]),
+    Operator(
+        "LpPool", plan_lp_pool, [versions(1, 21), versions(22)], backing=Backing("lp_pool", ("windows/pooling.cu",))
+    ),
     Operator("MaxPool", plan_max_pool, [versions(1, 21), versions(22)]),
 ]

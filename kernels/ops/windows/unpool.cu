@@ -53,7 +53,7 @@ __global__ void UnpoolTilesKernel(Word* y, const Word* x, const uint64_t* indice
   }
 }
 
-// This scatters into an output of zeros, or else redoes each group of kTiles in which UnpoolTilesKernel flagged a stray.
+// This scatters into an output of zeros, or else redoes each group of kTiles in which UnpoolTilesKernel found a stray.
 template <typename Word, int kTiles, typename Index>
 __global__ void UnpoolScatterKernel(Word* y, const Word* x, const uint64_t* indices, const uint8_t* strays,
                                     const UnpoolParams params) {

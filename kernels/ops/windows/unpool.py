@@ -1,16 +1,17 @@
-"""Plans MaxUnpool."""
+"""Plans MaxUnpool. templates/kernel/max_unpool/planner.j2 does the same in C++."""
 
 import math
 
 from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.movement.copying import contiguous
 from opgap.kernels.ops.windows.windows import Window, spatial_shape, windows_of
 from opgap.kernels.plan import Memset
 from opgap.kernels.planning import PACK_BYTES, Node, PlanBuilder, Tensor, compile_together, index_bits
 from opgap.kernels.structs import struct
 
+_FILE = "windows/unpool.cu"
 _THREADS = 256
 _TILE_BYTES = 2**13
 _MAX_TILE_BYTES = 2**15
@@ -29,7 +30,7 @@ def plan_max_unpool(node: Node, plan: PlanBuilder) -> None:
     tiles, span = (ceil_div(x.size, tile), tile * _TILES_PER_SCATTER) if tile else (0, _THREADS)
     bits, word = index_bits(max(x.size, y.size) + span + _MAX_TILE_BYTES), x.element.cuda_word
     templates = ("UnpoolTilesKernel", word), ("UnpoolScatterKernel", word, _TILES_PER_SCATTER)
-    by_tiles, scatter = compile_together("windows/unpool.cu", *templates)
+    by_tiles, scatter = compile_together(_FILE, *templates)
     params = struct(count=x.size, output_count=y.size, tile=tile, output_tile=output_tile, tiles=tiles, span=span)
     x, indices, strays = contiguous(plan, x), contiguous(plan, indices), plan.scratch(tiles) if tiles else None
     if tiles:
@@ -76,4 +77,7 @@ def _output_shape(node: Node, given: list[Window]) -> tuple[int, ...]:
     return shape
 
 
-OPERATORS = [Operator("MaxUnpool", plan_max_unpool, [versions(9, 21), versions(22)], host_inputs={"output_shape"})]
+_BACKING = Backing("max_unpool", (_FILE,))
+OPERATORS = [
+    Operator("MaxUnpool", plan_max_unpool, [versions(9, 21), versions(22)], {"output_shape"}, backing=_BACKING)
+]

@@ -1,4 +1,4 @@
-// These loops reduce a window of input elements, called taps, to each output. windows.py fills in the parameters.
+// These loops reduce a window of input elements, called taps, to each output.
 // A thread takes one position in several planes (of N x C), so they share its index arithmetic and bounds checks.
 #pragma once
 

@@ -1,4 +1,7 @@
-"""Reads the attributes of a sliding window, and plans the loops of windows.cuh."""
+"""Reads the attributes of a sliding window, and plans the loops of windows.cuh.
+
+templates/kernel/planning/windows.j2 does the same in C++.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

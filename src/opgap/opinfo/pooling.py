@@ -233,7 +233,13 @@ OPINFOS = [
             _pool_workload("LpPool", "float32", (64, 64, 112, 112), 2, 2),
             _pool_workload("LpPool", "float16", (64, 128, 111, 111), 3, 2),
         ],
-        cpp_samples=[_window_sample("LpPool", _SQUARE)],
+        cpp_samples=[
+            _window_sample("LpPool", _SQUARE),
+            _window_sample("LpPool", _SQUARE, "p", "p = 3", 22),
+            _window_sample("LpPool", _SQUARE, "auto_pad", 'strides = [2, 2], auto_pad = "SAME_UPPER"', 22),
+            _window_sample("LpPool", _WIDE, "dilations", "dilations = [2, 2], pads = [1, 0, 0, 1]", 18),
+            _window_sample("LpPool", _SQUARE, "ceil_mode", "strides = [2, 2], ceil_mode = 1", 18),
+        ],
         cpp_uses_node_cases=False,
     ),
     OpInfo(

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
-from opgap.opinfo.core.samples import Sample, edge_case
+from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.spot_checks import by_excerpt, scattered
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import RELATIVE_ERROR
-from opgap.opinfo.core.values import Array, floats, int64s, ones, type_number
+from opgap.opinfo.core.values import Array, array, floats, int64s, ones, type_number
 from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload
 from opgap.registry import dtypes
 
@@ -183,6 +183,8 @@ def _mel(sample: Sample) -> list[Array]:
 
 _PEAK_MAY_ROUND_DOWN = Dispute("a peak of 1 may be computed as just below 1, and then be cast to 0", _is_integer)
 
+_SIGNAL, _STEP = floats([1, -2, 3, 0, 5, 4, -1, 2]).reshape(1, 8, 1), array("int64", 2)
+
 OPINFOS = [
     OpInfo(
         "DFT",
@@ -204,6 +206,12 @@ OPINFOS = [
         reference=_stft,
         sweep=_stft_sweep,
         workloads=[_stft_workload(32, 480000, 400, 160), _stft_workload(4, 441000, 2048, 512)],
+        cpp_samples=[
+            cpp_sample("Y = STFT (signal, step, window)", _SIGNAL, _STEP, [0.5, 1, 1, 0.25]),
+            cpp_sample(
+                "Y = STFT <onesided = 0> (signal, step, , length)", _SIGNAL, _STEP, array("int64", 3), name="twosided"
+            ),
+        ],
     ),
     *(
         OpInfo(

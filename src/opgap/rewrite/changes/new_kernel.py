@@ -19,11 +19,11 @@ from opgap.registry.checkout.mentions import Role
 from opgap.registry.checkout.provider import Provider
 from opgap.registry.model import CPU, ONNX, Registration
 from opgap.registry.schemas import Schema
-from opgap.rewrite import tables
+from opgap.rewrite import tables, wrapper
 from opgap.rewrite.calls import UneditableError, render_range
 from opgap.rewrite.changes.base import Change, Range, Selection, unserved_ranges
 from opgap.templates import Templates
-from opgap.tree import ENCODING, Tree
+from opgap.tree import Tree
 
 SKELETONS = {"cuda": "skeleton", "webgpu": "webgpu_skeleton"}
 """These providers can get a skeleton, from these folders of templates."""
@@ -46,7 +46,13 @@ class NewKernel(Change):
     @property
     def is_typed(self) -> bool:
         """This is true if the kernel has device code, for which each type gets its own registration."""
-        return bool(self.backing and self.backing.file)
+        return bool(self.backing and self.backing.files)
+
+    def constraint_in(self, new: Range) -> str:
+        """Return the type constraint by which the kernel's types are listed."""
+        if self.is_typed:
+            return wrapper.typed_constraint(catalog.operators()[self.op], new.schema)
+        return new.schema.inputs[0].type
 
     @property
     def types(self) -> frozenset[str]:
@@ -75,43 +81,43 @@ class NewKernel(Change):
         for suffix in _TEMPLATE_BY_SUFFIX:
             if (tree.root / (path := self.stem + suffix)).exists():
                 raise UneditableError(None, f"{path} exists already")
-        taken = re.compile(rf"^(?:class|struct) {self.op}(?:Program)?\b|^(?:void|Status) {self.op}Impl\(", re.MULTILINE)
+        classes = f"{self.op}(?:Program|Attributes|Call)?"
+        taken = re.compile(rf"^(?:class|struct) {classes}\b|^(?:void|Status) {self.op}Impl\(", re.MULTILINE)
         for path in tree.walk(f"{PROVIDERS_FOLDER}/{provider.name}"):
             if path.endswith(".h") and self.op in (text := tree.read(path) or "") and (found := taken.search(text)):
                 raise UneditableError(None, f"{path} has `{found[0].rstrip('(')}` already")
 
     def _files(self, provider: Provider, tree: Tree, templates: Templates) -> list[Edit]:
         """docs/new-kernels.md lists the values that the templates get."""
-        backing, schema = self.backing, self.ranges[-1].schema
-        # A file's text has one character for each byte.
-        source = backing.source.strip("\n").encode().decode(ENCODING) if backing else ""
         base_class = tree.read(f"{PROVIDERS_FOLDER}/{provider.name}/cuda_kernel.h") or ""
         # From the plugin build on, the kernel has the stream, and that build's context has none.
         kernel_has_stream = re.search(r"\bGetComputeStream\(OpKernelContext", base_class)
-        allowed = (new.schema.allowed(first.type) or () for new in self.ranges for first in schema.inputs[:1])
+        allowed = (new.schema.allowed(self.constraint_in(new)) or () for new in self.ranges if new.schema.inputs)
         every_type = self.types & frozenset().union(*allowed)
-        values = {
+        values: dict[str, object] = {
             "op": self.op,
             "provider": provider.name,
             "macro": posixpath.basename(self.stem).upper(),
             "include": self.stem.partition("/")[2],
             "domain": _DOMAIN_CONSTANTS[self.gap.domain],
-            "schema": schema,
+            "schema": self.ranges[-1].schema,
             "ranges": self.ranges,
             "types": _cpp_types(every_type),
             "cuda_types": [dtypes.BY_NAME[name].cuda for name in elements(every_type)],
             "cpp_types": lambda types: _cpp_types(types & self.types),
-            "source": source,
-            "function": backing and backing.function,
+            "source": "",
+            "function": self.backing and self.backing.function,
             "stream": "GetComputeStream(context)" if kernel_has_stream else "context->GetComputeStream()",
         }
-        form = backing.form if backing else SKELETONS[provider.name]
+        if self.is_typed:
+            values |= wrapper.wrapper_values(catalog.operators()[self.op], self.ranges, templates, values)
+        form = self.backing.form if self.backing else SKELETONS[provider.name]
         texts = {
             self.stem + suffix: templates.render(f"kernel/{form}/{name}.j2", **values).strip("\n") + "\n"
             for suffix, name in _TEMPLATE_BY_SUFFIX.items()
-            if source or form == "skeleton" or "impl" not in name
+            if self.is_typed or form == "skeleton" or "impl" not in name
         }
-        if source and source not in texts[f"{self.stem}_impl.cu"]:
+        if self.is_typed and str(values["source"]) not in texts[f"{self.stem}_impl.cu"]:
             message = f"the template kernel/{form}/impl.cu.j2 does not write the device code as it is"
             raise UneditableError(None, message)
         return [Edit(path, 0, 0, text) for path, text in texts.items()]
@@ -131,7 +137,7 @@ class NewKernel(Change):
             infix = ("" if new.until is None else "VERSIONED_") + ("TYPED_" if self.is_typed else "")
             values = {"macro": f"ONNX_OPERATOR_{infix}KERNEL_CLASS_NAME", "before": before, "op": self.op}
             for kernel in self.kernels_in(new):
-                tags = _cpp_types(*kernel.types.values()) if self.is_typed else []
+                tags = _cpp_types(kernel.types[self.constraint_in(new)]) if self.is_typed else []
                 after = "".join(f", {word}" for word in (*tags, self.op))
                 call = render_range(templates, "cpp", new.since, new.until, after=after, **values)
                 yield tables.NewItem(sibling, new.since, _ITEM_SPELLINGS[role].format(call.strip()))
@@ -203,8 +209,8 @@ def _registrations(change: NewKernel, new: Range) -> list[Registration]:
     kernel = Registration(change.gap.provider, change.gap.domain, change.op, new.since, new.until, types)
     if not change.is_typed:
         return [kernel]
-    name = new.schema.inputs[0].type
-    return [replace(kernel, types={name: dtypes.tensors(element)}) for element in elements(types[name])]
+    name = change.constraint_in(new)
+    return [replace(kernel, types=types | {name: dtypes.tensors(element)}) for element in elements(types[name])]
 
 
 def _folder(audit: Audit, gap: Gap) -> str:

@@ -127,15 +127,14 @@ def _new_kernel(change: NewKernel) -> dict[str, object]:
     assert change.backing
 
     def types(new: Range) -> str:
-        return short_types(coverage.union(k.types for k in change.kernels_in(new))[new.schema.inputs[0].type])
+        return short_types(coverage.union(k.types for k in change.kernels_in(new))[change.constraint_in(new)])
 
     return {
         "name": change.op,
         "ranges": [(str(new), types(new)) for new in change.ranges],
         "effect": effect_text(change.gap),
-        "form": change.backing.form,
         "function": change.backing.function,
-        "file": f"{change.stem}_impl.cu" if change.backing.source else None,
+        "file": f"{change.stem}_impl.cu" if change.is_typed else None,
     }
 
 

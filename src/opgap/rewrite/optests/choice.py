@@ -17,12 +17,14 @@ from opgap.opinfo.core.values import element_of
 from opgap.registry.matching import admitted
 from opgap.registry.model import Registration, element_name
 from opgap.registry.schemas import Schema
+from opgap.rewrite.changes.new_kernel import NewKernel
 from opgap.rewrite.changes.types import TypeChange
 from opgap.rewrite.changes.versions import VersionChange
 from opgap.rewrite.optests.examples import cast_inputs, example
 
 _COMMON_TYPES = ("float", "double", "int8", "uint8", "int32", "int64", "bool")
 _COMPARED = 6
+_OTHER_SAMPLES = 4
 _NEVER_SET = {"layout", "seed"}
 """A seed gives other numbers than the reference's, and no provider takes another layout."""
 _REFUSED = {"cuda": {"activation_alpha", "activation_beta", "activations", "clip", "input_forget", "select_last_index"}}
@@ -66,6 +68,21 @@ def choose_types(change: TypeChange, provider: str, writable: Writable) -> Itera
         for spelling in sorted(types & change.types):
             version.add_type(constraint, spelling, plain, is_new=True)
     return ((new.schema, label, one) for label, one in version.chosen)
+
+
+def choose_kernel(change: NewKernel, writable: Writable) -> Iterator[Choice]:
+    """Each version gets a plain example. The newest also gets one for each type, and for a few other samples."""
+    pool = sorted(_samples(change.op), key=_rank)
+    for new in change.ranges:
+        version = _Version(new.schema, change.kernels_in(new), pool, _NEVER_SET, writable, wants_varied_values=True)
+        plain = version.add("", pool)
+        if plain and new is change.ranges[-1]:
+            others = ((one.name, found) for one in pool for found in version.examples([one]) if one.name != plain.name)
+            version.chosen += islice(others, _OTHER_SAMPLES)
+            constraint = change.constraint_in(new)
+            for spelling in sorted(coverage.union(kernel.types for kernel in version.kernels)[constraint]):
+                version.add_type(constraint, spelling, plain, is_new=True)
+        yield from ((new.schema, label, one) for label, one in version.chosen)
 
 
 @dataclass

@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.rewrite.changes.new_kernel import NewKernel, elements
-from opgap.rewrite.optests.choice import Choice, Writable
+from opgap.rewrite.optests.choice import Choice, Writable, choose_kernel
 
 
 def choose(change: NewKernel, writable: Writable) -> Iterator[Choice]:
     """A skeleton gets no test. The outputs are the ones that conformance expects of the device code."""
     if not change.backing:
         return
-    samples_for = opinfo_of(change.op).new_kernel_samples or (lambda schema, element: {"": None})
+    if not (samples_for := opinfo_of(change.op).new_kernel_samples):
+        yield from choose_kernel(change, writable)
+        return
     for schema in (new.schema for new in change.ranges):
         names = elements(schema.constraints[schema.inputs[0].type])
         corners = dict(samples_for(schema, names[0]))
