@@ -84,9 +84,13 @@ class Gap:
     """The provider's newest range before the gap, such as `11+`."""
     span: Span | None = None
     verdict: Verdict | None = None
-    """Only a version gap has a verdict."""
+    """A missing operator has no verdict."""
     backing: Backed | None = field(default=None, compare=False)
     options: tuple[OptionGain, ...] = field(default=(), compare=False)
+    addable_types: frozenset[str] = field(default=frozenset(), compare=False)
+    """These types of a type gap were followed through the source, and `register` can write them."""
+    safe_types: frozenset[str] = field(default=frozenset(), compare=False)
+    """These are safe to add, even if the gap as a whole is not."""
 
     @property
     def name(self) -> str:
@@ -167,7 +171,8 @@ def find_gaps(
     compared = served if against == SCHEMAS else [schema for schema in history if schema not in unserved]
     if missing := [found for schema in compared if (found := _missing_types(registry, provider, against, schema))]:
         affected = next(schema for schema in history if schema.version == missing[-1].version)
-        yield gap(Kind.TYPE, missing, serving(kernels, affected))
+        reason = f"{affected.version} lacks types, and only the kernel's source in a checkout shows what they take."
+        yield replace(gap(Kind.TYPE, missing, serving(kernels, affected)), verdict=Verdict(False, (reason,)))
 
 
 def _option_gains(gap: Gap, registry: Registry, against: str, history: Sequence[Schema]) -> Iterator[OptionGain]:

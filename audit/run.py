@@ -43,7 +43,7 @@ class Audit:
     def notes(self) -> tuple[str, ...]:
         safe = [gap.op for gap in self.gaps if gap.verdict and gap.verdict.safe]
         faults = KnownFaults(self.registry, self.provider, self.evidence)
-        has_verdict = any(gap.verdict for gap in self.gaps)
+        has_verdict = bool(safe) or any(gap.kind is Kind.VERSION for gap in self.gaps)
         return (
             *self.registry.notes,
             *self.ceiling.notes,
@@ -64,7 +64,7 @@ class Audit:
 
     def declined(self, gaps: Iterable[Gap]) -> Mapping[str, str]:
         """The reasons why `register` would not close some of these gaps, by operator."""
-        ops = tuple(gap.op for gap in gaps if gap.verdict or gap.backing is Backed.PATCH)
+        ops = tuple(gap.op for gap in gaps if gap.kind is Kind.VERSION or gap.backing is Backed.PATCH)
         return self.declines(ops) if ops else {}
 
 

@@ -30,7 +30,15 @@ def compiled_registry(root, provider, flags=()):
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "print_registry")
         options = ["-std=c++17", "-pipe", "-Iinclude/onnxruntime", "-Ionnxruntime", "-DENABLE_CUDA_NHWC_OPS"]
-        command = ["g++", *options, *(f"-D{flag}" for flag in flags), *_sources(root, provider, flags), "-o", program]
+        command = [
+            "g++",
+            *options,
+            *(f"-D{flag}" for flag in flags),
+            "-xc++",
+            *_sources(root, provider, flags),
+            "-o",
+            program,
+        ]
         built = subprocess.run(command, cwd=root, capture_output=True, text=True)
         assert built.returncode == 0, built.stderr[:4000]
         lines = subprocess.run([program], capture_output=True, text=True, check=True).stdout.splitlines()
@@ -56,7 +64,9 @@ def _sources(root, provider, flags):
         "ml": "DISABLE_ML_OPS" in flags,
     }
     folders = ("core/framework", f"core/providers/{provider}", f"contrib_ops/{provider}")
-    files = (file.relative_to(root) for folder in folders for file in Path(root, "onnxruntime", folder).rglob("*.cc"))
+    files = (
+        file.relative_to(root) for folder in folders for file in Path(root, "onnxruntime", folder).rglob("*.c[cu]")
+    )
     return [FIXTURES / "print_registry.cc", *(file for file in files if not any(map(left_out.get, file.parts)))]
 
 

@@ -302,7 +302,7 @@ def test_filters_and_order(browser, report):
     browser.choose(kind="", priority="", effect="expanded")
     browser.expect(f"{ROWS}.sort()", names(lambda gap: gap.effect == "expanded"))
     browser.click(".tile[value=review]")
-    review = names(lambda gap: gap.verdict and not gap.verdict.safe and not gap.deprecated)
+    review = names(lambda gap: gap.kind == "version" and gap.needs_review and not gap.deprecated)
     browser.expect(f"{ROWS}.sort()", review)
     browser.expect(f"{find('.tile[aria-pressed=true] b')}.textContent", str(len(review)))
     browser.click(".tile[value=review]")

@@ -79,3 +79,12 @@ def with_functions(checkout):
     folder = checkout / PROVIDERS / "webgpu"
     shutil.copytree(Path(__file__).parent / "fixtures/webgpu_functions", folder, dirs_exist_ok=True)
     return checkout
+
+
+def with_device_code(checkout):
+    """Replace the CUDA provider with one whose kernels have instantiations, dispatchers and device functions."""
+    shutil.rmtree(checkout / "onnxruntime/contrib_ops/cuda")
+    shutil.rmtree(checkout / PROVIDERS / "cuda")
+    shutil.copytree(Path(__file__).parent / "fixtures/cuda_types", checkout / PROVIDERS / "cuda")
+    (checkout / "docs/OperatorKernels.md").unlink()
+    return checkout

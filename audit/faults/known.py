@@ -1,6 +1,6 @@
 """Which known faults apply to a source, and which of them would make a node worse than it is today."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from opgap.audit.effects import Effect, Fallback
@@ -77,8 +77,18 @@ class KnownFaults:
                 node = Node(base.domain, base.op, base.version, _renamed(harm.types, target, base))
                 if any(serves(kernel, node) is not False for kernel in kernels):
                     by_family.setdefault(harm.fault.case.family, harm)
-        harms = list(by_family.values())[:_REASONS_SHOWN]
-        return [f"{harm.schema.version} would move a valid node onto a known fault. {harm}" for harm in harms]
+        return _as_reasons(by_family.values())
+
+    def reasons_for_type(self, schema: Schema, names: Collection[str], tensor: str) -> list[str]:
+        """Why giving these constraints a new type needs a review. A kernel's fault is taken to hold for every type."""
+        fallback = Fallback(self._registry, schema)
+        by_family: dict[str, Harm] = {}
+        for fault in self._faults(schema, schema.version):
+            types = _types_at(fault, schema) | {name: tensor for name in names if name in schema.constraints}
+            outcome, today = self._today(fault, fallback, schema, types)
+            if fault.outcome.is_worse_than(outcome):
+                by_family.setdefault(fault.case.family, Harm(fault, schema, types, today))
+        return _as_reasons(by_family.values())
 
     def harms(self, kernel: Schema, node: Schema) -> Iterator[Harm]:
         """What gets worse if the kernel for one version of an operator takes the nodes of another, or of the same."""
@@ -136,6 +146,11 @@ class KnownFaults:
         releases = nearest(record.recorded().get(self._provider, ()), run.release)
         faults = (one for release in releases for one in record.shipped_run(self._provider, release).faults)
         return bool(releases) and not any(one.case.family == fault.case.family for one in faults)
+
+
+def _as_reasons(harms: Iterable[Harm]) -> list[str]:
+    shown = list(harms)[:_REASONS_SHOWN]
+    return [f"{harm.schema.version} would move a valid node onto a known fault. {harm}" for harm in shown]
 
 
 def nearest(recorded: Sequence[str], release: str | None) -> list[str]:

@@ -1,7 +1,9 @@
 """What would bring a cause's nodes back to the GPU."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from opgap.audit import coverage
 from opgap.audit.faults.known import Harm
 from opgap.audit.gaps import SCHEMAS, Gap, Kind, find_gaps, kernels_before
 from opgap.audit.models.graph import GraphNode
@@ -10,6 +12,7 @@ from opgap.audit.models.reexport import arguments_at, harms_at
 from opgap.audit.models.results import Cause, CauseKind, Placement, Remedy
 from opgap.audit.models.runtime import KEEP_LAYOUT, Runtime
 from opgap.audit.report.common import closing_command, short_types
+from opgap.audit.siblings.verdicts import TypeJudge
 from opgap.page import code
 from opgap.registry.dtypes import wider_types
 from opgap.registry.matching import bind, serves, serving
@@ -50,8 +53,8 @@ def for_cause(cause: Cause, nodes: Sequence[GraphNode], runtime: Runtime) -> Ite
     elif (gap := backed_operator(cause, runtime)) and not runtime.declines((gap.op,)):
         command = closing_command(runtime.registry, runtime.ceiling, gap)
         yield Remedy("register", f"Write the missing kernel with {code(command)}, and review it.", command)
-    elif cause.kind is CauseKind.TYPE and (cast := _cast(cause, forms, runtime)):
-        yield cast
+    elif cause.kind is CauseKind.TYPE and (found := _for_types(cause, forms, runtime)):
+        yield from found
     elif cause.kind is CauseKind.CEILING and cause.domain:
         limit = runtime.opsets[cause.domain]
         yield Remedy("ceiling", f"Use a newer ONNX Runtime, or opset {limit} or lower of {cause.domain}.", limit)
@@ -65,6 +68,10 @@ def for_cause(cause: Cause, nodes: Sequence[GraphNode], runtime: Runtime) -> Ite
         yield Remedy("option", f"Set the provider option {code(setting)}.", setting)
     elif cause.kind in (CauseKind.VERSION, CauseKind.TYPE, CauseKind.OPERATOR) and forms:
         yield Remedy("kernel", f"It takes a new {runtime.provider} kernel, or a model that avoids such nodes.")
+
+
+def _for_types(cause: Cause, forms: Sequence[GraphNode], runtime: Runtime) -> list[Remedy]:
+    return list(filter(None, (_cast(cause, forms, runtime), _add_types(cause, runtime))))
 
 
 def _option(cause: Cause, forms: Sequence[GraphNode], runtime: Runtime) -> Remedy | None:
@@ -93,6 +100,38 @@ def version_gap(cause: Cause, runtime: Runtime) -> Gap | None:
         return None
     gaps = find_gaps(runtime.registry, runtime.ceiling, runtime.provider, SCHEMAS, cause.domain, cause.op)
     return next((g for g in gaps if g.kind is Kind.VERSION and cause.version in g.versions and not g.deprecated), None)
+
+
+def missing_types(cause: Cause, runtime: Runtime) -> frozenset[str]:
+    """The types of a cause's nodes that no kernel of their version takes."""
+    if (
+        cause.kind is not CauseKind.TYPE
+        or not cause.domain
+        or not cause.op
+        or cause.domain not in runtime.ceiling.opsets
+    ):
+        return frozenset()
+    schema = runtime.schema(cause.domain, cause.op, cause.version or 0)
+    kernels = runtime.registry.of(runtime.provider, cause.domain, cause.op)
+    served = coverage.union(coverage.served(kernels, schema)) if schema else {}
+    return frozenset(tensor for name, tensor in cause.types if name in served and tensor not in served[name])
+
+
+def _add_types(cause: Cause, runtime: Runtime) -> Remedy | None:
+    if not (types := missing_types(cause, runtime)) or not cause.domain or not cause.op:
+        return None
+    judge = TypeJudge(runtime.registry, runtime.ceiling, runtime.provider, runtime.source)
+    verdicts = [judge.of(cause.domain, cause.op, one) for one in sorted(types)]
+    gaps = find_gaps(runtime.registry, runtime.ceiling, runtime.provider, SCHEMAS, cause.domain, cause.op)
+    gap = next((gap for gap in gaps if gap.kind is Kind.TYPE), None)
+    if not gap or any(found.blockers for found in verdicts):
+        return None
+    safe = types if all(found.verdict.safe for found in verdicts) else frozenset()
+    command = closing_command(runtime.registry, runtime.ceiling, replace(gap, safe_types=safe), types=types)
+    text = f"Add {short_types(types)} to the kernel with {code(command)}"
+    if not runtime.source:
+        return Remedy("register", f"{text}, which says so if that takes new device code.", command)
+    return Remedy("register", f"{text}{'' if safe else ', and review it'}.", command)
 
 
 def backed_operator(cause: Cause, runtime: Runtime) -> Gap | None:

@@ -14,6 +14,7 @@ from opgap.audit.run import Declines
 from opgap.errors import OpgapError
 from opgap.registry import runtime_schemas, sources
 from opgap.registry.ceiling import Ceiling
+from opgap.registry.checkout.provider import Provider
 from opgap.registry.matching import Node, bind, cpu_memory_like, serves, serving
 from opgap.registry.model import ANY_CONSTRAINT, CPU, NHWC, ONNX, CpuMemory, Registration, Registry
 from opgap.registry.options import settings_of
@@ -53,6 +54,8 @@ class Runtime:
     writable: Mapping[str, Collection[int]] = field(default_factory=dict, compare=False)
     """The operators for which `register` writes a whole kernel, with their versions."""
     declines: Declines = field(default=lambda ops: {}, compare=False)
+    source: Provider | None = field(default=None, compare=False)
+    """This is the provider's code, if the registry was read from a checkout."""
     _matches: dict[tuple[Schema, Types, Types], KernelMatch] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:

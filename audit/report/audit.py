@@ -51,7 +51,7 @@ def gap_document(gap: Gap) -> dict[str, object]:
         "backed": gap.backing is not None,
         "backing": gap.backing,
         **({"verdict": verdict_name(gap), "reasons": list(verdict.reasons)} if verdict else {}),
-        **({"types": box_document(gap.types)} if gap.kind is Kind.TYPE else {}),
+        **({"types": box_document(gap.types), "safe_types": sorted(gap.safe_types)} if gap.kind is Kind.TYPE else {}),
         "missing": [
             {"version": one.version, "effect": one.effect}
             | ({"types": box_document(one.types)} if one.types else {})
@@ -120,7 +120,7 @@ def current_gaps(audit: Audit) -> list[Gap]:
 def summary(audit: Audit) -> str:
     current = current_gaps(audit)
     kinds = {kind: [gap for gap in current if gap.kind is kind] for kind in Kind}
-    safe = sum(verdict_name(gap) == "safe" for gap in current)
+    safe = sum(verdict_name(gap) == "safe" for gap in kinds[Kind.VERSION])
     text = count(len(kinds[Kind.VERSION]), "version gap")
     text += f" ({safe} safe, {len(kinds[Kind.VERSION]) - safe} for review)" if kinds[Kind.VERSION] else ""
     text += f", {count(len(kinds[Kind.OPERATOR]), 'missing operator')} and {count(len(kinds[Kind.TYPE]), 'type gap')}."
@@ -151,6 +151,9 @@ def overview(audit: Audit, links: Links) -> Page:
     if closable := [gap for gap in safe if gap.op not in declined]:
         command = closing_command(audit.registry, audit.ceiling, closable[0], every=True)
         blocks.append(f"{code(command)} prints the patch for {count(len(closable), 'safe gap')}.")
+    if typed := [gap for gap in current if gap.safe_types]:
+        command = closing_command(audit.registry, audit.ceiling, typed[0], every=True)
+        blocks.append(f"{code(command)} prints the patch for the safe types of {count(len(typed), 'operator')}.")
     if declined:
         blocks.append(f"opgap cannot write the patch for {', '.join(declined)}; `opgap explain OP` says why.")
     if audit.gaps:
@@ -211,13 +214,13 @@ def _table(gaps: Sequence[Gap], links: Links | None = None) -> Table:
 
 
 def details(gaps: Sequence[Gap], links: Links) -> Page:
-    """Every gap, and why each version gap is for review."""
+    """Every gap, and why those that opgap could write are for review."""
     blocks: list[Heading | Items | Table | Cell] = []
     for kind, heading in _TITLES.items():
         if found := [gap for gap in gaps if gap.kind is kind and gap.is_certain]:
             blocks += [Heading(heading), _table(found, links)]
         for gap in found:
-            if gap.needs_review:
+            if gap.needs_review and (kind is Kind.VERSION or gap.addable_types):
                 blocks += [Heading(f"Why {gap.op} is for review"), Items([[reason] for reason in gap.review_reasons])]
     return [*blocks, *_unknown(gaps), *_behind_options(gaps)]
 
@@ -257,7 +260,8 @@ def _task(gap: Gap, links: Links) -> list[Cell]:
     backed = [f"Backed: {BACKINGS[gap.backing]}."] if gap.backing else []
     backed += option_texts(gap)
     if gap.kind is Kind.TYPE:
-        return [name, f"{gap.versions[-1]} lacks {missing_text(gap.missing[-1])} ({effect_text(gap)}).", *backed]
+        safe = [f"Safe to add: {short_types(gap.safe_types)}."] if gap.safe_types else []
+        return [name, f"{gap.versions[-1]} lacks {missing_text(gap.missing[-1])} ({effect_text(gap)}).", *safe, *backed]
     has = f"has {gap.registered} and " if gap.registered else ""
     verdict = [f"Verdict: {verdict_name(gap)}.", *gap.verdict.reasons] if gap.verdict else []
     return [name, f"{has}lacks {numbers(gap.versions)} ({effect_text(gap)}).", *verdict, *backed]

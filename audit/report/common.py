@@ -11,7 +11,7 @@ from opgap.audit.gaps import Gap, Kind
 from opgap.errors import OpgapError
 from opgap.page import Cell, Heading, Items, Page, Text, command_line, count
 from opgap.registry.ceiling import Ceiling
-from opgap.registry.model import ONNX, Registry, Unresolved
+from opgap.registry.model import ONNX, Registry, Unresolved, element_name
 from opgap.registry.options import settings_of
 from opgap.spans import Span
 from opgap.tree import Tree
@@ -55,8 +55,10 @@ def links_for(tree: Tree | None, base: str | None = None) -> Links:
     return Links(f"{_UPSTREAM}/{head if re.fullmatch(r'[0-9a-f]{40}', head) else 'main'}")
 
 
-def closing_command(registry: Registry, ceiling: Ceiling, gap: Gap, *, every: bool = False) -> str:
-    """The `opgap register` that closes a gap, or `every` safe one of its provider."""
+def closing_command(
+    registry: Registry, ceiling: Ceiling, gap: Gap, *, every: bool = False, types: Collection[str] = ()
+) -> str:
+    """The `opgap register` that closes a gap, or only its `types`, or `every` safe one of its provider."""
     checkout = registry.source if registry.tree else "CHECKOUT"
     words = [
         "opgap",
@@ -64,11 +66,15 @@ def closing_command(registry: Registry, ceiling: Ceiling, gap: Gap, *, every: bo
         f"./{checkout}" if checkout.startswith("-") else checkout,
         "--all" if every else gap.op,
     ]
+    if gap.kind is Kind.TYPE:
+        types = () if every else types or gap.addable_types
+        words += [word for one in sorted(types) or ["all"] for word in ("--type", element_name(one))]
+    is_safe = set(types) <= gap.safe_types if types else not gap.needs_review
     if gap.provider != "cuda":
         words += ["--provider", gap.provider]
     if ceiling.wanted[ONNX] != registry.opsets[ONNX]:
         words += ["--opset", str(ceiling.opsets[ONNX])]
-    if gap.needs_review or gap.kind is Kind.OPERATOR:
+    if gap.kind is Kind.OPERATOR or not (every or is_safe):
         words.append("--accept-review")
     return command_line(words)
 

@@ -7,7 +7,7 @@ from opgap.audit import coverage, labels
 from opgap.audit.explain import Explanation, Step
 from opgap.audit.gaps import Backed, Kind
 from opgap.audit.report import audit as audit_report
-from opgap.audit.report.common import Links, box_text, caveats, closing_command, numbers, operator_name
+from opgap.audit.report.common import Links, box_text, caveats, closing_command, numbers, operator_name, short_types
 from opgap.page import Cell, Heading, Items, Page, Text, code
 from opgap.registry import snapshot
 from opgap.registry.model import ONNX, Registry
@@ -56,6 +56,9 @@ def page(explanation: Explanation, links: Links) -> Page:
         else:
             blocks.append(f"{head} version {numbers(gap.versions)}.")
         blocks += audit_report.option_texts(gap)
+        if gap.addable_types:
+            command = closing_command(audit.registry, audit.ceiling, gap)
+            blocks.append(f"{code(command)} adds {short_types(gap.addable_types)}.")
         if reason := audit.declined([gap]).get(gap.op):
             blocks.append(f"`opgap register` declines it: {reason}")
         elif gap.backing is Backed.PATCH:

@@ -16,6 +16,7 @@ PLUGIN_FOLDER = "/cuda/plugin/"
 INCLUDE_DIRS = ("onnxruntime", "include/onnxruntime", "orttraining")
 CONSTANTS_FILE = "include/onnxruntime/core/graph/constants.h"
 DATA_TYPES_FILE = "onnxruntime/core/framework/data_types.cc"
+NHWC_SCHEMAS_FILE = "onnxruntime/core/graph/contrib_ops/internal_nhwc_onnx_schemas.cc"
 KERNEL_TABLE_FILE = "docs/OperatorKernels.md"
 DEPENDENCIES_FILE = "cmake/deps.txt"
 VERSION_FILE = "VERSION_NUMBER"

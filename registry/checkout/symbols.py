@@ -22,7 +22,7 @@ class Symbols:
     """Looks up the names of one provider, whose translation units are `units`."""
 
     def __init__(self, preprocessor: Preprocessor, units: Sequence[Unit]) -> None:
-        self._preprocessor = preprocessor
+        self.preprocessor = preprocessor
         self._units = units
         self._declared: dict[tuple[Unit, str], list[Declaration]] = {}
         self._found: dict[tuple[Unit, str, str, int | None], Declaration] = {}
@@ -61,7 +61,7 @@ class Symbols:
         """The domain that a constant such as kMSDomain stands for."""
         if name in conventions.DOMAINS:
             return conventions.DOMAINS[name]
-        for scope in (unit, *unit.includes.values(), self._preprocessor.unit(conventions.CONSTANTS_FILE)):
+        for scope in (unit, *unit.includes.values(), self.preprocessor.unit(conventions.CONSTANTS_FILE)):
             if name in scope.source.text and (found := re.search(rf'\b{re.escape(name)}\s*=\s*"([^"]*)"', scope.code)):
                 return found[1] or ONNX
         return None
@@ -113,7 +113,7 @@ class Symbols:
         """The file itself, its headers, then the provider's other files."""
         if qualifier == "DataTypeImpl":
             # A shared provider's own DataTypeImpl only forwards to this one.
-            return [[self._preprocessor.unit(conventions.DATA_TYPES_FILE)]]
+            return [[self.preprocessor.unit(conventions.DATA_TYPES_FILE)]]
         groups = [unit], unit.includes.values(), self._units
         return ((scope for scope in group if qualifier in scope.source.text) for group in groups)
 

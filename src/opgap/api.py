@@ -19,8 +19,10 @@ from opgap.audit import explain as explaining
 from opgap.audit import lint as linting
 from opgap.audit.faults.record import Run
 from opgap.audit.gaps import SCHEMAS
+from opgap.audit.siblings.verdicts import TypeJudge
 from opgap.errors import OpgapError
 from opgap.registry import ceiling, sources
+from opgap.registry.checkout.provider import Provider
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import CPU, MissingProviderError, Registry, provider_name, select_providers
 from opgap.registry.options import Options, configure, known_to
@@ -93,12 +95,18 @@ def audit(
         found = replace(found, notes=(*found.notes, _NO_CPU))
     limit = ceiling.choose(found.opsets, opset, found.notes)
     result = run.audit(found, limit, provider, against, ops, runs, "all" if contrib else "named")
-    result = replace(result, declines=_declines(checkout, found, limit, provider))
+    judge = TypeJudge(found, limit, provider, _source_of(checkout, provider), runs)
+    gaps = tuple(judge.judged(gap, is_thorough=bool(ops)) for gap in result.gaps)
+    result = replace(result, gaps=gaps, declines=_declines(checkout, found, limit, provider))
     if provider == backing.PROVIDER:
         from opgap.kernels.registrations import registrations
 
         result = backing.marked(result, registrations(), _writable(provider))
     return run.ranked(result, paths) if (paths := _listed(models)) else result
+
+
+def _source_of(checkout: Checkout | None, provider: str) -> Provider | None:
+    return checkout.provider(provider) if checkout and provider in checkout.folders else None
 
 
 def _runs(evidence: Paths) -> list[Run]:
@@ -215,7 +223,8 @@ def _runtime(
     checkout = sources.open_checkout(source, flags)
     provider, found = _read_provider(checkout or source, provider, [], flags, options)
     limit = ceiling.choose(found.opsets, opset)
-    return Runtime(found, provider, limit, _writable(provider), _declines(checkout, found, limit, provider))
+    declines = _declines(checkout, found, limit, provider)
+    return Runtime(found, provider, limit, _writable(provider), declines, _source_of(checkout, provider))
 
 
 def place(proto: "onnx.ModelProto", found: Registry, *, provider: str = "cuda") -> tuple["PlacedNode", ...]:
@@ -332,11 +341,12 @@ def register(
 
     With `accept_review`, a missing operator among `ops` or in those models gets a whole CUDA kernel if opgap has its
     device code. With `scaffold`, any other gets a skeleton. `evidence` is as for `audit`. With `types`, such as
-    "bfloat16", the operators get those types and nothing else. `Patch.write` puts the change on disk.
+    "bfloat16" or "all", the operators get those types instead. `Patch.write` puts the change on disk.
 
     What a killed run left in the checkout is repaired first. Without `repair`, a half-patched checkout is an error.
     """
     from opgap.rewrite import register as registering
+    from opgap.rewrite.handover.costs import is_model_run
     from opgap.rewrite.handover.recovery import recover
     from opgap.templates import Templates
 
@@ -352,7 +362,7 @@ def register(
         flags,
         _listed(for_models),
         scaffold,
-        _runs(evidence),
+        _runs([file for file in _listed(evidence) if not is_model_run(file)]),
         options,
         [types] if isinstance(types, str) else types,
     )

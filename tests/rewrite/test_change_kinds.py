@@ -13,7 +13,7 @@ from opgap.registry.checkout.conventions import KERNEL_TABLE_FILE
 from opgap.registry.checkout.reader import Checkout
 from opgap.rewrite.changes.base import Change, Range
 from opgap.rewrite.handover import hand_over
-from opgap.rewrite.patch import make_patch
+from opgap.rewrite.patch import Patcher
 from opgap.templates import Templates
 
 DOC = """\
@@ -49,7 +49,7 @@ def add_double(root, old_text, new_text):
     (old,) = audit.registry.of("toy", gap.domain, "Round")
     ranges = (Range(audit.ceiling.history(gap.domain, "Round")[-1], None),)
     change = AddedType(gap, ranges, (old,), (replace(old, types={"T": tensors("float double")}),), old_text, new_text)
-    return make_patch(Checkout(root), "toy", [change], audit.ceiling, Templates(), tests=False)
+    return Patcher(Checkout(root), "toy", audit.ceiling, Templates(), tests=False).make([change])
 
 
 def test_an_added_type_is_verified_documented_and_described(tmp_path):

@@ -53,7 +53,7 @@ def test_a_safe_gap_has_no_checklist(patch):
 
 def test_added_tests_are_not_claimed_to_have_run(patch):
     told = sections(replace(patch, tests={"Round": ("RoundTest.A", "RoundTest.B"), "Resize": ()}))
-    assert "2 tests, which opgap did **not** build or run" in told["Evidence"]
+    assert "2 tests, which have **not** been built or run" in told["Evidence"]
     assert "--gtest_filter=RoundTest.A:RoundTest.B\n" in told["Evidence"]
     assert "No test is added for GlobalAveragePool and Resize." in told["Limitations"]
 
@@ -72,7 +72,7 @@ def test_a_long_description_gives_up_the_schema_changes_first(patch, monkeypatch
     monkeypatch.setattr(proposal, "MAX_DESCRIPTION", len(hand_over(patch)[0].description) - 1)
     brief = sections(patch)
     assert [name for name in whole if whole[name] != brief[name]] == ["Schema changes"]
-    assert "opgap explain" in brief["Schema changes"]
+    assert "too long" in brief["Schema changes"]
 
 
 def test_own_templates_and_a_description_for_each_group(patch, tmp_path):

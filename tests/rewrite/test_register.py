@@ -139,7 +139,7 @@ def test_a_review_gap_is_declined_with_its_reasons(checkout, opgap):
 
 
 def test_all_takes_only_the_safe_gaps(checkout, opgap):
-    review = {gap.op for gap in api.audit(checkout).gaps if gap.verdict and not gap.verdict.safe}
+    review = {gap.op for gap in api.audit(checkout).gaps if gap.kind == "version" and gap.needs_review}
     assert opgap("register", checkout, "--all", "--write").status == 0
     assert version_gaps(checkout, "cuda") == review != set()
 

@@ -186,10 +186,10 @@ def test_a_class_that_needs_one_width_is_declined_for_another(tree):
     [
         ("Add --type double -p webgpu", 1, "shaders compute in 32 bits at most"),
         ("Add --type string -p webgpu --accept-review", 1, "No version of Add up to opset 25 allows string"),
-        ("Add --type int8 -p webgpu --accept-review", 1, "close that version gap first"),
+        ("Add --type int8 -p webgpu --opset 13 --accept-review", 1, "No version of Add up to opset 13 allows int8"),
         ("Clip --type double -p webgpu --accept-review", 1, "table entries of its own"),
         ("Det --type double -p webgpu --accept-review", 1, "has no kernel for it"),
-        ("Abs --type uint16 --accept-review", 1, "adds types only for webgpu so far"),
+        ("Relu --type double -p acme --accept-review", 1, "adds types only for cuda, cpu and webgpu"),
         ("Add --type flaot -p webgpu", 2, "did you mean float"),
         ("Add --type int8 --scaffold -p webgpu", 2, "--type goes with"),
     ],

@@ -21,10 +21,12 @@ def register(
     ] = None,
     provider: options.Provider = "cuda",
     opset: options.Opset = None,
-    every: Annotated[bool, typer.Option("--all", help="Take every safe version gap.")] = False,
+    every: Annotated[
+        bool, typer.Option("--all", help="Take every safe version gap, or with --type, every operator.")
+    ] = False,
     types: Annotated[
         list[str] | None,
-        typer.Option("--type", metavar="TYPE", help="Add this element type, such as int8, and no version. Repeatable."),
+        typer.Option("--type", metavar="TYPE", help="Add this element type, such as int8, or `all`. Repeatable."),
     ] = None,
     for_model: Annotated[
         list[str] | None,
@@ -110,7 +112,7 @@ def register(
         if pr or commit:
             typer.echo(proposal.url if pr else proposal.branch)
         elif split:
-            typer.echo(f"{proposal.branch}: {', '.join(plan.op for plan in proposal.patch.plans)}")
+            typer.echo(f"{proposal.branch}: {', '.join(proposal.patch.ops)}")
     for plan in patch.plans:
         say(plan.summary())
     for note in patch.notes:

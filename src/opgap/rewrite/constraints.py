@@ -111,3 +111,23 @@ def carryovers(base: Schema, kernels: Iterable[Registration], ranges: Sequence[R
         renamed_at = first_with.setdefault(frozenset(new.renames(names).items()), new.since)
         found.append(replace(new, renamed_at=renamed_at))
     return found
+
+
+def joined(ranges: Sequence[Carryover], kernels: Sequence[Registration]) -> list[Carryover]:
+    """Join neighbouring ranges whose kernels are the same. Those that join the kernels' own range are left out.
+
+    The last range stays apart, since an open one serves its first version only.
+    """
+
+    def content(one: Carryover) -> object:
+        return one.renamed_at, [carried and carried.types for carried in map(one.carry, kernels)]
+
+    base = ranges[0].base
+    is_open = all(kernel.until is None for kernel in kernels)
+    found = [Carryover(base, ranges[0].since - 1, base)] if is_open else []
+    for new in ranges[:-1]:
+        if found and found[-1].until == new.since - 1 and content(found[-1]) == content(new):
+            found[-1] = replace(found[-1], until=new.until)
+        else:
+            found.append(new)
+    return [*found[is_open:], ranges[-1]]

@@ -1,8 +1,11 @@
 """Turns changes into the edited files of a checkout, and keeps only those changes that read back as they should."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 from opgap import edits
@@ -36,6 +39,8 @@ class Patch:
     notes: tuple[str, ...] = ()
     tests: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """This has the names of the added tests, by operator."""
+    remarks: tuple[str, ...] = ()
+    """These of the notes are about the request and not the patch, so a pull request leaves them out."""
     _make: Callable[[Sequence[Change]], "Patch"] | None = field(default=None, repr=False, compare=False)
 
     @property
@@ -45,7 +50,7 @@ class Patch:
 
     @property
     def ops(self) -> list[str]:
-        return [change.op for change in self.changes]
+        return list(dict.fromkeys(change.op for change in self.changes))
 
     def only(self, ops: Collection[str]) -> "Patch":
         """Return the patch for some of the operators. Ask for it before the checkout is written to."""
@@ -61,33 +66,61 @@ class Patch:
             edits.write_all(self.root, self.files)
 
 
-def make_patch(
-    checkout: Checkout, provider: str, changes: Sequence[Change], ceiling: Ceiling, templates: Templates, tests: bool
-) -> Patch:
-    """A change that cannot be written, or that reads back differently, is declined. The others go ahead."""
-    selection = Selection(list(changes))
-    patched = _patch_source(selection, checkout, provider, templates, partial(verify.all_mismatches, ceiling=ceiling))
-    changes, declined = tuple(selection.changes), tuple(selection.declined)
-    if not patched:
-        return Patch(checkout.root, provider, (), {}, declined)
-    rows, notes = doc.row_edits(checkout, patched, provider, changes, ceiling, templates)
-    if provider == js_doc.PROVIDER:
-        rows += js_doc.row_edits(checkout.tree, patched.tree, (change.op for change in changes), templates)
-    added = optest_edits(changes, checkout, provider, templates) if tests else OpTests()
-    texts = patched.tree.overlay | edits.apply_all(checkout.tree, [*rows, *added.edits])
-    # A new file gets the line ends of the provider's table.
-    table = next((entry.site.source.text for entry in checkout.provider(provider).active(Role.ENTRY)), "")
-    newline = edits.usual_newline(table)
-    texts = {path: text if checkout.tree.has(path) else text.replace("\n", newline) for path, text in texts.items()}
-    files = edits.edited_files(checkout.tree, texts)
-    return Patch(checkout.root, provider, changes, files, declined, (*notes, *added.notes), added.names)
+@dataclass
+class Patcher:
+    """This makes the patches of one request. It declines a change that cannot be written, or reads back wrong."""
+
+    checkout: Checkout
+    provider: str
+    ceiling: Ceiling
+    templates: Templates
+    tests: bool
+    _written: dict[tuple[tuple[int, str], ...], Checkout] = field(default_factory=dict)
+
+    def patched(self, selection: Selection) -> Checkout:
+        """Return the checkout with its C++ edited, stage by stage. The selection loses the changes that fail."""
+        checkout, done = self.checkout, list[Change]()
+        for _, changes in groupby(sorted(selection.changes, key=attrgetter("stage")), attrgetter("stage")):
+            own = Selection(list(changes))
+            if not (patched := self._written.get(_key([*done, *own.changes]))):
+                check = partial(verify.all_mismatches, ceiling=self.ceiling)
+                patched = _patch_source(own, checkout, self.provider, self.templates, check) or checkout
+            done += own.changes
+            selection.declined += own.declined
+            checkout = self._written[_key(done)] = patched
+        selection.changes = sorted(done, key=attrgetter("op"))
+        return checkout
+
+    def make(self, changes: Sequence[Change]) -> Patch:
+        checkout, provider, templates = self.checkout, self.provider, self.templates
+        patched = self.patched(selection := Selection(list(changes)))
+        changes = tuple(change.beside(selection.changes) for change in selection.changes)
+        declined = tuple(selection.declined)
+        if not changes:
+            return Patch(checkout.root, provider, (), {}, declined)
+        rows, notes = doc.row_edits(checkout, patched, provider, changes, self.ceiling, templates)
+        if provider == js_doc.PROVIDER:
+            rows += js_doc.row_edits(checkout.tree, patched.tree, (change.op for change in changes), templates)
+        added = optest_edits(changes, checkout, provider, templates) if self.tests else OpTests()
+        texts = patched.tree.overlay | edits.apply_all(checkout.tree, [*rows, *added.edits])
+        # A new file gets the line ends of the provider's table.
+        table = next((entry.site.source.text for entry in checkout.provider(provider).active(Role.ENTRY)), "")
+        newline = edits.usual_newline(table)
+        texts = {path: one if checkout.tree.has(path) else one.replace("\n", newline) for path, one in texts.items()}
+        files = edits.edited_files(checkout.tree, texts)
+        return Patch(checkout.root, provider, changes, files, declined, (*notes, *added.notes), added.names)
+
+
+def _key(changes: Iterable[Change]) -> tuple[tuple[int, str], ...]:
+    """Within one request, an operator has at most one change in each stage."""
+    return tuple(sorted((change.stage, change.op) for change in changes))
 
 
 def decline_unwritable(selection: Selection, checkout: Checkout, provider: str, templates: Templates) -> None:
-    """Decline the changes whose source `make_patch` could not edit. Only the edited files are read again."""
+    """Decline the changes whose source a `Patcher` could not edit. Only the edited files are read again."""
     try:
         _patch_source(selection, checkout, provider, templates, verify.expansion_mismatches)
-    except OpgapError as error:  # `make_patch` writes none of the changes then.
+    except OpgapError as error:  # A `Patcher` writes none of the changes then.
         for change in selection.changes:
             selection.decline(change.op, change.gap.span, f"opgap cannot write the patch: {error}.")
 
@@ -99,9 +132,12 @@ def _patch_source(
     selection.changes = [change.fitted(checkout.provider(provider)) for change in selection.changes]
     while changes := selection.changes:
         found: list[Edit | tables.NewItem] = []
+        editors: dict[str, list[Change]] = defaultdict(list)
         for change in changes:
             try:
-                found += change.edits(checkout.provider(provider), checkout.tree, templates, changes)
+                found += (own := list(change.edits(checkout.provider(provider), checkout.tree, templates, changes)))
+                for path in {one.file for one in own if isinstance(one, CodeEdit)}:
+                    editors[path].append(change)
             except (UneditableError, SourceError) as error:
                 reason = f"opgap cannot {change.task}: {error.message}."
                 selection.decline(change.op, error.span or change.gap.span, reason)
@@ -109,7 +145,7 @@ def _patch_source(
             continue
         patched = checkout.patched(_edited_texts(found, checkout, provider, templates))
         code_edits = [one for one in found if isinstance(one, CodeEdit)]
-        coded = checkout.patched(edits.apply_all(checkout.tree, code_edits)) if code_edits else checkout
+        coded = checkout.patched(_edited_texts(code_edits, checkout, provider, templates)) if code_edits else checkout
         try:
             mismatches = list(dict.fromkeys(check(checkout, patched, coded, provider, changes)))
         except SourceError as error:
@@ -119,6 +155,14 @@ def _patch_source(
         for change in changes:
             if reasons := [f"Read back, {text}." for op, text in mismatches if op == change.op]:
                 selection.decline(change.op, change.gap.span, *reasons[:_MISMATCHES_SHOWN])
+        if len(selection.changes) == len(changes):
+            # Another operator has changed, through code that it shares with those of its file.
+            op, text = mismatches[0]
+            paths = {
+                kernel.span.file for kernel in checkout.provider(provider).kernels if kernel.op == op and kernel.span
+            }
+            for change in {change.op: change for path in sorted(paths) for change in editors[path]}.values():
+                selection.decline(change.op, change.gap.span, f"Read back, {text}.")
         if len(selection.changes) == len(changes):
             raise OpgapError(f"nothing was changed, as {mismatches[0][1]}")
     return None

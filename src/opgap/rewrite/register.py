@@ -1,10 +1,11 @@
 """`opgap register` goes from the names of operators to a verified patch."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opgap.audit import backing, run
 from opgap.audit.faults.record import Run
@@ -17,11 +18,16 @@ from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import CPU
 from opgap.registry.options import Options, configure
 from opgap.rewrite import cupy_table
-from opgap.rewrite.changes import new_kernel, types, versions
-from opgap.rewrite.changes.base import Selection
-from opgap.rewrite.patch import Patch, decline_unwritable, make_patch
+from opgap.rewrite.changes import new_kernel, type_selection, versions
+from opgap.rewrite.changes.base import Change, Selection
+from opgap.rewrite.changes.type_selection import TypeSelector
+from opgap.rewrite.changes.types import TypeChange
+from opgap.rewrite.patch import Patch, Patcher, decline_unwritable
 from opgap.templates import Templates
 from opgap.tree import Tree
+
+if TYPE_CHECKING:
+    from opgap.audit.models.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -41,20 +47,21 @@ class Request:
     evidence: Sequence[Run] = ()
     options: Options | None = None
     types: Sequence[str] = ()
-    """With these, type gaps are closed and no others."""
+    """With these, type gaps are closed, and only those version gaps that stand in their way."""
 
 
 def register(root: Path, request: Request) -> Patch:
     provider, templates = request.provider, request.templates
-    wanted_types = types.parse(request.types)
-    if wanted_types and (request.scaffold or request.models):
+    types = type_selection.parse(request.types)
+    if types and (request.scaffold or request.models):
         raise OpgapError("--type goes with the names of operators or with --all, not with --scaffold or --for-model")
     if request.scaffold and provider not in new_kernel.SKELETONS:
         raise OpgapError(f"--scaffold writes kernels for {' and '.join(new_kernel.SKELETONS)}, not for {provider}")
     if request.scaffold and not (request.ops or request.models):
         raise OpgapError("--scaffold needs the names of the operators")
+    make: Callable[[Sequence[Change]], Patch]
     if provider == cupy_table.PROVIDER:
-        tree, source = Tree(root), None
+        tree, patcher = Tree(root), None
         registry = cupy_table.read(tree)
         limit = ceiling.choose(registry.opsets, request.opset)
         make = partial(cupy_table.make_patch, tree, templates=templates)
@@ -65,21 +72,47 @@ def register(root: Path, request: Request) -> Patch:
         registry = checkout.registry([provider, CPU] if CPU in checkout.folders else [provider])
         if provider not in checkout.folders:
             raise OpgapError(_not_from_source(provider))
-        source = checkout.provider(provider)
         limit = ceiling.choose(registry.opsets, request.opset)
-        make = partial(make_patch, checkout, provider, ceiling=limit, templates=templates, tests=request.tests)
+        patcher = Patcher(checkout, provider, limit, templates, request.tests)
+        make = patcher.make
     audit = run.audit(configure(registry, request.options), limit, provider, SCHEMAS, request.ops, request.evidence)
-    unhelped: list[str] = []
-    if request.models:
-        audit, unhelped = _for_models(audit, request)
-    named = bool(request.ops or request.models)
-    if wanted_types:
-        types.select(selection := Selection(), audit, source, wanted_types, named, request.accept_review)
+    if types:
+        selection = _select_types(audit, types, patcher, request)
+    elif request.models:
+        selection = _select_for_models(audit, patcher, request)
     else:
-        selection = _select(audit, named, request.accept_review, request.scaffold)
+        selection = _select(audit, bool(request.ops), request.accept_review, request.scaffold)
+        _selector_after(selection, audit, patcher, request).bring(type_selection.newly_allowed(selection.changes))
     patch = make(selection.changes)
-    notes = (*audit.notes, *selection.remarks, *unhelped, *patch.notes)
-    return replace(patch, declined=(*selection.declined, *patch.declined), notes=notes, _make=make)
+    remarks, declined = (*audit.notes, *selection.remarks), (*selection.declined, *patch.declined)
+    return replace(patch, declined=declined, notes=(*remarks, *patch.notes), remarks=remarks, _make=make)
+
+
+def _selector_after(selection: Selection, audit: run.Audit, patcher: Patcher | None, request: Request) -> TypeSelector:
+    """Types are added to the source as the selected changes leave it, so that new versions get them too."""
+    if not patcher:
+        return TypeSelector(selection, audit, None, request.accept_review)
+    patched = patcher.patched(selection)
+    if selection.changes:
+        own, old = configure(patched.registry([audit.provider]), request.options), audit.registry
+        kernels = (*own.kernels, *(one for one in old.kernels if one.provider != audit.provider))
+        registry = replace(old, kernels=kernels, inactive=own.inactive)
+        ops = [op for _, op in audit.operators]
+        audit = run.audit(registry, audit.ceiling, audit.provider, SCHEMAS, ops, request.evidence)
+    return TypeSelector(selection, audit, patched.provider(audit.provider), request.accept_review)
+
+
+def _select_types(audit: run.Audit, types: frozenset[str], patcher: Patcher | None, request: Request) -> Selection:
+    """A version gap is closed too if no other version allows a type, and stays open if the type then fails."""
+    wanted, selection = type_selection.wanted_types(audit, types), Selection()
+    versions.select(selection, type_selection.needing_versions(audit, wanted), bool(request.ops), request.accept_review)
+    selector = _selector_after(selection, audit, patcher, request)
+    selector.select(wanted, named=bool(request.ops))
+    if patcher:
+        patcher.patched(selection)
+    typed = {change.op for change in selection.changes if isinstance(change, TypeChange)}
+    selection.changes = [change for change in selection.changes if change.op in typed]
+    return selection
 
 
 def would_decline(checkout: Checkout | None, audit: run.Audit) -> dict[str, str]:
@@ -90,7 +123,7 @@ def would_decline(checkout: Checkout | None, audit: run.Audit) -> dict[str, str]
     if audit.provider in DOCUMENTED_PROVIDERS and not (checkout and audit.provider in checkout.folders):
         return {op: f"{_not_from_source(audit.provider)}." for _, op in audit.operators}
     if checkout is None:
-        audit = replace(audit, operators=tuple((gap.domain, gap.op) for gap in audit.gaps if gap.verdict))
+        audit = replace(audit, operators=tuple((gap.domain, gap.op) for gap in audit.gaps if gap.kind is Kind.VERSION))
         selection = Selection()
         versions.select(selection, audit, named=True, accept_review=True)
     else:
@@ -124,22 +157,40 @@ def _select(audit: run.Audit, named: bool, accept_review: bool, scaffold: bool) 
     return selection
 
 
-def _for_models(audit: run.Audit, request: Request) -> tuple[run.Audit, list[str]]:
-    """Return the audit of the operators to register, and a remark on each cause that no registration removes."""
+def _select_for_models(audit: run.Audit, patcher: Patcher | None, request: Request) -> Selection:
+    """The versions and kernels come first. The models are then placed again, to see which types they still lack."""
+    from opgap.audit.models.remedies import backed_operator, missing_types, version_gap
+
+    found = _survey(audit, request)
+    ops = list(request.ops)
+    for group in (group for model in found.models for group in model.causes):
+        if gap := version_gap(group.cause, found.runtime) or backed_operator(group.cause, found.runtime):
+            ops.append(gap.op)
+    selection = Selection()
+    if ops:
+        own = run.audit(audit.registry, audit.ceiling, audit.provider, SCHEMAS, ops, request.evidence)
+        selection = _select(own, True, request.accept_review, request.scaffold)
+    whole = run.audit(audit.registry, audit.ceiling, audit.provider, SCHEMAS, (), request.evidence)
+    selector = _selector_after(selection, whole, patcher, request)
+    after = _survey(selector.audit, request) if selection.changes and patcher else found
+    wanted: dict[str, frozenset[str]] = {}
+    for model in after.models:
+        for group in model.causes:
+            if (op := group.cause.op) and patcher and (types := missing_types(group.cause, after.runtime)):
+                wanted[op] = wanted.get(op, frozenset()) | types
+            elif op not in ops and any(node.falls_back or node.placement == "unknown" for node in group.nodes):
+                selection.remarks.append(f"No registration helps {model.path} here: {group.cause.text}.")
+    brought = {op: types for op, types in type_selection.newly_allowed(selection.changes).items() if op not in wanted}
+    selector.select(wanted, named=True)
+    selector.bring(brought)
+    return selection
+
+
+def _survey(audit: run.Audit, request: Request) -> "Survey":
     from opgap.audit.models import survey
-    from opgap.audit.models.remedies import backed_operator, version_gap
     from opgap.audit.models.runtime import Runtime
 
     writable = writable_versions() if audit.provider == backing.PROVIDER else {}
     found = survey.survey(request.models, Runtime(audit.registry, audit.provider, audit.ceiling, writable))
     found.require_all()
-    ops, remarks = list(request.ops), []
-    for model in found.models:
-        for group in model.causes:
-            if gap := version_gap(group.cause, found.runtime) or backed_operator(group.cause, found.runtime):
-                ops.append(gap.op)
-            elif any(node.falls_back or node.placement == "unknown" for node in group.nodes):
-                remarks.append(f"No registration helps {model.path} here: {group.cause.text}.")
-    if not ops:
-        return replace(audit, operators=(), gaps=()), remarks
-    return run.audit(audit.registry, audit.ceiling, audit.provider, SCHEMAS, ops, request.evidence), remarks
+    return found

@@ -17,6 +17,9 @@ from opgap.templates import Templates
 
 T = TypeVar("T")
 
+BESIDE_SIBLING = 0
+"""An item of this version goes under no heading."""
+
 _PREFIX = re.compile(r"(?:BuildKernelCreateInfo\s*<\s*)?(?:class\s+)?(?:\w+::)*$")
 _SUFFIX = re.compile(r"(\s*>)?(\s*[,;])?")
 _BETWEEN_ITEMS = re.compile(r"(?:\s|#.*|BuildKernelCreateInfo<void>,)*+")

@@ -105,16 +105,16 @@ def expansion_mismatches(
     touched = (one for one in mentions if one.op in by_op or one.site.source.path in after.tree.overlay)
     other_builds: dict[str, tuple[Preprocessor, Preprocessor]] = {}
     for path in dict.fromkeys(one.unit.source.path for one in touched):
-        old, new = _unit(before.preprocessor, path), _unit(after.preprocessor, path)
+        old, new = _unit(coded.preprocessor, path), _unit(after.preprocessor, path)
         yield from _compare_units(old, new, by_op)
-        if _plain_code(_unit(coded.preprocessor, path) if path in coded.tree.overlay else old) != _plain_code(new):
+        if _plain_code(old) != _plain_code(new):
             yield None, f"the patch would add other code than registrations to {path}"
         used = _macros_used(new, by_op)
         yield from _redefinitions(used, before.preprocessor, after.preprocessor)
         for flag, is_set in sorted(_deciding_flags(used, after.preprocessor).items()):
             if flag not in other_builds:
                 flags = {**before.flags, flag: None if is_set else "1"}
-                other_builds[flag] = preprocessor_for(before.tree, flags), preprocessor_for(after.tree, flags)
+                other_builds[flag] = preprocessor_for(coded.tree, flags), preprocessor_for(after.tree, flags)
             try:
                 old = _unit(other_builds[flag][0], path)
             except SourceError:
@@ -143,7 +143,7 @@ def _compare_units(before: Unit, after: Unit, changes: Mapping[str, Change]) -> 
             in_place = (new for new in news if new.versions == old.versions)
             if _uncapped(old) not in unchanged and not any(_follows(old, new, change) for new in in_place):
                 yield op, f"{op} {old.versions[0]} in {path} would no longer expand to the same kernel"
-        for new in news:
+        for new in (new for new in news if not (change and change.introduces(new))):
             if _uncapped(new) not in unchanged and not any(_follows(old, new, change) for old in olds):
                 yield op, f"{op} {new.versions[0]} in {path} would not expand to the kernel that it follows from"
     for owner, _ in (old_code - new_code) + (new_code - old_code):

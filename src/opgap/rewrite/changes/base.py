@@ -62,6 +62,8 @@ class Change(ABC):
 
     task: ClassVar[str] = "edit this registration"
     """This completes "opgap cannot ..." if the change is declined."""
+    stage: ClassVar[int] = 0
+    """A change is written to the source as the changes of earlier stages leave it."""
 
     @property
     def op(self) -> str:
@@ -89,6 +91,14 @@ class Change(ABC):
     def may_become(self, old: Use, new: Use) -> bool:
         """Tell whether `new` may follow from `old`, given that only their ranges and type constraints differ."""
         return new.versions == old.versions
+
+    def introduces(self, new: Use) -> bool:
+        """Tell whether `new` is a kernel that this change adds, and that follows from no old one."""
+        return False
+
+    def beside(self, changes: Sequence["Change"]) -> "Change":
+        """Return this change as it should be described in a patch that has these changes."""
+        return self
 
     def mismatches(self, before: Provider, after: Provider) -> Iterable[str]:
         """Say what is wrong with the patched source, where the checks that every change gets cannot see it."""

@@ -9,13 +9,16 @@ from opgap.audit.gaps import Gap, Kind, kernels_before
 from opgap.audit.run import Audit
 from opgap.audit.schema_changes import constraint_sources, type_names
 from opgap.edits import Edit
+from opgap.registry import schemas
 from opgap.registry.checkout.mentions import Mention, Role
 from opgap.registry.checkout.provider import Provider
+from opgap.registry.matching import serves_version
 from opgap.registry.model import NHWC, ONNX, Registration
 from opgap.registry.schemas import Schema
 from opgap.rewrite.calls import UneditableError
 from opgap.rewrite.changes.base import Change, Range, Selection, unserved_ranges
-from opgap.rewrite.constraints import Carryover, carryovers
+from opgap.rewrite.changes.types import TypeChange
+from opgap.rewrite.constraints import Carryover, carryovers, joined
 from opgap.rewrite.expansion import Use
 from opgap.rewrite.extending import definition_edits, item_edits
 from opgap.rewrite.functions.ranges import range_edits, takes_equal_versions_as_open
@@ -28,25 +31,35 @@ from opgap.tree import Tree
 class VersionChange(Change):
     base: Schema
     """This is the last schema version that is served before the change."""
+    joins_ranges: bool = False
+    """Neighbouring versions with the same kernels share a range, as others in the operator's file do."""
+    brought: frozenset[str] = frozenset()
+    """Another change of the patch adds these types."""
 
     @classmethod
     def of(cls, gap: Gap, base: Schema, kernels: Sequence[Registration], ranges: Sequence[Range]) -> "VersionChange":
         """Extend those of `kernels` that end just before the ranges, with their NHWC counterparts."""
         change = cls(gap, tuple(ranges), (), (), base)
-        change = replace(change, removed=tuple(filter(change._extends, kernels)))
+        return replace(change, removed=tuple(filter(change._extends, kernels)))._with_added()
+
+    def _with_added(self) -> "VersionChange":
         added = []
-        for kernel in change.removed:
-            added.append(replace(kernel, until=kernel.until or change.cap))
-            added += filter(None, (new.carry(kernel) for new in change._carryovers))
-        return replace(change, added=tuple(added))
+        for kernel in self.removed:
+            added.append(replace(kernel, until=kernel.until or self.cap))
+            added += filter(None, (new.carry(kernel) for new in self._carryovers))
+        return replace(self, added=tuple(added))
 
     @property
     def cap(self) -> int:
         """An open range now ends at this version."""
-        return self.ranges[0].since - 1
+        return (self._carryovers if self.joins_ranges else self.ranges)[0].since - 1
+
+    @property
+    def written_ranges(self) -> list[str]:
+        return list(map(str, self._carryovers))
 
     def summary(self) -> str:
-        ranges = ", ".join([self.added[0].versions, *map(str, self.ranges)])
+        ranges = ", ".join([self.added[0].versions, *self.written_ranges])
         text = f"{self.op}: {self.removed[0].versions} becomes {ranges}"
         types = frozenset().union(*self.left_out().values())
         return f"{text}; newly allowed and left out: {type_names(types)}" if types else text
@@ -56,7 +69,12 @@ class VersionChange(Change):
         previous = [self.base, *(one.schema for one in self.ranges)][self.ranges.index(new)]
         sources = constraint_sources(previous, new.schema)
         before = {name: previous.constraints[source] for name, source in sources.items()}
-        return coverage.beyond(new.schema.constraints, before)
+        allowed = {name: types - self.brought for name, types in new.schema.constraints.items()}
+        return coverage.beyond(allowed, before)
+
+    def beside(self, changes: Sequence[Change]) -> "VersionChange":
+        types = (one.types for one in changes if isinstance(one, TypeChange) and one.op == self.op)
+        return replace(self, brought=frozenset().union(*types))
 
     def edits(
         self, provider: Provider, tree: Tree, templates: Templates, together: Sequence[Change]
@@ -66,7 +84,9 @@ class VersionChange(Change):
         for one in provider.active(Role.DEFINITION):
             if (one.domain, one.op, one.since) in starts and not provider.entries(one):
                 raise UneditableError(one.span, f"{one.label} is defined already, and only lacks its table entry")
-        alike = {other.op for other in together if list(map(str, other.ranges)) == list(map(str, self.ranges))}
+        alike = {
+            one.op for one in together if isinstance(one, VersionChange) and one.written_ranges == self.written_ranges
+        }
         if built := self._built(provider):
             if any(new.renamed_at or not new.carry(kernel) for new in self._carryovers for kernel in built):
                 raise UneditableError(built[0].span, "a function builds it, and its constraints would have to change")
@@ -80,11 +100,21 @@ class VersionChange(Change):
     def fitted(self, provider: Provider) -> "VersionChange":
         """An open range serves its first version only, so it stands in for a range of one that cannot be written."""
         built = self._built(provider)
+        if not built and len(self.ranges) > 1 and self._file_joins_ranges(provider):
+            return replace(self, joins_ranges=True)._with_added()
         if len(built) < len(self.removed) or not takes_equal_versions_as_open(built, provider):
             return self
         ranges = (Range(new.schema, None) if new.until == new.since else new for new in self.ranges)
         added = (replace(one, until=None) if one.until == one.since else one for one in self.added)
         return replace(self, ranges=tuple(ranges), added=tuple(added))
+
+    def _file_joins_ranges(self, provider: Provider) -> bool:
+        files = {kernel.span.file for kernel in self.removed if kernel.span}
+        neighbours = (one for one in provider.kernels if one.until and one.span and one.span.file in files)
+        return any(
+            sum(serves_version(one, schema.version) for schema in schemas.history(one.domain, one.op)) > 1
+            for one in neighbours
+        )
 
     def _built(self, provider: Provider) -> list[Registration]:
         """Return the extended kernels that functions build."""
@@ -111,7 +141,8 @@ class VersionChange(Change):
 
     @cached_property
     def _carryovers(self) -> list[Carryover]:
-        return carryovers(self.base, self.removed, self.ranges)
+        found = carryovers(self.base, self.removed, self.ranges)
+        return joined(found, self.removed) if self.joins_ranges else found
 
     def _extends(self, kernel: Registration | Mention) -> bool:
         is_counterpart = kernel.domain == NHWC and self.gap.domain == ONNX

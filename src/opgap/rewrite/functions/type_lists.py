@@ -15,7 +15,7 @@ from opgap.registry import dtypes
 from opgap.registry.checkout.evaluator import Scope
 from opgap.registry.checkout.mentions import Mention, Role
 from opgap.registry.checkout.provider import Provider
-from opgap.registry.checkout.symbols import UnresolvedError
+from opgap.registry.checkout.symbols import Symbols, UnresolvedError
 from opgap.registry.checkout.typelists import TypeValue
 from opgap.registry.checkout.values import Builder, Identity, Types, Written, as_types
 from opgap.registry.model import Setting
@@ -63,6 +63,17 @@ class Wish:
 
 def constraints_of(provider: Provider) -> list[Constraint]:
     """Every constraint that could be read, also those of kernels that this build leaves out."""
+    if provider.symbols not in _CONSTRAINTS:
+        _CONSTRAINTS.clear()
+        _CONSTRAINTS[provider.symbols] = _read_constraints(provider)
+    return _CONSTRAINTS[provider.symbols]
+
+
+_CONSTRAINTS: dict[Symbols, list[Constraint]] = {}
+"""Every change of a patch asks for the same provider's constraints, so the last answer is kept."""
+
+
+def _read_constraints(provider: Provider) -> list[Constraint]:
     builders: list[tuple[Identity | None, object, frozenset[Setting], Mention | None]] = [
         (call.value.identity, call.value, settings, None)
         for settings, outcome in provider.functions.outcomes.items()

@@ -41,4 +41,4 @@ def _groups(changes: Sequence[Change]) -> dict[str, list[str]]:
         folder = PurePosixPath(min(files)).parent.name or "operators"
         needs_review = any(change.gap.needs_review for change in members)
         groups[f"{folder}-review" if needs_review else folder] += [change.op for change in members]
-    return dict(sorted(groups.items()))
+    return {name: list(dict.fromkeys(ops)) for name, ops in sorted(groups.items())}

@@ -8,19 +8,24 @@ from itertools import pairwise
 
 from opgap import page
 from opgap.audit import coverage, labels, schema_changes
-from opgap.audit.report.audit import effect_text
+from opgap.audit.report.audit import EFFECTS, effect_text
 from opgap.audit.report.common import short_types
 from opgap.conformance import Report
+from opgap.cpp.source import blank_comments
 from opgap.errors import OpgapError
+from opgap.registry.checkout.conventions import NHWC_SCHEMAS_FILE
 from opgap.registry.model import NHWC, Registration, element_name
 from opgap.registry.schemas import history
 from opgap.rewrite.changes.base import Change, Range
+from opgap.rewrite.changes.compiled_types import CompiledTypes
 from opgap.rewrite.changes.new_kernel import NewKernel
 from opgap.rewrite.changes.types import TypeChange
 from opgap.rewrite.handover import evidence
+from opgap.rewrite.handover.costs import ModelRun
 from opgap.rewrite.handover.syntax import SyntaxCheck
 from opgap.rewrite.patch import Patch
 from opgap.templates import Templates
+from opgap.tree import Tree
 
 MAX_DESCRIPTION = 65_536
 """This is GitHub's limit, in characters."""
@@ -47,7 +52,8 @@ def branch_name(patch: Patch, group: str | None, chosen: str | None) -> str:
     if chosen is not None:
         return f"{chosen}-{slug(group)}" if group else chosen
     subject = group or ("-".join(patch.ops) if len(patch.ops) <= _NAMED_IN_BRANCH else f"{len(patch.ops)}-operators")
-    ending = "-".join(_added_types(patch.changes)[:_NAMED_IN_BRANCH]) or _versions(patch.changes)[-1]
+    versions = _versions([change for change in patch.changes if not isinstance(change, TypeChange)])
+    ending = versions[-1] if versions else "-".join(_added_types(patch.changes)[:_NAMED_IN_BRANCH])
     return f"opgap/{slug(f'{patch.provider}-{subject}-{ending}')}"
 
 
@@ -61,6 +67,7 @@ def propose(
     branch: str,
     syntax: SyntaxCheck | None,
     runs: Sequence[Report],
+    models: Sequence[ModelRun],
     templates: Templates,
 ) -> Proposal:
     """docs/pull-requests.md lists the values that the templates get."""
@@ -79,7 +86,10 @@ def propose(
         "skeletons": [{"name": change.op, "file": f"{change.stem}.cc"} for change in new if not change.backing],
         "schema_changes": _shared(edited, _schema_changes),
         "left_out": _shared(patch.changes, _left_out),
+        "nhwc_schemas": _nhwc_schemas(patch, edited),
+        "notes": [note for note in patch.notes if note not in patch.remarks],
         "syntax": syntax,
+        "models": [run for run in models if run.concerns(patch.ops)],
         "runs": [evidence.summarize(run, patch, new) for run in runs],
         "listing": lambda items: schema_changes.listing(map(str, items)),
         "count": page.count,
@@ -119,8 +129,37 @@ def _type_change(change: TypeChange) -> dict[str, object]:
         "ranges": change.versions,
         "types": _added_types([change]),
         "options": [(element_name(one), "=".join(gate)) for one, gate in change.gates.items()],
-        "review": change.gap.review_reasons,
+        "effect": _type_effect(change),
+        "parts": change.parts if isinstance(change, CompiledTypes) else (),
+        "review": _for_maintainers(change.gap.review_reasons),
     }
+
+
+def _type_effect(change: TypeChange) -> str:
+    """Say what becomes of a node of the newest changed version today, for each of the added types."""
+    by_effect = defaultdict(list)
+    for tensor in sorted(change.types):
+        by_effect[EFFECTS[change.effects[tensor]]].append(element_name(tensor))
+    texts = [f"{effect} ({', '.join(names)})" for effect, names in by_effect.items()]
+    return "; ".join(texts) if len(texts) > 1 else next(iter(by_effect))
+
+
+def _for_maintainers(reasons: Iterable[str]) -> list[str]:
+    """A fault is told by its node. Only ONNX's own cases, whose names start with `test_`, are known outside opgap."""
+    texts = (
+        one.replace("would move a valid node onto a known fault", "exposes a bug of the kernel") for one in reasons
+    )
+    return [re.sub(r" on `(?:edge|sweep)_\w+`", " on a valid node", one) for one in texts]
+
+
+def _nhwc_schemas(patch: Patch, changes: Sequence[Change]) -> dict[str, list[str]] | None:
+    """Sort the new NHWC versions by whether the runtime has a schema for them. Return None if its list is absent."""
+    if not (text := Tree(patch.root).read(NHWC_SCHEMAS_FILE)):
+        return None
+    listed = {f"{op}-{since}" for op, since in re.findall(r"\bREGISTER_\w+\(fn, (\w+), (\d+)\)", blank_comments(text))}
+    with_nhwc = (change for change in changes if any(kernel.domain == NHWC for kernel in change.added))
+    new = [f"{change.op}-{one.since}" for change in with_nhwc for one in change.ranges]
+    return {"present": [one for one in new if one in listed], "absent": [one for one in new if one not in listed]}
 
 
 def _new_kernel(change: NewKernel) -> dict[str, object]:
@@ -148,7 +187,7 @@ def _operator(change: Change) -> dict[str, object]:
         "after": ranges(change.added),
         "effect": effect_text(change.gap),
         "nhwc": any(kernel.domain == NHWC for kernel in change.added),
-        "review": change.gap.review_reasons,
+        "review": _for_maintainers(change.gap.review_reasons),
     }
 
 
@@ -161,7 +200,7 @@ def _schema_changes(change: Change) -> Iterable[str]:
             # The checklist quotes the texts that matter.
             if subjects := [one.subject_text for one in found if one.kind in schema_changes.PROSE]:
                 label = labels.wording(old, new)
-                gist = f" (model-labelled: {label.why.rstrip('.')})" if label else ""
+                gist = f" (as a language model sums it up: {label.why.rstrip('.')})" if label else ""
                 texts.append(f"Changes the description of {schema_changes.listing(subjects)}{gist}.")
             yield f"Version {new.version}: {' '.join(texts) or 'The schema shows no change.'}"
 

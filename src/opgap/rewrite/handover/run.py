@@ -10,6 +10,7 @@ from opgap import outputs
 from opgap.errors import OpgapError
 from opgap.page import count
 from opgap.rewrite.handover import github, groups, programs, repository, syntax
+from opgap.rewrite.handover.costs import is_model_run, read_model_run
 from opgap.rewrite.handover.evidence import read_run
 from opgap.rewrite.handover.proposal import MAX_DESCRIPTION, Proposal, branch_name, propose, slug
 from opgap.rewrite.patch import Patch
@@ -48,14 +49,16 @@ def hand_over(
 
     `description` is a file to save the description in; a group's name is added to its stem. With `compile_commands`,
     the patched C++ is checked first, and CompileError is raised if it fails. `evidence` names JSON reports of
-    `opgap conform`, whose results go into the description. `progress` gets messages for the user.
+    `opgap conform` or `opgap run`, whose results go into the description. `progress` gets messages for the user.
     After any error the checkout is as it was, except that the branches stay if the push or gh fails.
     """
     _check_options(action, {"split": split or None, "branch": branch, "remote": remote, "base": base})
     if not patch.files:
         return ()
     renderer = Templates(templates)
-    runs = [read_run(file, patch, progress) for file in evidence]
+    timed = [file for file in evidence if is_model_run(file)]
+    models = [read_model_run(file, patch.ops) for file in timed]
+    runs = [read_run(file, patch, progress) for file in evidence if file not in timed]
     git = repository.open_repository(patch) if action in ("commit", "pr") else None
     if git and action == "pr":
         programs.locate("gh")
@@ -74,7 +77,7 @@ def hand_over(
     proposals = []
     for (group, part), name in zip(parts, names, strict=True):
         checked = _check_syntax(part, Path(compile_commands), progress) if compile_commands else None
-        proposals.append(proposal := propose(part, group, name, checked, runs, renderer))
+        proposals.append(proposal := propose(part, group, name, checked, runs, models, renderer))
         if remote and len(proposal.description) > MAX_DESCRIPTION:
             raise OpgapError(f"the description exceeds GitHub's {MAX_DESCRIPTION} characters; try --split")
         if description:

@@ -65,12 +65,9 @@ def optest_edits(changes: Sequence[Change], checkout: Checkout, provider: str, t
                 tests[f"{place.suite}.{name}"] = text
             else:
                 what = f" of `{label}`" if label else ""
-                result.notes.append(
-                    f"{change.op}-{schema.version} has no test{what}: opgap has no small case that {provider} is known"
-                    " to serve."
-                )
+                result.notes.append(f"{change.op}-{schema.version} has no test{what}: no small case of it was found.")
         if tests:
-            result.names[change.op] = tuple(tests)
+            result.names[change.op] = (*result.names.get(change.op, ()), *tests)
         if new := list(filter(None, tests.values())):
             result.edits.extend(_edits(place, new, texts.get(place.file), templates))
     return result

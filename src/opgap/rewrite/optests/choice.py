@@ -55,19 +55,33 @@ def choose(extension: VersionChange, provider: str, writable: Writable) -> Itera
 
 
 def choose_types(change: TypeChange, provider: str, writable: Writable) -> Iterator[Choice]:
-    """Each added type gets an example at the newest version, for each constraint that gains it."""
-    new = change.ranges[-1]
+    """Each added type gets an example at the newest version that gains it, for each constraint that does."""
     pool = [sample for sample in sorted(_samples(change.op), key=_rank) if not sample.reviews]
-    kernels = change.kernels_in(new)
-    version = _Version(new.schema, kernels, pool, _NEVER_SET | _REFUSED.get(provider, set()), writable)
-    had = coverage.union(coverage.served(change.removed, new.schema))
-    gained = coverage.beyond(coverage.union(coverage.served(kernels, new.schema)), had)
-    plain = next(version.examples(pool), None)
-    version.wants_varied_values = True
-    for constraint, types in sorted(gained.items()):
-        for spelling in sorted(types & change.types):
-            version.add_type(constraint, spelling, plain, is_new=True)
-    return ((new.schema, label, one) for label, one in version.chosen)
+    tested: coverage.Box = {}
+    for new in reversed(change.ranges):
+        kernels = change.kernels_in(new)
+        had = coverage.union([*coverage.served(change.removed, new.schema), tested])
+        served = coverage.union(coverage.served(kernels, new.schema))
+        gained = {name: types & change.types for name, types in coverage.beyond(served, had).items()}
+        if not any(gained.values()):
+            continue
+        version = _Version(new.schema, kernels, pool, _NEVER_SET | _REFUSED.get(provider, set()), writable)
+        # A kernel for the new type alone serves no sample as it stands.
+        any_type = replace(version, kernels=[replace(kernel, types={}) for kernel in kernels])
+        plain = next(chain(version.examples(pool), any_type.examples(pool)), None)
+        version.wants_varied_values = True
+        for constraint, types in sorted(gained.items()):
+            if _is_named(constraint, kernels, new.schema):
+                for spelling in sorted(types):
+                    version.add_type(constraint, spelling, plain, is_new=True)
+        tested = coverage.union([tested, gained])
+        yield from ((new.schema, label, one) for label, one in version.chosen)
+
+
+def _is_named(constraint: str, kernels: Sequence[Registration], schema: Schema) -> bool:
+    """A constraint that the kernels do not name admits every type, and so gains none."""
+    arguments = {one.name for one in (*schema.inputs, *schema.outputs) if one.type == constraint}
+    return any({constraint, *arguments} & kernel.types.keys() for kernel in kernels)
 
 
 def choose_kernel(change: NewKernel, writable: Writable) -> Iterator[Choice]:
