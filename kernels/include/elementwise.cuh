@@ -2,8 +2,6 @@
 
 #include "layout.cuh"
 
-constexpr int kElementwiseThreads = 128;
-
 // A flat input is one element, with a stride of 0. Or it has the output's layout and starts on a pack.
 struct FlatLayout {
   uint64_t stride;
@@ -32,7 +30,7 @@ __device__ __forceinline__ PackWord<Word, N> LoadInput(const Word* in, const Str
 template <typename InputLayout, int N, int Packs>
 struct ElementwiseLoop {
   using LayoutType = InputLayout;
-  static constexpr int kPerThread = N * Packs;
+  static constexpr int kThreads = 256 / Packs, kPerBlock = kThreads * Packs * N;
 
   template <typename Word>
   struct Loaded {

@@ -116,6 +116,11 @@ __device__ __forceinline__ PackWord<Word, N> LoadStrided(const Word* in, const L
 #pragma unroll
       for (int j = 0; j < N; ++j) pack.at[j] = __ldg(start + j * stride);
     }
+  } else if (inner.stride == 0 && size >= N) {
+    // The pack has the end of one broadcast row, and the start of the next.
+    const Word word = __ldg(in + base.offset), next = __ldg(in + layout.template LocateRow<1>(row + 1).offset);
+#pragma unroll
+    for (int j = 0; j < N; ++j) pack.at[j] = column + j < size ? word : next;
   } else {
     Source<Index> sources[N];
     layout.Walk(row, column, base, sources);

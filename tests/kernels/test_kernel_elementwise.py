@@ -53,6 +53,14 @@ def test_no_integer_remainder_traps(xp):
     assert result("Mod", a, b).tolist() == [0, 0, 0, 2, -2]
 
 
+@pytest.mark.parametrize(("element", "fmod"), [("int16", 0), ("int16", 1), ("uint16", 0)])
+def test_the_remainders_of_every_short_integer(xp, element, fmod):
+    a = EVERY_16_BITS.view(dtype(element))
+    b = np.array([0, 1, 2, 3, 7, 255, 32767, 32768, 32769, 65533, 65535], np.uint16).view(a.dtype)[:, None]
+    with np.errstate(all="ignore"):
+        assert_same_bits(result("Mod", a, b, fmod=fmod), (np.fmod if fmod else np.mod)(a, b))
+
+
 def test_an_integer_power_wraps_and_truncates(xp):
     base, exponent = array("int64", [3, 2, 1, -1, -1, 0, 0]), array("int64", [41, -1, -5, -5, 2**62, 0, -1])
     assert result("Pow", base, exponent).tolist() == [3**41 - 2**65, 0, 1, -1, 1, 1, 0]

@@ -97,6 +97,7 @@ def test_ranges_that_cannot_be_read_are_an_error(tmp_path, text):
 def test_a_function_outside_the_tree_says_what_to_edit(tmp_path, shipped, opgap, own_folder):
     current = opgap("register", tmp_path, "Atan", "Mean", "-p", "cupy", "--opset", "22")
     assert (current.status, current.out) == (0, "")
+    (tmp_path / "kernels/ops/elementwise/arithmetic.py").unlink()  # The tree then lacks Mod.
     behind = opgap("register", tmp_path, "Mod", "-p", "cupy", "--opset", "22", "--kernels", own_folder)
     assert behind.status == 1
     assert "Once the kernel handles version 13" in behind.err and "Mod.cuh" in behind.err

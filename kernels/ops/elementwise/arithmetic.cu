@@ -1,16 +1,18 @@
 // Integers wrap around here. A function for rare operands is not inlined, as a thread would hold many copies of it.
+#include "numbers.cuh"
 #include "values.cuh"
 
 template <typename T>
 struct PReluOp {
   __device__ static WordOf<T> Apply(WordOf<T> word, WordOf<T> slope) {
     const auto x = Decode<T>(word);
-    if constexpr (kSame<T, double>)
+    if constexpr (kSame<T, double>) {
       return Encode<T>(x < 0 ? Decode<T>(slope) * x : x);
-    else if constexpr (kIsReal<ValueOf<T>>)
+    } else if constexpr (kIsReal<ValueOf<T>>) {
       return Encode<T>(IsNegative(x) ? Multiply(Decode<T>(slope), x) : x);
-    else
+    } else {
       return IsNegative(x) ? slope * word : word;
+    }
   }
 };
 
@@ -23,8 +25,8 @@ struct ModOp {
   __device__ static Real RealRemainder(Real a, Real b) {
     const Real rest = fmod(a, b);
     if (!Floors) return rest;
-    return rest == 0 ? copysign(Real(0), b) : (rest < 0) != (b < 0) ? rest + b
-                                                                    : rest;
+    if (rest == 0) return copysign(Real(0), b);
+    return (rest < 0) != (b < 0) ? rest + b : rest;
   }
 
   __device__ __attribute__((noinline)) static float TinyRemainder(float a, float b) {
@@ -37,15 +39,26 @@ struct ModOp {
     return Floors && rest != 0 && IsNegative(rest) != IsNegative(b) ? rest + b : rest;
   }
 
+  // Floats hold short integers exactly, and divide them in half the time. The nearest quotient leaves either sign.
+  __device__ static WordOf<T> ShortRemainder(WordOf<T> dividend, WordOf<T> divisor) {
+    const float a = Number<T>::Decode(dividend), b = fmaxf(fabsf(Number<T>::Decode(divisor)), 1);
+    const float rest = fmaf(kRounder - fmaf(a, __fdividef(1, b), kRounder), b, a);
+    const float step = copysignf(b, Floors ? Number<T>::Decode(divisor) : a);
+    return AsBits((rest * step < 0 ? rest + step : rest) + kRounder);
+  }
+
   __device__ static WordOf<T> Apply(WordOf<T> dividend, WordOf<T> divisor) {
     const Value a = Decode<T>(dividend), b = Decode<T>(divisor);
     if constexpr (kHasFloatSubnormals<T>) {
       if (IsTiny(a) || IsTiny(b)) return Encode<T>(TinyRemainder(a, b));
     }
-    if constexpr (kIsReal<Value>)
+    if constexpr (kIsReal<Value>) {
       return Encode<T>(RealRemainder(a, b));
-    else
+    } else if constexpr (sizeof(T) <= 2) {
+      return ShortRemainder(dividend, divisor);
+    } else {
       return Encode<T>(IntegerRemainder(a, b));
+    }
   }
 };
 
@@ -89,12 +102,13 @@ struct PowOp {
   __device__ __attribute__((noinline)) static float FloatPower(Value base, Exponent exponent) {
     const float b = float(exponent);
     bool needs_double = IsTiny(base);
-    if constexpr (kSame<Exponent, float>)
+    if constexpr (kSame<Exponent, float>) {
       needs_double |= IsTiny(b);
-    else if constexpr (kSame<Exponent, double>)
+    } else if constexpr (kSame<Exponent, double>) {
       needs_double |= double(b) != exponent;
-    else
+    } else {
       needs_double |= fabsf(b) >= 0x1p24f;
+    }
     return needs_double ? Narrow(DoublePower(base, exponent)) : powf(base, b);
   }
 
@@ -102,10 +116,11 @@ struct PowOp {
     const Value base = Decode<T>(word);
     const Exponent exponent = Decode<E>(exponent_word);
     if constexpr (!kIsReal<Value>) {
-      if constexpr (kIsReal<Exponent>)
+      if constexpr (kIsReal<Exponent>) {
         return PowerOfInteger(word, AsDouble(exponent));
-      else
+      } else {
         return IntegerPower(word, exponent);
+      }
     } else {
       // Networks mostly square and cube.
       if (exponent == 2 || exponent == 3) return Encode<T>(base * base * (exponent == 3 ? base : 1));

@@ -5,10 +5,11 @@
 template <typename T>
 struct Standard {
   __device__ static ValueOf<T> Read(WordOf<T> word) {
-    if constexpr (kSame<T, bool>)
+    if constexpr (kSame<T, bool>) {
       return word != 0;
-    else
+    } else {
       return Decode<T>(word);
+    }
   }
 };
 
@@ -29,14 +30,15 @@ struct ShortFloat {
 // A float is truncated. The result of one that is out of range is undefined, and mostly wraps as an integer's does.
 template <typename Integer, typename Value>
 __device__ __forceinline__ Integer AsInteger(Value value) {
-  if constexpr (!kIsReal<Value>)
+  if constexpr (!kIsReal<Value>) {
     return Integer(value);
-  else if constexpr (kSame<Integer, uint64_t>)
+  } else if constexpr (kSame<Integer, uint64_t>) {
     return value < 0 ? Integer(int64_t(value)) : Integer(value);
-  else if constexpr (kSame<Integer, uint32_t> || kSame<Integer, int64_t>)
+  } else if constexpr (kSame<Integer, uint32_t> || kSame<Integer, int64_t>) {
     return Integer(int64_t(value));
-  else
+  } else {
     return Integer(int32_t(value));
+  }
 }
 
 // An inexact result is the odd one of its two neighbours. Rounding that to a shorter format is like rounding once.
@@ -68,20 +70,21 @@ struct CastOp {
 
   template <typename T, typename Value>
   __device__ static WordOf<T> Write(Standard<T>, Value value) {
-    if constexpr (kSame<T, bool>)
+    if constexpr (kSame<T, bool>) {
       return !AreEqual(value, Value(0));
-    else if constexpr (kSame<T, double>)
+    } else if constexpr (kSame<T, double>) {
       return Encode<T>(AsDouble(value));
-    else if constexpr (kSame<T, float> && kSame<Value, double>)
+    } else if constexpr (kSame<T, float> && kSame<Value, double>) {
       return Encode<T>(Narrow(value));
-    else if constexpr (kSame<T, float>)
+    } else if constexpr (kSame<T, float>) {
       return Encode<T>(float(value));
-    else if constexpr (kSame<T, BFloat16>)
+    } else if constexpr (kSame<T, BFloat16>) {
       return Encode<T>(RoundedToOdd(value));
-    else if constexpr (kSame<T, half>)
+    } else if constexpr (kSame<T, half>) {
       return Encode<T>(ForShortRange(value));
-    else
+    } else {
       return Encode<T>(AsInteger<T>(value));
+    }
   }
 
   template <typename T, typename Value>
@@ -103,10 +106,11 @@ struct CastOp {
   // A float holds every integer that is within the range of a half, or of any shorter format.
   template <typename Value>
   __device__ static float ForShortRange(Value value) {
-    if constexpr (kSame<Value, double>)
+    if constexpr (kSame<Value, double>) {
       return RoundedToOdd(value);
-    else
+    } else {
       return float(value);
+    }
   }
 
   // This gives the code of float8e8m0 for the bits of a positive float. The least power is a subnormal float.
@@ -137,10 +141,11 @@ __global__ void PackedCastKernel(uint8_t* y, const uint8_t* x, const PackedCastP
     Pack<OutWord, N> words;
 #pragma unroll
     for (int j = 0; j < N; ++j) {
-      if constexpr (XBits == 64)
+      if constexpr (XBits == 64) {
         words.at[j] = op.Apply(SameBits<Pack<InWord, N>>(in).at[j]);
-      else
+      } else {
         words.at[j] = op.Apply(InWord(in.Get(j)));
+      }
       if constexpr (YBits < 16) out.Put(j, words.at[j]);
     }
     if constexpr (YBits >= 16) out = SameBits<Out>(words);

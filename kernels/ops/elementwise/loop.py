@@ -11,7 +11,9 @@ from opgap.kernels.structs import Struct, array, struct
 
 THREADS = 128
 PACKS_PER_THREAD = 2
-_FLAT_PACKS = 2
+_PACKS_PER_BLOCK = THREADS * PACKS_PER_THREAD
+_ENOUGH_BYTES = 8
+"""A thread of the flat loop is quickest with one pack, at any size, if it loads this much of an input for it."""
 _KERNELS = {1: "UnaryKernel", 2: "BinaryKernel", 3: "TernaryKernel"}
 _NO_MEMBERS = struct()
 
@@ -44,7 +46,9 @@ def launch(
         return
     operands = [broadcast(x, y.shape) for x in inputs]
     per_pack, is_flat = min(x.per_pack for x in (y, *inputs)), all(map(_is_flat, operands))
-    flat, strided = _Loop("FlatLayout", per_pack, _FLAT_PACKS), _Loop("StridedLayout", per_pack, PACKS_PER_THREAD)
+    loaded_bytes = per_pack * max(x.dtype.itemsize for x in inputs)
+    flat = _Loop("FlatLayout", per_pack, 1 if loaded_bytes >= _ENOUGH_BYTES else PACKS_PER_THREAD)
+    strided = _Loop("StridedLayout", per_pack, PACKS_PER_THREAD)
     loop = flat if is_flat else strided
     # A new shape must compile nothing, and only with several inputs does a shape decide between the loops.
     loops = [flat, strided] if len(inputs) > 1 else [loop]
@@ -52,14 +56,14 @@ def launch(
     templates = [(name or _KERNELS[len(inputs)], one, op, *words) for one in loops]
     kernel = compile_together(file, *templates, prelude=prelude)[loops.index(loop)]
 
-    per_block = THREADS * loop.packs * per_pack
+    per_block = _PACKS_PER_BLOCK * per_pack
     bits = index_bits(y.size + per_block, *(x.span for x in inputs))
     layouts = [
         struct(stride=int(x.span > 0)) if is_flat else strided_layout(x.shape, x.strides, bits) for x in operands
     ]
     params = struct(count=y.size, op=members, layouts=array(layouts))
     arguments = {"y": y, **dict(zip("abc", inputs, strict=False)), **pointers, "params": params}
-    plan.launch(kernel, bits, ceil_div(y.size, per_block), THREADS, **arguments)
+    plan.launch(kernel, bits, ceil_div(y.size, per_block), _PACKS_PER_BLOCK // loop.packs, **arguments)
 
 
 def _is_flat(x: Tensor) -> bool:

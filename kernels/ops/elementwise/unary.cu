@@ -22,8 +22,8 @@ struct SignOp {
   __device__ static WordOf<T> Apply(WordOf<T> word) {
     using Value = ValueOf<T>;
     const Value x = Decode<T>(word);
-    return EncodeExact<T>(IsLess(Value(0), x) ? Value(1) : IsNegative(x) ? Value(-1)
-                                                                         : x);
+    const Value unless_positive = IsNegative(x) ? Value(-1) : x;
+    return EncodeExact<T>(IsLess(Value(0), x) ? Value(1) : unless_positive);
   }
 };
 
@@ -31,22 +31,24 @@ template <typename T>
 struct ReciprocalOp {
   __device__ static WordOf<T> Apply(WordOf<T> word) {
     const auto x = Decode<T>(word);
-    if constexpr (kHasFloatSubnormals<T>)
+    if constexpr (kHasFloatSubnormals<T>) {
       return Encode<T>(Divide(1.0f, x));
-    else if constexpr (kIsCoarse<T>)
+    } else if constexpr (kIsCoarse<T>) {
       return Encode<T>(__fdividef(1.0f, x));
-    else
+    } else {
       return Encode<T>(1 / x);
+    }
   }
 };
 
 template <typename T>
 struct LogOp {
   __device__ static ValueOf<T> Log(ValueOf<T> x) {
-    if constexpr (kIsCoarse<T>)
+    if constexpr (kIsCoarse<T>) {
       return __logf(x);
-    else
+    } else {
       return log(x);
+    }
   }
 
   __device__ static WordOf<T> Apply(WordOf<T> word) {
@@ -55,6 +57,9 @@ struct LogOp {
       constexpr float kScale = 0x1p24f, kLogOfScale = 16.635532f;
       const bool is_tiny = fabsf(x) < 0x1p-126f;
       return Encode<T>(Log(is_tiny ? Multiply(x, kScale) : x) - (is_tiny ? kLogOfScale : 0));
+    } else if constexpr (kSame<T, double>) {
+      // CUDA's logarithm would give -inf for a negative subnormal, and not NaN.
+      return Encode<T>(Log(x < 0 ? -1 : x));
     } else {
       return Encode<T>(Log(x));
     }
@@ -70,8 +75,7 @@ struct ErfOp {
       return Encode<T>(erf(x));
     } else {
       // ONNX's reference truncates a float, which has reached 1 at 4.
-      return Encode<T>(x >= 4 ? Value(1) : kIsSigned<T> && IsAtMost(x, Value(-4)) ? Value(-1)
-                                                                                  : Value(0));
+      return Encode<T>((x >= 4) - (kIsSigned<T> && IsAtMost(x, Value(-4))));
     }
   }
 };
@@ -88,10 +92,11 @@ struct LeakyReluOp {
 
   __device__ WordOf<T> Apply(WordOf<T> word) const {
     const auto x = Decode<T>(word);
-    if constexpr (kSame<T, double>)
+    if constexpr (kSame<T, double>) {
       return Encode<T>(x < 0 ? Widen(alpha) * x : x);
-    else
+    } else {
       return Encode<T>(IsNegative(x) ? Multiply(alpha, x) : x);
+    }
   }
 };
 
@@ -108,10 +113,11 @@ struct GeluOp {
   __device__ static WordOf<T> Apply(WordOf<T> word) {
     using Value = ValueOf<T>;
     const Value x = Decode<T>(word);
-    if constexpr (kIsCoarse<T>)
+    if constexpr (kIsCoarse<T>) {
       return Encode<T>(x * CoarseNormal(x));
-    else
+    } else {
       return Encode<T>(Value(0.5) * x * (1 + erf(x * Value(0.70710678118654752))));
+    }
   }
 };
 
@@ -122,9 +128,10 @@ struct TanhGeluOp {
     using Value = ValueOf<T>;
     constexpr double kLinear = -2 * 0.79788456080286536, kCubic = kLinear * 0.044715;
     const Value x = Decode<T>(word), exponent = x * (Value(kLinear) + Value(kCubic) * x * x);
-    if constexpr (kSame<T, double>)
+    if constexpr (kSame<T, double>) {
       return Encode<T>(x / (1 + exp(exponent)));
-    else
+    } else {
       return Encode<T>(__fdividef(x, 1 + __expf(exponent)));
+    }
   }
 };

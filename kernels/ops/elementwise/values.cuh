@@ -32,10 +32,11 @@ __device__ __forceinline__ bool IsNegative(Value x) { return IsLess(x, Value(0))
 
 template <typename Value>
 __device__ __forceinline__ bool IsNotANumber(Value x) {
-  if constexpr (kIsReal<Value>)
+  if constexpr (kIsReal<Value>) {
     return x != x;
-  else
+  } else {
     return false;
+  }
 }
 
 // A tiny float is not zero, and is subnormal or so small that its last place is.
