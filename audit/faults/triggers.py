@@ -46,6 +46,11 @@ def _may_order_ties_otherwise(node: NodeFacts) -> bool:
     return node.has_output(1) and sum(length > 1 for length in node.setting("kernel_shape")) > 1
 
 
+def _may_reduce_no_axis(node: NodeFacts) -> bool:
+    axes = node.input(1)
+    return bool(node.setting("noop_with_empty_axes")) and (axes is None or axes.may_be_empty)
+
+
 def _reduces_nothing(node: NodeFacts) -> bool:
     """Whether an axis that is reduced may have no elements."""
     shape, given = node.data.shape, node.input(1)
@@ -114,7 +119,12 @@ _TRIGGERS = (
     _Trigger("Gelu", _may_leave_a_half_unpaired, provider="cuda"),
     _Trigger("Gelu", lambda node: node.data.rank in (None, 0), provider="cuda"),
     _Trigger("EyeLike TopK", lambda node: node.data.may_be_empty),
-    _Trigger(REDUCTIONS, _reduces_nothing),
+    _Trigger(REDUCTIONS, _reduces_nothing, "1.24.4"),
+    _Trigger(REDUCTIONS, lambda node: _reduces_nothing(node) and not node.setting("keepdims")),
+    _Trigger("ReduceLogSum ReduceLogSumExp", _reduces_nothing),
+    _Trigger("ReduceMax ReduceMin", lambda node: _reduces_nothing(node) and "bool" in node.data.type),
+    _Trigger("ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare", _may_reduce_no_axis),
+    _Trigger("ReduceSum", lambda node: "int64" in node.data.type),
     _Trigger("ReduceLogSumExp", lambda node: "float16" in node.data.type),
     _Trigger("ReduceMax ReduceMin", lambda node: not node.data.is_float, "1.24.4"),
     _Trigger("Pad", lambda node: node.setting("mode") == "wrap"),

@@ -143,6 +143,8 @@ def rare_plans():
         yield make_plan("ScatterND", 18, [rows, tensor(1, "i8", (99, 1)), rows], {"reduction": "add"})
     one = tensor(0, "c8", (1,))
     yield make_plan("ScatterND", 18, [one, tensor(1, "i8", (1, 1)), one], {"reduction": "add"})
+    yield make_plan("MeanVarianceNormalization", 13, [tensor(0, "f4", (8, 3))], {"axes": [1]})
+    yield make_plan("CumProd", 26, [tensor(0, "f4", (999, 1024)), integers(0)], {})
     yield make_plan("Hardmax", 13, [x], {})
     yield make_plan("Resize", 19, [tensor(0, "f4", (16, 4, 4)), None, None, integers(16, 7, 7)], {"mode": "linear"})
     yield make_plan("MatMul", 13, [tensor(0, "i4", (256, 8)), tensor(1, "i4", (8, 256))], {})

@@ -29,7 +29,7 @@ SHAPES = [
     ((2, 300, 33), [1], "Columns"),
     ((5001, 3), [0], "Columns Columns"),
     ((2, 1200, 16), [1], "Columns Columns"),
-    ((5, 3, 7, 7), [0, 2, 3], "Tiles Columns"),
+    ((5, 3, 3, 3), [0, 2, 3], "Tiles Columns"),
     ((2, 3, 4, 5, 6), [0, 2, 4], "Tiles Columns Columns"),
 ]
 

@@ -65,7 +65,8 @@ def test_a_nan_spoils_only_its_own_plane(length):
         ((140_001, 3), 0),
         ((2, 132_001), 1),
         ((3, 2**16), 0),
-        ((1001, 2**11), 0),
+        ((1001, 2**11 - 1), 0),
+        ((3, 601, 174), 1),
     ],
 )
 def test_products_cross_every_kind_of_boundary(shape, axis, exclusive, reverse):

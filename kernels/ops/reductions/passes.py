@@ -13,14 +13,24 @@ from opgap.kernels.structs import Struct, struct
 
 THREADS = 256
 _MAX_BUNDLE = 8
-# A thread makes more loads as the tensor grows, from the first figure to the second, while enough threads remain.
-_MIN_LOADS, _MAX_LOADS = 4, 16
-_ENOUGH_THREADS = 2**18
+_MIN_LOADS = 4
 # A cut costs another launch, so a thread would rather make this many times its loads.
 _UNCUT_FACTOR = 4
-# Neighbouring threads should read this many bytes side by side.
-_ROW_BYTES, _COLUMN_BYTES = 128, 256
-_TILE_BYTES, _MAX_TILED_LENGTH, _MAX_TILED_STEP_BYTES, _ENOUGH_TILES = 2**14, 128, 64, 512
+_TILE_BYTES, _ENOUGH_TILES, _MAX_TILED_STEP_BYTES = 2**14, 512, 64
+# One thread reduces a whole line of a tile, which in a small tensor leaves too few at work unless the line is short.
+_MAX_TILED_LENGTH, _SHORT_LENGTH, _SMALL_SIZE = 128, 16, 2**20
+
+
+class Tuning(NamedTuple):
+    max_loads: int = 16
+    """A thread makes more loads as the tensor grows, up to this many, while `enough_threads` remain."""
+    enough_threads: int = 2**18
+    line_bytes: int = 128
+    """Neighbouring threads should read this many bytes side by side."""
+
+
+# A thread with a bundle of columns has several states to merge, so more loads pay for that.
+_USUAL, _BUNDLED = Tuning(), Tuning(64, 2**17)
 
 
 class Reducer(NamedTuple):
@@ -92,7 +102,7 @@ def runs_of(axes: Iterable[tuple[int, bool]]) -> list[Run]:
     return [Run(math.prod(size for size, _ in group), is_reduced) for is_reduced, group in grouped]
 
 
-def next_pass(runs: Sequence[Run], x: Tensor | None = None) -> tuple[Pass, list[Run]]:
+def next_pass(runs: Sequence[Run], x: Tensor | None = None, tuning: Tuning | None = None) -> tuple[Pass, list[Run]]:
     """Plan a pass over `x`, or else over states. Also return the runs of the states that it leaves."""
     runs = [*runs, Run(1, is_reduced=True)]
     # The longest run leaves the fewest states.
@@ -100,14 +110,15 @@ def next_pass(runs: Sequence[Run], x: Tensor | None = None) -> tuple[Pass, list[
     outer, inner = (math.prod(run.size for run in side) for side in (runs[:chosen], runs[chosen + 1 :]))
     length = runs[chosen].size
     if x is None:
-        found = _by_columns(outer, length, inner, 1, PACK_BYTES)
+        found = _by_columns(outer, length, inner, 1, PACK_BYTES, _USUAL)
     elif _needs_tiles(length, inner, x):
         found = _by_tiles(outer, length, inner, x)
     elif inner == 1:
-        found = _by_rows(outer, length, x)
+        found = _by_rows(outer, length, x, tuning or _USUAL)
     else:
         bundle = widest_bundle(x) if inner % widest_bundle(x) == x.misalignment == 0 else 1
-        found = _by_columns(outer, length, inner, bundle, bundle * x.dtype.itemsize)
+        tuning = tuning or (_BUNDLED if bundle > 1 else _USUAL)
+        found = _by_columns(outer, length, inner, bundle, bundle * x.dtype.itemsize, tuning)
     return found, runs_of([(found.parts, True), *runs[:chosen], *runs[chosen + 1 :]])
 
 
@@ -121,33 +132,35 @@ def _is_ragged(length: int, x: Tensor) -> bool:
 
 def _needs_tiles(length: int, inner: int, x: Tensor) -> bool:
     is_narrow = inner * x.dtype.itemsize < _MAX_TILED_STEP_BYTES
-    return 0 < length <= _MAX_TILED_LENGTH and is_narrow and _is_ragged(inner if inner > 1 else length, x)
+    limit = _SHORT_LENGTH if x.size < _SMALL_SIZE else _MAX_TILED_LENGTH
+    return 0 < length <= limit and is_narrow and _is_ragged(inner if inner > 1 else length, x)
 
 
 def _power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
 
 
-def _share(loads: int, lines: int, min_team: int, max_team: int) -> tuple[int, int]:
+def _share(loads: int, lines: int, min_team: int, max_team: int, tuning: Tuning) -> tuple[int, int]:
     """Return the team for a line of this many loads, and the loads of each of its parts."""
-    each = min(max(_power_of_two(loads * lines // _ENOUGH_THREADS), _MIN_LOADS), _MAX_LOADS)
+    each = min(max(_power_of_two(loads * lines // tuning.enough_threads), _MIN_LOADS), tuning.max_loads)
     team = min(max(_power_of_two(ceil_div(loads, each)), min_team), max_team)
     return team, team * each * (_UNCUT_FACTOR if loads <= team * each * _UNCUT_FACTOR else 1)
 
 
-def _by_rows(lines: int, length: int, x: Tensor) -> Pass:
+def _by_rows(lines: int, length: int, x: Tensor, tuning: Tuning) -> Pass:
     loads = ceil_div(length, x.per_pack)
-    min_team = min(_ROW_BYTES // PACK_BYTES, _power_of_two(loads // 2))
-    team, part_loads = _share(loads, lines, max(min_team, x.per_pack if _is_ragged(length, x) else 1), THREADS)
+    min_team = min(tuning.line_bytes // PACK_BYTES, _power_of_two(loads // _MIN_LOADS + 1))
+    min_team = max(min_team, x.per_pack if _is_ragged(length, x) else 1)
+    team, part_loads = _share(loads, lines, min_team, THREADS, tuning)
     return Pass("Rows", lines, length, 1, team, THREADS // team, part_loads * x.per_pack)
 
 
-def _by_columns(outer: int, length: int, inner: int, bundle: int, load_bytes: int) -> Pass:
+def _by_columns(outer: int, length: int, inner: int, bundle: int, load_bytes: int, tuning: Tuning) -> Pass:
     bundles = inner // bundle
-    min_width = _power_of_two(min(bundles, _COLUMN_BYTES // load_bytes, WARP))
+    min_width = _power_of_two(min(bundles, tuning.line_bytes // load_bytes, WARP))
     # Narrow loads are issued in greater numbers, so several count as one.
     together = min(PACK_BYTES // load_bytes, 4)
-    team, part_loads = _share(ceil_div(length, together), outer * bundles, 1, THREADS // min_width)
+    team, part_loads = _share(ceil_div(length, together), outer * bundles, 1, THREADS // min_width, tuning)
     return Pass("Columns", outer * inner, length, inner, team, THREADS // team, part_loads * together, bundle)
 
 

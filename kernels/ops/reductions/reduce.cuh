@@ -247,28 +247,45 @@ __global__ void __launch_bounds__(kReduceThreads)
 // Short lines that fit no packs would waste the loads of the other kernels. Here a block copies a tile of whole
 // [length, inner] slices into shared memory, and then each thread reduces whole lines.
 template <typename R>
+struct Tile {
+  using T = typename R::Element;
+  using Word = WordOf<T>;
+  int length, inner, lines;
+  int64_t first_line;
+  Word* words;
+
+  __device__ Tile(const Word* x, const ReduceParams& params)
+      : length(int(params.length)), inner(int(params.inner.size)), first_line(blockIdx.x * int64_t(params.width.size)) {
+    lines = int(min(int64_t(params.width.size), int64_t(params.lines) - first_line));
+    const Stretch<Word> stretch(x + first_line * length, lines * length);
+    words = reinterpret_cast<Word*>(shared_memory + 1) - stretch.head;
+    stretch.ForEach(
+        threadIdx.x, blockDim.x, [&](Word word, int at) { words[at] = word; },
+        [&](uint4 pack, int at) { *reinterpret_cast<uint4*>(words + at) = pack; });
+    __syncthreads();
+  }
+
+  // `visit` gets each line of the calling thread, with its first element and its state.
+  template <typename Visit>
+  __device__ __forceinline__ void ForEachLine(const ReduceParams& params, const R& reducer, Visit visit) const {
+#pragma unroll 1
+    for (int line = threadIdx.x; line < lines; line += blockDim.x) {
+      int32_t slice = line;
+      const int column = params.inner.Take(slice);
+      Word* const own = words + (slice * length * inner + column);
+      auto state = reducer.Start();
+#pragma unroll 4
+      for (int at = 0; at < length; ++at) state = reducer.Take(state, Decode<T>(own[at * inner]), at);
+      visit(first_line + line, own, state);
+    }
+  }
+};
+
+template <typename R>
 __global__ void __launch_bounds__(kReduceThreads)
     ReduceTilesKernel(typename R::Result* y, typename R::State* states, const WordOf<typename R::Element>* x,
                       const ReduceParams params, const R reducer) {
-  using T = typename R::Element;
-  using Word = WordOf<T>;
-  const int length = int(params.length), inner = int(params.inner.size);
-  const int64_t first_line = blockIdx.x * int64_t(params.width.size);
-  const int lines = int(min(int64_t(params.width.size), int64_t(params.lines) - first_line));
-  const Stretch<Word> stretch(x + first_line * length, lines * length);
-  Word* const tile = reinterpret_cast<Word*>(shared_memory + 1) - stretch.head;
-  stretch.ForEach(
-      threadIdx.x, blockDim.x, [&](Word word, int at) { tile[at] = word; },
-      [&](uint4 pack, int at) { *reinterpret_cast<uint4*>(tile + at) = pack; });
-  __syncthreads();
-#pragma unroll 1
-  for (int line = threadIdx.x; line < lines; line += blockDim.x) {
-    int32_t slice = line;
-    const int column = params.inner.Take(slice);
-    const Word* const own = tile + (slice * length * inner + column);
-    auto state = reducer.Start();
-#pragma unroll 4
-    for (int at = 0; at < length; ++at) state = reducer.Take(state, Decode<T>(own[at * inner]), at);
-    Deliver(y, states, params, reducer, 0, first_line + line, state);
-  }
+  Tile<R>(x, params).ForEachLine(params, reducer, [&](int64_t line, const void*, typename R::State state) {
+    Deliver(y, states, params, reducer, 0, line, state);
+  });
 }

@@ -95,8 +95,34 @@ __global__ void __launch_bounds__(kReduceThreads)
 #pragma unroll
   for (int j = 0; j < N; ++j) results[j] = *reinterpret_cast<typename R::Result*>(slot(team.bundle * N + j));
   team.ForEach(x, [&](const Pack<Word, N>& words, int64_t offset, int64_t) {
-    StorePack(y + offset, Rescaled<T, N>(words, [&](int j) { return results[j]; }));
+    // A streaming store leaves the cache to the lines that are still to be read again.
+    const auto rescaled = Rescaled<T, N>(words, [&](int j) { return results[j]; });
+    __stcs(reinterpret_cast<PackWord<Word, N>*>(y + offset), SameBits<PackWord<Word, N>>(rescaled));
   });
+}
+
+// A tile is rescaled in shared memory.
+template <typename R, typename T = typename R::Element, typename Word = WordOf<T>>
+__global__ void __launch_bounds__(kReduceThreads)
+    RescaleTilesKernel(Word* y, const Word* x, const ReduceParams params, const R reducer) {
+  const Tile<R> tile(x, params);
+  tile.ForEachLine(params, reducer, [&](int64_t, Word* own, typename R::State state) {
+    const auto result = reducer.Finish(state);
+#pragma unroll 4
+    for (int at = 0; at < tile.length * tile.inner; at += tile.inner) {
+      own[at] = Encode<T>(result.Apply(Decode<T>(own[at])));
+    }
+  });
+  __syncthreads();
+  constexpr int N = kPerPack<Word>;
+  Word* const start = y + tile.first_line * tile.length;
+  const Stretch<Word> stretch(start, tile.lines * tile.length);
+  const int thread = threadIdx.x, last = stretch.tail + thread;
+  if (thread < stretch.head) __stwb(start + thread, tile.words[thread]);
+  for (int at = stretch.head + thread * N; at < stretch.tail; at += kReduceThreads * N) {
+    __stwb(reinterpret_cast<uint4*>(start + at), *reinterpret_cast<const uint4*>(tile.words + at));
+  }
+  if (last < stretch.count) __stwb(start + last, tile.words[last]);
 }
 
 struct RescaleParams {

@@ -15,6 +15,8 @@ from opgap.kernels.structs import struct
 
 _FILE = "reductions/rescale.cu"
 _PACKS_PER_THREAD = 2
+_IN_CACHE = passes.Tuning(max_loads=4)
+"""With few loads for each thread, the lines of all running blocks fit in the cache together."""
 _EPSILON = 1e-9
 """The function body adds this to the deviation in the versions that have no attribute for it."""
 
@@ -44,14 +46,14 @@ def _rescale(plan: PlanBuilder, x: Tensor, axes: Collection[int], reducer: Reduc
         return
     x = contiguous(plan, x, aligned=True)
     columns = {("Columns", n): f"RescaleColumnsKernel<{reducer.name}, {n}>" for n in (1, passes.widest_bundle(x))}
-    kernels = {("Rows", 1): f"RescaleRowsKernel<{reducer.name}>", **columns}
+    kernels = {(kind, 1): f"Rescale{kind}Kernel<{reducer.name}>" for kind in ("Rows", "Tiles")} | columns
     (by_elements,) = compile_together(_FILE, ("RescaleElementsKernel", reducer.name))
     reducer = reducer._replace(other_kernels=(*kernels.values(), *by_elements.module.kernels))
     module = passes.module_of(x, reducer)
 
     runs = passes.runs_of((size, axis in axes) for axis, size in enumerate(x.shape))
-    first, rest = passes.next_pass(runs, x)
-    if first.kernel != "Tiles" and not any(run.is_reduced for run in rest):
+    first, rest = passes.next_pass(runs, x, _IN_CACHE)
+    if not any(run.is_reduced for run in rest):
         plan.steps.append(first.launch(module, kernels[first.kernel, first.bundle], x, reducer, y=y.slot))
         return
     kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]

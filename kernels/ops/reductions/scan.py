@@ -1,4 +1,4 @@
-"""Plans CumSum and CumProd, with scan_rows.cu for the innermost axis and scan_columns.cu for the others."""
+"""Plans CumSum and CumProd, with scan_rows.cu for the innermost axis, and scan_columns.cu or scan_strips.cu."""
 
 import math
 from functools import partial
@@ -34,6 +34,12 @@ _CACHE_LINE = 128
 _MAX_UNCUT_LENGTH = 256
 _MIN_SEGMENT = 32
 _MAX_SEGMENTS = 4096
+
+_STRIP_THREADS = 256
+# A strip is between these numbers of packs wide, and as wide as leaves enough strips.
+_NARROWEST_STRIP, _WIDEST_STRIP, _ENOUGH_STRIPS = 4, 16, 128
+# With fewer packs in one step the strips are too few. With more, a thread can walk down its own columns.
+_STRIP_STEP_PACKS = range(256, 8192)
 
 
 class _Scan(NamedTuple):
@@ -71,6 +77,8 @@ def plan_scan(node: Node, plan: PlanBuilder, *, total: str) -> None:
     outer, length, inner = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
     scan = _Scan(outer, length, inner, exclusive, reverse, element, f"{total}<{element}>", total_bytes)
     planner = _scan_rows if inner == 1 or length == 1 else _scan_columns
+    if inner % x.per_pack == 0 and length > _MAX_UNCUT_LENGTH and outer * inner // x.per_pack in _STRIP_STEP_PACKS:
+        planner = _scan_strips
     planner(plan, y, contiguous(plan, x, aligned=True), scan)
 
 
@@ -110,6 +118,24 @@ def _segment_length(length: int, step_bytes: int) -> int:
     return max(ceil_div(length, min(_SPLIT_BYTES // step_bytes, _MAX_SEGMENTS)), _MIN_SEGMENT)
 
 
+def _scan_strips(plan: PlanBuilder, y: Tensor, x: Tensor, scan: _Scan) -> None:
+    (kernel,) = compile_together("reductions/scan_strips.cu", ("ScanStripsKernel", scan.element, scan.total))
+    # A block computes the offsets of rows beyond the end too.
+    row_packs, bits = scan.inner // x.per_pack, index_bits(4 * x.size)
+    packs = scan.outer * row_packs
+    width = min(max(1 << (packs // _ENOUGH_STRIPS).bit_length() - 1, _NARROWEST_STRIP), _WIDEST_STRIP)
+    params = struct(
+        packs=packs,
+        length=scan.length,
+        exclusive=scan.exclusive,
+        reverse=scan.reverse,
+        row_packs=extent(row_packs, bits),
+        width=extent(width, 32),
+    )
+    blocks, shared_bytes = ceil_div(packs, width), _STRIP_THREADS * x.per_pack * scan.total_bytes
+    plan.launch(kernel, bits, blocks, _STRIP_THREADS, shared_bytes, y=y, x=x, params=params)
+
+
 def _scan_columns(plan: PlanBuilder, y: Tensor, x: Tensor, scan: _Scan) -> None:
     columns = scan.outer * scan.inner
     step_bytes, row_bytes = columns * x.dtype.itemsize, scan.inner * x.dtype.itemsize
@@ -140,7 +166,7 @@ def _scan_columns(plan: PlanBuilder, y: Tensor, x: Tensor, scan: _Scan) -> None:
     plan.launch(walk, bits, blocks, _COLUMN_THREADS, y=y, x=x, totals=totals, params=params)
 
 
-_BACKING = Backing("cum_prod", ("reductions/scan_rows.cu", "reductions/scan_columns.cu"))
+_BACKING = Backing("cum_prod", ("reductions/scan_rows.cu", "reductions/scan_columns.cu", "reductions/scan_strips.cu"))
 """templates/kernel/cum_prod/planner.j2 makes the same plan in C++."""
 OPERATORS = [
     Operator("CumSum", partial(plan_scan, total="Sum"), [versions(11, 13), versions(14)], host_inputs={"axis"}),

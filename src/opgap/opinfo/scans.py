@@ -33,8 +33,9 @@ def _terms(draw: Draw, shape: tuple[int, ...]) -> Array:
 
 
 def _sweep(draw: Draw) -> Sample:
-    """The last four draws have long rows or long columns."""
+    """The last five draws have long rows or long columns."""
     long = {12: ((SEVERAL_BLOCKS,), 0), 13: ((3, 9001), 1), 14: ((2, 1501, 3), 1), 15: ((1100, 16), 0)}
+    long[11] = (257, 2056), 0
     shape = draw.shape(1)
     shape, axis = long.get(draw.number, (shape, draw.axis(len(shape))))
     exclusive, reverse = draw.choice(None, 0, 1, 1), draw.choice(None, 0, 1, 1)
