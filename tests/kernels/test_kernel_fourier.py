@@ -92,6 +92,15 @@ def test_a_warm_session_calls_cufft_without_python(anywhere, monkeypatch):
     assert_right(session, SPECTROGRAM, feeds)
 
 
+def test_the_power_of_a_spectrum_runs_on_a_kernel_and_other_sums_do_not(anywhere):
+    model = parse("""g (float[B, 8, 1] x) => (float[B] y) <int64[1] last = {-1}> {
+        s = DFT(x)  squares = Mul(s, s)  [power] p = ReduceSum <keepdims = 0> (squares, last)
+        [energy] y = ReduceSum <keepdims = 0> (p, last) }""")
+    session = runtime.session(model)
+    assert {"power", "energy"} & {name for one in session.gaps.closed for name in one.nodes} == {"power"}
+    assert_right(session, model, {"x": floats(3, 8, 1)})
+
+
 def test_threads_share_a_handle(anywhere):
     session = runtime.session(SPECTRUM)
 

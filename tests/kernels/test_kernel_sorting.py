@@ -9,6 +9,12 @@ from session_models import assert_right, parse
 from opgap import runtime
 from opgap.errors import OpgapError
 from opgap.kernels import device, run
+from opgap.kernels.ops.sorting import sort
+
+
+@pytest.fixture(autouse=True)
+def by_digits_sooner(monkeypatch):
+    monkeypatch.setattr(sort, "_MOST_MERGED", 2000)
 
 
 @pytest.mark.parametrize("bits", [0, 0xFF00, 0x7F0000FF, 0x8000FFFF])

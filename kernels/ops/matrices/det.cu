@@ -129,12 +129,16 @@ __global__ void __launch_bounds__(4096 / sizeof(ValueOf<T>))
     }
     key = ReduceLanes(key, blockDim.x, slots, 0u, [](uint32_t one, uint32_t other) { return max(one, other); });
     const int pivot = kPanelRowLimit - 1 - key % kPanelRowLimit;
+    const int live = rest > 0 ? Width : size - k;  // The last panel needs no factors, and so has ever fewer columns.
     __syncwarp();
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       if (ranks[r] == pivot) {
 #pragma unroll
-        for (int j = 0; j < Width; ++j) pivot_row[j] = a[r][j];
+        for (int j = 0; j < Width; ++j) {
+          if (j % 8 == 0 && j >= live) break;
+          pivot_row[j] = a[r][j];
+        }
         if (rest > 0) __stwb(rows + matrix * size + rest + k, static_cast<int>(r * blockDim.x + threadIdx.x));
       }
       ranks[r] = ranks[r] == pivot ? -1 : ranks[r] - (ranks[r] > pivot);
@@ -146,7 +150,10 @@ __global__ void __launch_bounds__(4096 / sizeof(ValueOf<T>))
     for (int r = 0; r < kRows; ++r) {
       const Value factor = -Multiplier(a[r][0], pivot_row[0]);
 #pragma unroll
-      for (int j = 1; j < Width; ++j) a[r][j - 1] = a[r][j] + factor * pivot_row[j];
+      for (int j = 1; j < Width; ++j) {
+        if (j % 8 == 0 && j >= live) break;
+        a[r][j - 1] = a[r][j] + factor * pivot_row[j];
+      }
       a[r][Width - 1] = factor;
     }
   }

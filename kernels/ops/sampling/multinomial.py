@@ -1,5 +1,7 @@
 """Plans Multinomial."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from opgap.errors import OpgapError
@@ -24,20 +26,23 @@ def plan_multinomial(node: Node, plan: PlanBuilder) -> None:
         return
     if not classes:
         raise OpgapError("there is no class to draw")
-    lengths = [classes]
-    while lengths[-1] > _CHILDREN:
+    lengths = [classes, ceil_div(classes, _CHILDREN)]
+    while lengths[-1] > 1:
         lengths.append(ceil_div(lengths[-1], _CHILDREN))
-    offsets = [rows * sum(lengths[1:level]) for level in range(len(lengths))]
-    levels = [struct(offset=offset, length=length) for offset, length in zip(offsets, lengths, strict=True)]
-
     x, bits = contiguous(plan, x), index_bits(x.size + _THREADS, y.size + _THREADS)
-    tree = plan.temporary((rows, sum(lengths[1:]), 2), x.element.computed_as.dtype)
-    templates = (("WeighKernel", x.element.cuda), ("MultinomialKernel", x.element.cuda))
-    weigh, draw = compile_together("sampling/multinomial.cu", *templates)
-    for below, (offset, length) in enumerate(zip(offsets[1:], lengths[1:], strict=True)):
-        count, branches = rows * length, extent(length, bits)
-        params = struct(count=count, is_input=int(not below), offset=offset, branches=branches, children=levels[below])
-        plan.launch(weigh, bits, ceil_div(count, _THREADS), _THREADS, tree=tree, x=x, params=params)
+    shares = plan.temporary((rows, sum(lengths[1:]), _CHILDREN), np.dtype(np.float32))
+    weights = plan.temporary((rows, sum(lengths[1:]), 2), x.element.computed_as.dtype)
+    weigh, draw = compile_together("sampling/multinomial.cu", ("WeighKernel", x.element.cuda), ("MultinomialKernel",))
+    levels, offset = [], 0
+    for children, branches in pairwise(lengths):
+        count, below = rows * branches, max(offset - rows * children, 0)
+        params = struct(
+            count=count, offset=offset, children=children, children_offset=below, branches=extent(branches, bits)
+        )
+        blocks = ceil_div(count, _THREADS)
+        plan.launch(weigh, bits, blocks, _THREADS, shares=shares, weights=weights, x=x, params=params)
+        levels.append(struct(offset=offset, branches=branches))
+        offset += count
 
     params = struct(
         count=y.size,
@@ -48,7 +53,7 @@ def plan_multinomial(node: Node, plan: PlanBuilder) -> None:
     )
     seed = Slot("seed") if given is None else struct(low=np.float32(given).view(np.uint32), high=np.uint32(0))
     blocks = ceil_div(y.size, _THREADS)
-    plan.launch(draw, bits, blocks, _THREADS, y=y, tree=tree, x=x, seed=seed, runs=Slot("runs"), params=params)
+    plan.launch(draw, bits, blocks, _THREADS, y=y, shares=shares, seed=seed, runs=Slot("runs"), params=params)
 
 
 OPERATORS = [Operator("Multinomial", plan_multinomial, [versions(7, 21), versions(22)])]

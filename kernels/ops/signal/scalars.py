@@ -10,11 +10,8 @@ from opgap.registry import dtypes
 
 
 def scalar(node: Node, name: str, default: int | None = None) -> Any:
-    """Return a host input as a Python number. Exporters also write a scalar as a list of one."""
-    value = node.host_inputs.get(name)
-    if value is not None and value.size != 1:
-        raise OpgapError(f"{name} must be one value, not of shape {list(value.shape)}")
-    return default if value is None else value.item()
+    """Return a host input as a Python number, or `default` if it is omitted."""
+    return node.number(name) if name in node.host_inputs else default
 
 
 def at_least(least: int, name: str, value: int) -> int:

@@ -1,30 +1,50 @@
 // These are two stable sorts: a radix sort for many single elements, and a merge sort for anything else.
 #include "ordering.cuh"
 
-struct MergeParams {
-  Slices slices;
-  uint64_t run;  // The source has sorted runs of this length, which is a power of two.
-};
-
-// A slice finds its place in the merged run by a binary search of the neighbouring one. A null source counts from 0.
-template <typename Word, typename Index>
-__global__ void MergeKernel(Index* target, const Index* source, const Word* x, const MergeParams params) {
-  const Index position = static_cast<Index>(blockIdx.x) * kTileThreads + threadIdx.x;
-  const Index count = static_cast<Index>(params.slices.count), run = static_cast<Index>(params.run);
-  if (position >= count) return;
-  const auto slice_at = [=](Index at) { return source ? __ldg(source + at) : at; };
-  const Index own = slice_at(position), neighbour = (position & -run) ^ run;
-  const int is_later = (position & run) != 0;
-  Index low = neighbour, high = min(neighbour + run, count);
+// A slice finds its place in the merged run by a binary search of the neighbouring one. `run` is a power of two.
+template <typename Word, typename Index, typename SliceAt>
+__device__ __forceinline__ Index MergedPlace(Index own, Index place, Index run, const Word* x, const Slices& slices,
+                                             SliceAt slice_at) {
+  const Index neighbour = (place & -run) ^ run;
+  const int is_later = (place & run) != 0;
+  Index low = neighbour, high = min(neighbour + run, static_cast<Index>(slices.count));
   while (low < high) {
     const Index middle = low + (high - low) / 2;
-    if (params.slices.Compare(x, slice_at(middle), own) < is_later) {
+    if (slices.Compare(x, slice_at(middle), own) < is_later) {
       low = middle + 1;
     } else {
       high = middle;
     }
   }
-  __stwb(target + (position & ~run) + (low - neighbour), own);
+  return (place & ~run) + (low - neighbour);
+}
+
+struct MergeParams {
+  Slices slices;
+  uint64_t run;  // The source has sorted runs of this length.
+};
+
+// Without a source, each block sorts its own slices into a first run.
+template <typename Word, typename Index>
+__global__ void __launch_bounds__(1024)
+    MergeKernel(Index* target, const Index* source, const Word* x, const MergeParams params) {
+  const Index start = static_cast<Index>(blockIdx.x) * blockDim.x, count = static_cast<Index>(params.slices.count);
+  Index place = start + threadIdx.x, own = place;
+  const bool is_inside = place < count;
+  if (!source) {
+    Index* const order = reinterpret_cast<Index*>(shared_memory);
+    for (Index run = 1; run < min(static_cast<Index>(blockDim.x), count); run *= 2) {
+      order[place - start] = own;
+      __syncthreads();
+      if (is_inside) place = MergedPlace(own, place, run, x, params.slices, [=](Index at) { return order[at - start]; });
+      __syncthreads();
+    }
+  } else if (is_inside) {
+    own = __ldg(source + place);
+    const Index run = static_cast<Index>(params.run);
+    place = MergedPlace(own, place, run, x, params.slices, [=](Index at) { return __ldg(source + at); });
+  }
+  if (is_inside) __stwb(target + place, own);
 }
 
 // The radix sort has a pass for each byte, from the lowest up. The first pass notes the bits in which keys differ,

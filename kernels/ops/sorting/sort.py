@@ -14,8 +14,9 @@ from opgap.registry import dtypes
 _FILE = "sorting/sort.cu"
 _DIGITS = THREADS
 _TILE = THREADS * 16
-_MOST_MERGED = 2048
-"""Up to this many elements, the merge sort has fewer launches than the radix sort of a float."""
+_FIRST_RUN = 1024
+_MOST_MERGED = 2**15
+"""Up to this many elements, launches cost more than work does, and the merge sort has fewer of them."""
 
 
 class Slices(NamedTuple):
@@ -50,11 +51,12 @@ def sort(plan: PlanBuilder, x: Slices, bits: int, *, needs_order: bool) -> Sorte
     if x.outer * x.inner == 1 and x.count > _MOST_MERGED:
         return _by_digits(plan, x, bits, needs_order)
     (kernel,) = compile_together(_FILE, ("MergeKernel", x.element.cuda_word))
-    buffers, source = [plan.scratch(x.count * bits // 8) for _ in range(2)], None
-    blocks = ceil_div(x.count, THREADS)
-    for level in range(max((x.count - 1).bit_length(), 1)):
-        target, params = buffers[level % 2], struct(slices=x.params, run=2**level)
-        plan.launch(kernel, bits, blocks, THREADS, target=target, source=source, x=x.slot, params=params)
+    buffers, source = [plan.scratch(x.count * bits // 8) for _ in range(1 + (x.count > _FIRST_RUN))], None
+    for level in range(1 + ((x.count - 1) // _FIRST_RUN).bit_length()):
+        threads, shared_bytes = (THREADS, 0) if source else (_FIRST_RUN, _FIRST_RUN * bits // 8)
+        target, params = buffers[level % 2], struct(slices=x.params, run=_FIRST_RUN // 2 << level)
+        blocks = ceil_div(x.count, threads)
+        plan.launch(kernel, bits, blocks, threads, shared_bytes, target=target, source=source, x=x.slot, params=params)
         source = target
     return Sorted(None, source)
 

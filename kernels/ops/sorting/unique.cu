@@ -22,6 +22,15 @@ struct GroupsParams {
   uint64_t count;
 };
 
+// This is all that is left to do if only the sorted elements are wanted.
+template <typename Word, typename Index>
+__global__ void CopyHeadsKernel(Word* y, const uint32_t* marks, const Index* offsets, const Word* words,
+                                const GroupsParams params) {
+  VisitTile(marks, offsets, static_cast<Index>(params.count), [&](Index at, Index rank, bool is_head) {
+    if (is_head) __stwb(y + rank, __ldg(words + at));
+  });
+}
+
 // This finds where each group starts. `inverse` gets each slice's group, and `owners` 1 more than that for a head.
 template <typename Index>
 __global__ void GroupsKernel(Index* starts, int64_t* inverse, Index* owners, const uint32_t* marks,

@@ -45,21 +45,27 @@ def _plan_groups(
 ) -> None:
     word, size = x.element.cuda_word, max(x.outer * x.inner, 1)
     bits = index_bits(4 * x.count * size + _MOST_BLOCKS * THREADS)
-    mark_heads, find_groups, find_places, write = compile_together(
-        "sorting/unique.cu", ("MarkHeadsKernel", word), ("GroupsKernel",), ("PlacesKernel",), ("UniqueKernel", word)
+    templates = ("MarkHeadsKernel", word), ("CopyHeadsKernel", word), ("GroupsKernel",), ("PlacesKernel",)
+    mark_heads, copy_heads, find_groups, find_places, write = compile_together(
+        "sorting/unique.cu", *templates, ("UniqueKernel", word)
     )
     words, order = sort(plan, x, bits, needs_order=bool(indices) or not is_sorted)
     data = {"words": words, "order": order, "x": x.slot}
 
-    heads, starts = compaction.new_marks(plan, x.count, bits), plan.scratch(x.count * bits // 8)
+    heads, params = compaction.new_marks(plan, x.count, bits), struct(count=x.count)
     tiles = heads.tiles, THREADS, SHARED_BYTES
     plan.launch(mark_heads, bits, *tiles, marks=heads.bits, counts=heads.counts, **data, slices=x.params)
     compaction.to_offsets(plan, bits, heads.counts, heads.total, heads.tiles)
-    owners = places = None
+    if not order:
+        plan.steps.append(ReadLength(heads.total))
+        plan.launch(copy_heads, bits, *tiles, y=y, **_ranks(heads), words=words, params=params)
+        return
+
+    starts, owners, places = plan.scratch(x.count * bits // 8), None, None
     if not is_sorted:
         owners, places = plan.temporary((x.count,), np.dtype(f"int{bits}")), plan.scratch(x.count * bits // 8)
         plan.steps.append(Memset(owners.slot, 0, x.count * bits // 8))
-    found, params = {"starts": starts, "inverse": inverse, "owners": owners}, struct(count=x.count)
+    found = {"starts": starts, "inverse": inverse, "owners": owners}
     plan.launch(find_groups, bits, *tiles, **found, **_ranks(heads), order=order, params=params)
     if owners:
         firsts = compaction.mark_non_zero(plan, owners, bits)

@@ -71,6 +71,8 @@ class Kernels:
     can_run: Callable[[Site, Schema, Respelling], bool]
     replaced: Collection[str] = ()
     """The nodes of these operators go to a kernel even if the provider runs them."""
+    is_slow: Callable[[Site], bool] = lambda site: False
+    """So does a node for which this is true."""
 
 
 class RuledOutError(Exception):
@@ -170,6 +172,8 @@ class Chooser:
             return None
         if site.node.op in self._kernels.replaced:
             return "as was asked"
+        if placement is Placement.GPU and self._kernels.is_slow(site):
+            return "as the provider's is slow for it"
         if placement is Placement.GPU:
             return f"as the provider's could meet the known fault `{fault.case.name}`" if fault else None
         return _WITHOUT_KERNEL[placement]

@@ -12,8 +12,10 @@ from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, floats, int64s, ones
 from opgap.opinfo.core.workloads import SpotCheck, Tensor, Workload
 
-_LONG = 4200
-"""A GPU sorts this many elements by their digits, and in more than one block."""
+_LONG = 33000
+"""A GPU sorts this many elements by their digits, and fewer by merging."""
+_UNIQUE_FORMS = [((_LONG,), None), ((9, 3, 2), 0), ((2, 1100, 2), -2), ((3, 0), None), ((4, 5), None), ((_LONG,), 0)]
+"""Each has a shape and an axis. The last asks only for the sorted values."""
 
 
 def _non_zero_sweep(draw: Draw) -> Sample:
@@ -43,13 +45,15 @@ def _non_zero_workload(type: str) -> Workload:
 
 def _unique_sweep(draw: Draw) -> Sample:
     """The slices are drawn from a few, so that they repeat."""
-    shape, axis = [((_LONG,), None), ((9, 3, 2), 0), ((2, 40, 2), -2), ((3, 0), None), ((4, 5), None)][draw.number]
-    few = draw.array(0, (200,) if draw.number == 0 else shape, -90, 90, special=draw.number % 2 == 0)
-    if axis is None:
+    shape, axis = _UNIQUE_FORMS[draw.number]
+    few = draw.array(0, (200,) if shape == (_LONG,) else shape, -90, 90, special=draw.number % 2 == 0)
+    if axis is None or len(shape) == 1:
         x = few.ravel()[draw.rng.randint(0, max(few.size, 1), shape)]
     else:
         few.flat[: few.size // 2] = few.flat[0]
         x = few.take(draw.rng.randint(0, shape[axis], shape[axis]), axis)
+    if draw.number == len(_UNIQUE_FORMS) - 1:
+        return draw.node(x, axis=axis)
     outputs = draw.integer(1, 4) if draw.number % 2 else 4
     return draw.node(x, outputs=outputs, axis=axis, sorted=draw.maybe(0))
 
@@ -110,7 +114,7 @@ OPINFOS = [
             )
         ],
         sweep=_unique_sweep,
-        draws=5,
+        draws=len(_UNIQUE_FORMS),
         edge_cases=[edge_case("Unique", 11, "both_zeros", [floats([0, -0.0, 1, 0])], floats([0, 1]))],
         workloads=[_unique_workload("float32", 2**22, 1), _unique_workload("int64", 2**16, 4)],
     ),

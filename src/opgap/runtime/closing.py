@@ -58,7 +58,9 @@ def close(
     """Changes `model` in place if the result `is_rewritten`."""
     replaced = {choose("kernel", op, operators()) for op in replaced}
     light = weights.without_weights(model)
-    changes, choices, _ = rewriting.rewrite(light, runtime, Kernels(fitting.can_run, replaced))
+    has_spectra = any(node.op_type in ("DFT", "STFT") for node in light.graph.node)
+    offered = Kernels(fitting.can_run, replaced, lambda site: has_spectra and _reduces_pairs(site))
+    changes, choices, _ = rewriting.rewrite(light, runtime, offered)
     sites = sites_of(light, runtime)
     chosen = zip(sites, choice.of_new_nodes(choices), strict=bool(choices))
     reasons = {site: one.why_kernel for site, one in chosen if one.why_kernel}
@@ -85,6 +87,12 @@ def close(
     return Closing(
         is_rewritten, frozenset(served.values()), Report((*changes, *kernels), tuple(remaining), tuple(notes))
     )
+
+
+def _reduces_pairs(site: Site) -> bool:
+    """A spectrum's power is a sum over each number's two parts, for which the provider takes a block of threads."""
+    shape = site.inputs[0].shape if site.node.op.startswith("Reduce") and site.inputs and site.inputs[0] else None
+    return shape is not None and shape[-1:] == (2,)
 
 
 def _placed_with_kernels(model: onnx.ModelProto, runtime: Runtime, sites: Iterable[Site]) -> list[GraphNode]:
