@@ -2,7 +2,6 @@
 
 import math
 
-import ml_dtypes
 import numpy as np
 
 from opgap.errors import OpgapError
@@ -20,6 +19,7 @@ _MAX_AXES = 8
 _ANY_RANK_SINCE = 20
 _ENOUGH_THREADS = 2**18
 _LEAST_CHANNELS, _MOST_CHANNELS = 4, 16
+_COUNTS_UP_TO = {"float16": 2048, "bfloat16": 256}
 _PADDINGS = "zeros", "border", "reflection"
 _GRID_TYPES = "float", "double", "float16", "bfloat16"
 """These two lists have the order of their enums."""
@@ -79,7 +79,7 @@ def _launch(node: Node, plan: PlanBuilder, y: Tensor, grid: Tensor, taps: int) -
 
 def _axis(length: int, stride: int, aligns_corners: bool, grid_type: dtypes.ElementType) -> Struct:
     """A narrow grid computes in float where its own type cannot number every pixel."""
-    precision = grid_type if length <= 2 ** (ml_dtypes.finfo(grid_type.dtype).nmant + 1) else grid_type.computed_as
+    precision = grid_type if length <= _COUNTS_UP_TO.get(grid_type.name, 0) else grid_type.computed_as
     period = max(2 * (length - aligns_corners), 1)
     return struct(length=length, stride=stride, period=period, precision=np.uint32(_GRID_TYPES.index(precision.name)))
 

@@ -21,7 +21,7 @@ def plan_tile(node: Node, plan: PlanBuilder) -> None:
     if len(repeats) != len(x.shape) or min(repeats, default=0) < 0:
         raise OpgapError(f"repeats {repeats} must have a count of 0 or more for each axis of shape {list(x.shape)}")
     y = plan.output(tuple(count * size for count, size in zip(repeats, x.shape, strict=True)), x.dtype)
-    walk = []
+    walk: list[StridedAxis] = []
     for count, size, stride in zip(repeats, x.shape, x.strides, strict=True):
         walk += StridedAxis(count, 0), StridedAxis(size, stride)
     move(plan, y, x, walk)

@@ -1,6 +1,5 @@
 """GridSample reads an image at the coordinates that a grid gives."""
 
-import math
 from itertools import product
 from typing import Any
 
@@ -71,7 +70,7 @@ def _reference(sample: Sample) -> list[Array]:
         reads = [_padded(sample, tap, length) for (tap, _), length in zip(taps, lengths, strict=True)]
         is_read = np.all([is_inside for _, is_inside in reads], 0)[..., None]
         pixels = np.where(is_read, channels_last[(batches, *(index for index, _ in reads))], np.zeros((), x.dtype))
-        weight = math.prod(weight for _, weight in taps)
+        weight = np.prod([weight for _, weight in taps], 0)
         terms.append(pixels if _is_nearest(sample) else pixels.astype(np.float64) * weight[..., None])
     y = np.moveaxis(terms[0] if _is_nearest(sample) else np.sum(terms, 0), -1, 1)
     if _is_nearest(sample) or is_float(x.dtype):

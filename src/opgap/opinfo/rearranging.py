@@ -57,7 +57,7 @@ def _depth_to_space(sample: Sample) -> list[Array]:
 
 def _space_to_depth(sample: Sample) -> list[Array]:
     x, block = sample.operands[0], sample.settings["blocksize"]
-    batch, channels, height, width = *x.shape[:2], x.shape[2] // block, x.shape[3] // block
+    (batch, channels), height, width = x.shape[:2], x.shape[2] // block, x.shape[3] // block
     order = (0, 1, 3, 5, 2, 4) if sample.settings.get("mode") == "CRD" else (0, 3, 5, 1, 2, 4)
     blocks = x.reshape(batch, channels, height, block, width, block).transpose(order)
     return [blocks.reshape(batch, channels * block**2, height, width)]
