@@ -30,8 +30,8 @@ def random_lengths(rng):
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 def test_any_view_is_transposed_and_tiled(either_index, dtype):
     rng = np.random.default_rng(0)
-    for _ in range(30):
-        x = random_bits(rng, random_lengths(rng), dtype)
+    for shape in [random_lengths(rng) for _ in range(25)]:
+        x = random_bits(rng, shape, dtype)
         perm, repeats = rng.permutation(x.ndim).tolist(), rng.choice([1, 1, 2, 3], x.ndim).tolist()
         assert_same_bits(run("Transpose", scattered(rng, x), opset=25, perm=perm), x.transpose(perm), (x.shape, perm))
         assert_same_bits(run("Tile", scattered(rng, x), repeats, opset=13), np.tile(x, repeats), (x.shape, repeats))
@@ -45,8 +45,9 @@ def test_the_sweeps_of_bytes_pass(op):
         assert case.mismatch(backend.run_model(case.model, case.sample.inputs)) is None, case.name
 
 
-def test_more_short_axes_than_a_tile_has_are_transposed():
-    x = random_bits(np.random.default_rng(1), (2,) * 13, "u1")
+@pytest.mark.parametrize("shape", [(2,) * 13, (127, 255), (128, 256)])
+def test_many_short_axes_and_two_long_ones_are_reversed(shape):
+    x = random_bits(np.random.default_rng(1), shape, "u1")
     assert_same_bits(run("Transpose", device.upload(x), opset=25), x.T)
 
 
@@ -79,7 +80,7 @@ def test_an_index_out_of_range_gathers_zeros_and_marks_no_class(either_index):
 
 
 @pytest.mark.parametrize("reduction", ["none", "add"])
-@pytest.mark.parametrize("width", [1, 32])
+@pytest.mark.parametrize("width", [1, 4000])
 def test_an_update_out_of_range_is_dropped(either_index, reduction, width):
     indices, expected = np.int64([-1, *FAR]).reshape(-1, 1), np.zeros((4, width), "f2")
     x, updates = device.upload(expected), device.upload(np.ones((len(indices), width), "f2"))
@@ -95,13 +96,22 @@ def test_crowded_and_lonely_rows_are_reduced(dtype, width):
     indices = rng.integers(0, 40, (300, 1)) * rng.integers(0, 2, (300, 1))
     for reduction, ufunc in {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}.items():
         choices = [-1, 1] if dtype == "f2" and reduction == "mul" else np.arange(-9, 13, 2)
-        x, updates = (rng.choice(choices, (rows, width)).astype(dtype) for rows in (3000 if width < 4 else 90, 300))
+        x, updates = (rng.choice(choices, (rows, width)).astype(dtype) for rows in (13000 // width + 40, 300))
         y = run("ScatterND", *(scattered(rng, one) for one in (x, indices, updates)), opset=18, reduction=reduction)
         ufunc.at(x, indices[:, 0], updates)
         assert_same_bits(y, x, reduction)
 
 
-@pytest.mark.parametrize("width", [1, 16])
+def test_lines_that_share_a_block_keep_their_own_updates(either_index):
+    rng = np.random.default_rng(5)
+    for shape, count in ((700, 12), 5), ((9, 333, 3), 400):
+        x, indices = rng.integers(-9, 9, shape).astype("f2"), rng.integers(0, shape[1], (shape[0], count, *shape[2:]))
+        inputs, attributes = [x, indices, np.ones(indices.shape, "f2")], {"axis": 1, "reduction": "add"}
+        (expected,) = oracle.answer(make_sample("ScatterElements", "lines", 18, inputs, **attributes)).sample.expected
+        assert_same_bits(run("ScatterElements", *map(device.upload, inputs), opset=18, **attributes), expected)
+
+
+@pytest.mark.parametrize("width", [1, 64])
 def test_a_narrow_float_is_rounded_once_and_a_nan_wins(width):
     x, indices = device.upload(np.full((1, width), 2048, "f2")), device.upload(np.zeros((200, 1), "i8"))
     updates = np.ones((200, width), "f2")

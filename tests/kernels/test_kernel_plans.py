@@ -139,8 +139,8 @@ def rare_plans():
     yield make_plan("Transpose", 21, [tensor(0, dtypes.BY_NAME["int4"].dtype, (3, 3))], {})
     yield make_plan("ConstantOfShape", 21, [integers(1)], {})
     for width in 1, 32:
-        rows = tensor(0, "f2", (99, width))
-        yield make_plan("ScatterND", 18, [rows, tensor(1, "i8", (99, 1)), rows], {"reduction": "add"})
+        inputs = [tensor(0, "f2", (10**5, width)), tensor(1, "i8", (99, 1)), tensor(2, "f2", (99, width))]
+        yield make_plan("ScatterND", 18, inputs, {"reduction": "add"})
     one = tensor(0, "c8", (1,))
     yield make_plan("ScatterND", 18, [one, tensor(1, "i8", (1, 1)), one], {"reduction": "add"})
     yield make_plan("MeanVarianceNormalization", 13, [tensor(0, "f4", (8, 3))], {"axes": [1]})

@@ -15,7 +15,7 @@ struct SampledAxis {
 struct GridSampleParams {
   uint64_t count, channels, channels_per_thread;
   int64_t batch_stride, channel_stride;
-  uint32_t aligns_corners;
+  uint32_t prefetches, aligns_corners;
   Padding padding;
   GridType grid_type;
   Extent points, groups;
@@ -134,8 +134,15 @@ __global__ void GridSampleKernel(Word* y, const Word* x, const uint8_t* grid, co
   y += (batch * Index(params.channels) + first) * points + point;
 
   // The loads of several channels are in flight before the first store.
-  constexpr int kAtOnce = kTaps == 1 || (kTaps == 2 && kRank < 3) ? 4 : 1;
+  constexpr int kAtOnce = kTaps == 1 || (kTaps == 2 && kRank < 3) ? 4 : kTaps == 2 ? 2 : 1;
   const int channels = min(Index(params.channels_per_thread), Index(params.channels) - first);
+  // Neighbouring taps share their sectors, so those loads alone keep too few bytes in flight.
+  if (params.prefetches) {
+#pragma unroll 4
+    for (int channel = kAtOnce; channel < channels; ++channel) {
+      Prefetch(x + channel * Index(params.channel_stride) + nearest.offset);
+    }
+  }
 #pragma unroll 1
   for (int channel = 0; channel < channels; channel += kAtOnce) {
     Word results[kAtOnce];

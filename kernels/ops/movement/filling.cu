@@ -44,20 +44,56 @@ __global__ void RangeKernel(WordOf<T>* y, const RangeParams params) {
 
 struct OneHotParams {
   uint64_t count, element_bytes;
-  int64_t depth;
+  Extent depth;
   Extent inner;  // This many indices lie between two steps along the new axis.
 };
 
-// The output already holds the off value, and a thread marks the class of one index.
+// This returns the class that an index names, or -1. A fraction is cast toward zero.
+template <typename T, typename Index> __device__ __forceinline__ Index ClassOf(WordOf<T> word, Index depth) {
+  const ValueOf<T> index = Decode<T>(word);
+  // No depth is so large. A NaN leaves here too, as does what an int64_t cannot hold.
+  if (!kSame<T, int64_t> && !(fabsf(float(index)) < 0x1p40f)) return -1;
+  const int64_t whole = int64_t(index) + (int64_t(index) < 0 ? depth : 0);
+  return whole >= 0 && whole < depth ? Index(whole) : -1;
+}
+
+// The classes are the last axis, and a thread writes whole packs.
+template <typename T, int kPacks, typename Index>
+__global__ void OneHotRowsKernel(uint8_t* y, const WordOf<T>* indices, const uint8_t* values, const OneHotParams params) {
+  WithWord<1>(params.element_bytes, [&](auto word) {
+    using Word = decltype(word);
+    constexpr int N = kPerPack<Word>;
+    const Word off = __ldg(reinterpret_cast<const Word*>(values)), on = __ldg(reinterpret_cast<const Word*>(values) + 1);
+    const Index depth = Index(params.depth.size), last = Index(params.count) - 1;
+    const Index step = Index(blockDim.x) * N, first = Index(blockIdx.x) * step * kPacks + Index(threadIdx.x) * N;
+    WordOf<T> leading[kPacks];
+#pragma unroll
+    for (int c = 0; c < kPacks; ++c) leading[c] = __ldg(indices + min(params.depth.Quotient(first + c * step), last));
+#pragma unroll
+    for (int c = 0; c < kPacks; ++c) {
+      Index row = first + c * step, row_start = -params.depth.Take(row);
+      uint32_t hot = 0;
+      for (WordOf<T> index = leading[c];; index = __ldg(indices + min(++row, last))) {
+        const Index own = ClassOf<T>(index, depth), at = row_start + own;
+        if (own >= 0 && at >= 0 && at < N) hot |= 1 << at;
+        if ((row_start += depth) >= N) break;
+      }
+      Pack<Word, N> elements;
+#pragma unroll
+      for (int j = 0; j < N; ++j) elements.at[j] = hot >> j & 1 ? on : off;
+      StoreUpTo(reinterpret_cast<Word*>(y), first + c * step, (last + 1) * depth, elements);
+    }
+  });
+}
+
+// On any other axis, the output already holds the off value, and a thread marks the class of one index.
 template <typename T, typename Index>
 __global__ void OneHotKernel(uint8_t* y, const WordOf<T>* indices, const uint8_t* values, const OneHotParams params) {
   Index outer = Index(blockIdx.x) * Index(blockDim.x) + Index(threadIdx.x);
   if (outer >= Index(params.count)) return;
-  // A double holds every index that can be in range, and a NaN fails the comparison.
-  const double index = trunc(double(Decode<T>(__ldg(indices + outer))));
-  if (!(index >= -double(params.depth) && index < double(params.depth))) return;
-  const Index depth = Index(params.depth), inner = params.inner.Take(outer);
-  const Index at = (outer * depth + Index(index) + (index < 0 ? depth : 0)) * Index(params.inner.size) + inner;
+  const Index depth = Index(params.depth.size), own = ClassOf<T>(__ldg(indices + outer), depth);
+  if (own < 0) return;
+  const Index inner = params.inner.Take(outer), at = (outer * depth + own) * Index(params.inner.size) + inner;
   WithWord<1>(params.element_bytes, [&](auto word) {
     using Word = decltype(word);
     __stwb(reinterpret_cast<Word*>(y) + at, __ldg(reinterpret_cast<const Word*>(values) + 1));

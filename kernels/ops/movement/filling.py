@@ -17,6 +17,7 @@ from opgap.registry import dtypes
 _FILE = "movement/filling.cu"
 _THREADS = 256
 _PACKS = 2
+_ONE_HOT_PACKS = 4
 
 
 def plan_constant_of_shape(node: Node, plan: PlanBuilder) -> None:
@@ -65,16 +66,19 @@ def plan_one_hot(node: Node, plan: PlanBuilder) -> None:
     y = plan.output((*indices.shape[:axis], depth, *indices.shape[axis:]), values.dtype)
     if not y.size:
         return
-    move(plan, y, values, [StridedAxis(y.size, 0)])
-    bits = index_bits(y.size + _THREADS)
+    inner, per_block = math.prod(indices.shape[axis:]), _THREADS * _ONE_HOT_PACKS * y.per_pack
+    bits = index_bits(y.size + per_block)
     params = struct(
-        count=indices.size,
-        element_bytes=y.dtype.itemsize,
-        depth=depth,
-        inner=extent(math.prod(indices.shape[axis:]), bits),
+        count=indices.size, element_bytes=y.dtype.itemsize, depth=extent(depth, bits), inner=extent(inner, bits)
     )
-    (kernel,) = compile_together(_FILE, ("OneHotKernel", indices.element.cuda))
-    blocks, indices, values = ceil_div(indices.size, _THREADS), contiguous(plan, indices), contiguous(plan, values)
+    if inner == 1:
+        (kernel,) = compile_together(_FILE, ("OneHotRowsKernel", indices.element.cuda, _ONE_HOT_PACKS))
+        blocks = ceil_div(y.size, per_block)
+    else:
+        move(plan, y, values, [StridedAxis(y.size, 0)])
+        (kernel,) = compile_together(_FILE, ("OneHotKernel", indices.element.cuda))
+        blocks = ceil_div(indices.size, _THREADS)
+    indices, values = contiguous(plan, indices), contiguous(plan, values)
     plan.launch(kernel, bits, blocks, _THREADS, y=y, indices=indices, values=values, params=params)
 
 

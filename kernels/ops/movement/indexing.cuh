@@ -5,6 +5,13 @@
 
 constexpr int kIndexedPerThread = 4;
 
+// A thread takes kIndexedPerThread positions at once, a block apart.
+template <typename Index> struct Positions {
+  Index first, end;
+
+  __device__ __forceinline__ Index operator[](int c) const { return first + c * Index(blockDim.x); }
+};
+
 // This is an axis of the gathered output or of the updates. A step along it moves through the data and the indices.
 struct WalkedAxis {
   Extent extent;
@@ -21,18 +28,18 @@ struct Indexing {
   Layout<WalkedAxis> walked;
   Layout<SelectedAxis> selected;  // The last index of a tuple comes first.
 
-  // A thread takes kIndexedPerThread positions, a block apart.
-  template <typename Index> __device__ __forceinline__ Index Position(int c) const {
-    return (Index(blockIdx.x) * kIndexedPerThread + c) * Index(blockDim.x) + Index(threadIdx.x);
+  template <typename Index> __device__ __forceinline__ Positions<Index> OfThread() const {
+    return {Index(blockIdx.x) * kIndexedPerThread * Index(blockDim.x) + Index(threadIdx.x), Index(count)};
   }
 
-  // This finds the data of a thread's positions. It is outside for an index out of range, and past the count.
+  // This finds the data of a thread's positions. It is outside for an index out of range, and past the end.
   template <typename Index>
-  __device__ __forceinline__ void Locate(const uint8_t* indices, Source<Index> (&places)[kIndexedPerThread]) const {
+  __device__ __forceinline__ void Locate(const uint8_t* indices, Positions<Index> positions,
+                                         Source<Index> (&places)[kIndexedPerThread]) const {
     Index rest[kIndexedPerThread], tuples[kIndexedPerThread];
 #pragma unroll
     for (int c = 0; c < kIndexedPerThread; ++c) {
-      rest[c] = Position<Index>(c), tuples[c] = 0, places[c] = {0, rest[c] < Index(count)};
+      rest[c] = positions[c], tuples[c] = 0, places[c] = {0, rest[c] < positions.end};
     }
 #pragma unroll 1
     for (int k = 0; k < int(walked.rank); ++k) {
@@ -68,14 +75,14 @@ struct Indexing {
 // This calls `apply` with the offset in the data, and the update, for each of a thread's positions that is inside.
 template <typename Word, typename Index, typename Apply>
 __device__ __forceinline__ void ForEachUpdate(const Word* updates, const uint8_t* indices, const Indexing& indexing,
-                                              Apply apply) {
+                                              Positions<Index> positions, Apply apply) {
   Word words[kIndexedPerThread];
 #pragma unroll
   for (int c = 0; c < kIndexedPerThread; ++c) {
-    words[c] = __ldg(updates + min(indexing.Position<Index>(c), Index(indexing.count) - 1));
+    words[c] = __ldg(updates + min(positions[c], positions.end - 1));
   }
   Source<Index> places[kIndexedPerThread];
-  indexing.Locate(indices, places);
+  indexing.Locate(indices, positions, places);
 #pragma unroll
   for (int c = 0; c < kIndexedPerThread; ++c) {
     if (places[c].inside) apply(places[c].offset, words[c]);

@@ -33,6 +33,8 @@ class Indexing:
     data_size: int
     slice_size: int = 1
     """A tuple selects this many neighbouring elements, which follow the walked axes."""
+    parts: int = 1
+    """The walk and the data both divide into this many equal parts, and each part of one meets only its counterpart."""
 
     @property
     def count(self) -> int:
@@ -52,9 +54,11 @@ class Indexing:
         """Return the bytes of the widest access that suits the slices of these tensors."""
         return math.gcd(PACK_BYTES, self.slice_size * tensors[0].dtype.itemsize, *(x.misalignment for x in tensors))
 
-    def launch(self, plan: PlanBuilder, kernel: Kernel, **given: Argument) -> None:
+    def launch(
+        self, plan: PlanBuilder, kernel: Kernel, blocks: int = 0, shared_bytes: int = 0, /, **given: Argument
+    ) -> None:
         """The kernel's last parameters, after the given ones, are `indices` and `indexing`."""
-        bits = index_bits(self.count + _PER_BLOCK, self.data_size, self.indices.size)
+        bits = index_bits(2 * self.count + _PER_BLOCK, self.data_size, self.indices.size)
         walked = [
             struct(extent=extent(size, bits), data_stride=data_stride, index_stride=index_stride)
             for size, data_stride, index_stride in self._merged()
@@ -67,8 +71,8 @@ class Indexing:
             walked=layout(walked),
             selected=layout(selected) if selected else nothing,
         )
-        blocks = ceil_div(self.count, _PER_BLOCK)
-        plan.launch(kernel, bits, blocks, THREADS, **given, indices=self.indices, indexing=indexing)
+        blocks = blocks or ceil_div(self.count, _PER_BLOCK)
+        plan.launch(kernel, bits, blocks, THREADS, shared_bytes, **given, indices=self.indices, indexing=indexing)
 
     def _merged(self) -> list[WalkedAxis]:
         result: list[WalkedAxis] = []
@@ -109,4 +113,5 @@ def along_axis(shape: tuple[int, ...], indices: Tensor, axis: int) -> Indexing:
     strides = contiguous_strides(shape)
     kept = [0 if k == axis else stride for k, stride in enumerate(strides)]
     walked = list(map(WalkedAxis, indices.shape, kept, contiguous_strides(indices.shape)))
-    return Indexing(walked, [StridedAxis(shape[axis], strides[axis])], indices, math.prod(shape))
+    parts = math.prod(shape[:axis]) if indices.shape[:axis] == shape[:axis] else 1
+    return Indexing(walked, [StridedAxis(shape[axis], strides[axis])], indices, math.prod(shape), parts=parts)

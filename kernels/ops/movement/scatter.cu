@@ -1,60 +1,22 @@
 // ScatterND and ScatterElements apply updates to a copy of the data. One whose index is out of range is dropped.
+#include "combining.cuh"
 #include "indexing.cuh"
 
 template <typename Word, typename Index>
 __global__ void ScatterKernel(Word* y, const Word* updates, const uint8_t* indices, const Indexing indexing) {
-  ForEachUpdate<Word, Index>(updates, indices, indexing, [&](Index at, Word update) { __stwb(y + at, update); });
+  ForEachUpdate(updates, indices, indexing, indexing.OfThread<Index>(), [&](Index at, Word update) {
+    __stwb(y + at, update);
+  });
 }
-
-enum class Reduction : uint32_t { kAdd, kMul, kMax, kMin };
 
 struct ScatterParams {
   Reduction reduction;
 };
 
-// A type narrower than 32 bits is reduced in float or int32_t, which round less and have atomic operations.
-template <typename T> using TotalOf = decltype(+ValueOf<T>());
-
-__device__ __forceinline__ float Negated(float value) { return SameBits<float>(SameBits<uint32_t>(value) ^ 1u << 31); }
-
-// Integers wrap around, and a NaN wins a maximum or a minimum.
-template <typename Total> __device__ __forceinline__ Total Combine(Reduction reduction, Total total, Total update) {
-  if constexpr (kSame<Total, float>) {
-    if (reduction == Reduction::kAdd) return Add(total, update);
-    if (reduction == Reduction::kMul) return Multiply(total, update);
-    return reduction == Reduction::kMax ? Larger(update, total) : Negated(Larger(Negated(update), Negated(total)));
-  } else {
-    if (reduction >= Reduction::kMax) {
-      return (reduction == Reduction::kMax ? update > total : update < total) || update != update ? update : total;
-    }
-    if constexpr (kSame<Total, double>) return reduction == Reduction::kAdd ? total + update : total * update;
-    else return reduction == Reduction::kAdd ? WordOf<Total>(total) + update : WordOf<Total>(total) * update;
-  }
-}
-
-template <typename Total>
-__device__ __forceinline__ void CombineAtomically(Reduction reduction, Total* total, Total update) {
-  using Word = WordOf<Total>;
-  Word* word = reinterpret_cast<Word*>(total);
-  if constexpr (kSame<Total, float> || kSame<Total, double>) {
-    if (reduction == Reduction::kAdd) return void(atomicAdd(total, update));
-  } else {
-    if (reduction == Reduction::kAdd) return void(atomicAdd(word, Word(update)));
-    if (reduction == Reduction::kMax) return void(atomicMax(total, update));
-    if (reduction == Reduction::kMin) return void(atomicMin(total, update));
-  }
-  for (Word seen = __ldcg(word);;) {
-    const Word old = seen, wanted = SameBits<Word>(Combine(reduction, SameBits<Total>(old), update));
-    // A maximum only grows, so an update that loses now would lose later too.
-    if (wanted == old && reduction >= Reduction::kMax) return;
-    if ((seen = atomicCAS(word, old, wanted)) == old) return;
-  }
-}
-
 template <typename T, typename Index>
 __global__ void ScatterReduceKernel(TotalOf<T>* totals, const WordOf<T>* updates, const ScatterParams params,
                                     const uint8_t* indices, const Indexing indexing) {
-  ForEachUpdate<WordOf<T>, Index>(updates, indices, indexing, [&](Index at, WordOf<T> update) {
+  ForEachUpdate(updates, indices, indexing, indexing.OfThread<Index>(), [&](Index at, WordOf<T> update) {
     CombineAtomically<TotalOf<T>>(params.reduction, totals + at, Decode<T>(update));
   });
 }
@@ -64,13 +26,51 @@ template <typename To, typename From, typename Index>
 __global__ void ScatterConvertKernel(WordOf<To>* y, const WordOf<From>* x, const uint8_t* indices,
                                      const Indexing indexing) {
   Source<Index> places[kIndexedPerThread];
-  indexing.Locate(indices, places);
+  indexing.Locate(indices, indexing.OfThread<Index>(), places);
   WordOf<From> words[kIndexedPerThread];
 #pragma unroll
   for (int c = 0; c < kIndexedPerThread; ++c) words[c] = places[c].inside ? __ldg(x + places[c].offset) : 0;
 #pragma unroll
   for (int c = 0; c < kIndexedPerThread; ++c) {
     if (places[c].inside) __stwb(y + places[c].offset, Encode<To>(ValueOf<To>(Decode<From>(words[c]))));
+  }
+}
+
+// A slab is a part of the data that has its own part of the updates, and whose totals fit in shared memory.
+struct ScatterSlabsParams {
+  Reduction reduction;
+  uint64_t count, slab, updates_per_slab;
+};
+
+template <typename T, int N, typename Index>
+__global__ void ScatterSlabsKernel(WordOf<T>* y, const WordOf<T>* x, const WordOf<T>* updates,
+                                   const ScatterSlabsParams params, const uint8_t* indices, const Indexing indexing) {
+  using Word = WordOf<T>;
+  using Total = TotalOf<T>;
+  Total* totals = reinterpret_cast<Total*>(shared_memory);
+  const Index start = Index(blockIdx.x) * Index(params.slab);
+  const int length = min(Index(params.slab), Index(params.count) - start), step = N * blockDim.x;
+#pragma unroll 4
+  for (int at = N * threadIdx.x; at < length; at += step) {
+    const auto pack = __ldg(reinterpret_cast<const PackWord<Word, N>*>(x + start + at));
+#pragma unroll
+    for (int j = 0; j < N; ++j) totals[at + j] = Decode<T>(ElementOf<Word, N>(pack, j));
+  }
+  __syncthreads();
+  const Index first = Index(blockIdx.x) * Index(params.updates_per_slab);
+  const Index end = min(first + Index(params.updates_per_slab), Index(indexing.count));
+  Positions<Index> positions{first + Index(threadIdx.x), end};
+  for (; positions.first < positions.end; positions.first += kIndexedPerThread * Index(blockDim.x)) {
+    ForEachUpdate(updates, indices, indexing, positions, [&](Index at, Word update) {
+      CombineAtomically<Total>(params.reduction, totals + (at - start), Decode<T>(update));
+    });
+  }
+  __syncthreads();
+  for (int at = N * threadIdx.x; at < length; at += step) {
+    Pack<Word, N> words;
+#pragma unroll
+    for (int j = 0; j < N; ++j) words.at[j] = Encode<T>(ValueOf<T>(totals[at + j]));
+    StorePack(y + start + at, words);
   }
 }
 
@@ -82,7 +82,7 @@ __global__ void ScatterComplexKernel(PackWord<Real, 2>* y, uint32_t* locks, cons
                                      const ScatterParams params, const uint8_t* indices, const Indexing indexing) {
   using Word = PackWord<Real, 2>;
   using Complex = Pack<Real, 2>;
-  ForEachUpdate<Word, Index>(updates, indices, indexing, [&](Index at, Word update) {
+  ForEachUpdate(updates, indices, indexing, indexing.OfThread<Index>(), [&](Index at, Word update) {
     uint32_t* lock = locks + at % kLocks;
     for (bool is_done = false; !is_done;) {
       if (atomicCAS(lock, 0u, 1u)) continue;
@@ -94,108 +94,5 @@ __global__ void ScatterComplexKernel(PackWord<Real, 2>* y, uint32_t* locks, cons
       __threadfence();
       is_done = atomicCAS(lock, 1u, 0u);
     }
-  });
-}
-
-// ScatterND's long slices, called rows here, mostly need no atomic operations. Each row lists its first updates, and
-// one pass reads the data and those, and writes the output. Only a crowded row has updates that spill to atomics.
-struct ScatterRowsParams {
-  Reduction reduction;
-  uint32_t listed;  // A row lists this many updates at most.
-  uint64_t rows;
-  Extent length;
-};
-
-// Two more counts follow those of the rows.
-constexpr int kSpilledCount = 0, kCrowdedCount = 1;
-
-template <typename Index>
-__global__ void ScatterListKernel(uint32_t* counts, uint32_t* lists, uint2* spilled, uint32_t* crowded,
-                                  const ScatterRowsParams params, const uint8_t* indices, const Indexing indexing) {
-  Source<Index> places[kIndexedPerThread];
-  indexing.Locate(indices, places);
-  uint32_t ranks[kIndexedPerThread];
-#pragma unroll
-  for (int c = 0; c < kIndexedPerThread; ++c) ranks[c] = places[c].inside ? atomicAdd(counts + places[c].offset, 1u) : 0;
-#pragma unroll
-  for (int c = 0; c < kIndexedPerThread; ++c) {
-    if (!places[c].inside) continue;
-    const uint32_t row = places[c].offset, update = indexing.Position<Index>(c);
-    if (ranks[c] < params.listed) __stwb(lists + uint64_t(row) * params.listed + ranks[c], update);
-    else __stwb(spilled + atomicAdd(counts + params.rows + kSpilledCount, 1u), uint2{row, update});
-    if (ranks[c] == params.listed) __stwb(crowded + atomicAdd(counts + params.rows + kCrowdedCount, 1u), row);
-  }
-}
-
-template <typename T, int N, typename Index>
-__global__ void ScatterRowsKernel(WordOf<T>* y, TotalOf<T>* totals, const WordOf<T>* x, const WordOf<T>* updates,
-                                  const uint32_t* counts, const uint32_t* lists, const ScatterRowsParams params) {
-  using Word = WordOf<T>;
-  using Vector = PackWord<Word, N>;
-  const Index first = (Index(blockIdx.x) * Index(blockDim.x) + Index(threadIdx.x)) * N;
-  Index row = first;
-  const Index column = params.length.Take(row);
-  if (row >= Index(params.rows)) return;
-  const Vector data = __ldg(reinterpret_cast<const Vector*>(x + first));
-  const uint32_t count = __ldg(counts + row);
-  if (count == 0) return __stwb(reinterpret_cast<Vector*>(y + first), data);
-
-  TotalOf<T> results[N];
-#pragma unroll
-  for (int j = 0; j < N; ++j) results[j] = Decode<T>(ElementOf<Word, N>(data, j));
-  const uint32_t* list = lists + uint64_t(row) * params.listed;
-#pragma unroll 2
-  for (uint32_t k = 0; k < min(count, params.listed); ++k) {
-    const Index start = Index(__ldg(list + k)) * Index(params.length.size) + column;
-    const Vector update = __ldg(reinterpret_cast<const Vector*>(updates + start));
-    const auto combine = [&](Reduction reduction) {
-#pragma unroll
-      for (int j = 0; j < N; ++j) {
-        results[j] = Combine<TotalOf<T>>(reduction, results[j], Decode<T>(ElementOf<Word, N>(update, j)));
-      }
-    };
-    // The commonest reduction gets code without a branch for each element.
-    if (params.reduction == Reduction::kAdd) combine(Reduction::kAdd);
-    else combine(params.reduction);
-  }
-  if (sizeof(Word) < sizeof(TotalOf<T>) && count > params.listed) {
-#pragma unroll
-    for (int j = 0; j < N; ++j) __stwb(totals + first + j, results[j]);
-    return;
-  }
-  Pack<Word, N> words;
-#pragma unroll
-  for (int j = 0; j < N; ++j) words.at[j] = Encode<T>(ValueOf<T>(results[j]));
-  StorePack(y + first, words);
-}
-
-// Only the GPU knows how many rows a list has, so a small grid loops over their elements.
-template <typename Index, typename Apply>
-__device__ __forceinline__ void ForEachListed(uint32_t count, const Extent& length, Apply apply) {
-  const Index end = Index(count) * Index(length.size), step = Index(gridDim.x) * Index(blockDim.x);
-  for (Index position = Index(blockIdx.x) * Index(blockDim.x) + Index(threadIdx.x); position < end; position += step) {
-    Index entry = position;
-    const Index column = length.Take(entry);
-    apply(entry, column);
-  }
-}
-
-template <typename T, typename Index>
-__global__ void ScatterSpilledKernel(TotalOf<T>* totals, const WordOf<T>* updates, const uint32_t* counts,
-                                     const uint2* spilled, const ScatterRowsParams params) {
-  const Index length = Index(params.length.size);
-  ForEachListed<Index>(__ldg(counts + params.rows + kSpilledCount), params.length, [&](Index entry, Index column) {
-    const auto [row, update] = __ldg(spilled + entry);
-    const TotalOf<T> value = Decode<T>(__ldg(updates + Index(update) * length + column));
-    CombineAtomically(params.reduction, totals + Index(row) * length + column, value);
-  });
-}
-
-template <typename T, typename Index>
-__global__ void ScatterCrowdedKernel(WordOf<T>* y, const TotalOf<T>* totals, const uint32_t* counts,
-                                     const uint32_t* crowded, const ScatterRowsParams params) {
-  ForEachListed<Index>(__ldg(counts + params.rows + kCrowdedCount), params.length, [&](Index entry, Index column) {
-    const Index at = Index(__ldg(crowded + entry)) * Index(params.length.size) + column;
-    __stwb(y + at, Encode<T>(ValueOf<T>(__ldg(totals + at))));
   });
 }

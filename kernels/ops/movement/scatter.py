@@ -1,10 +1,13 @@
 """Plans ScatterND and ScatterElements."""
 
+from functools import partial
+
 import numpy as np
 
 from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div, extent
 from opgap.kernels.operators import Operator, versions
+from opgap.kernels.ops.elementwise.cast import convert
 from opgap.kernels.ops.movement.copying import contiguous, copy
 from opgap.kernels.ops.movement.indexing import THREADS, Indexing, along_axis, by_tuples
 from opgap.kernels.ops.movement.strided import word_of
@@ -14,11 +17,18 @@ from opgap.kernels.structs import struct
 from opgap.registry import dtypes
 
 _FILE = "movement/scatter.cu"
+_ROWS_FILE = "movement/scatter_rows.cu"
 _REDUCTIONS = {"add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 """Each has the version that brought it. They have the order of the enum `Reduction`, which lacks the last."""
 _MEAN_BYTES = 24
 _LOCK_BYTES = 4 * 4096
+_SHARED_BYTES = 48 * 1024
+_SLAB_SIZE = 4096
+_SLAB_UPDATES = 8192
+_ENOUGH_SLABS = 128
 _LONG_ROW_BYTES = 32
+_FEW_UPDATES = 32
+"""With this many elements for each update, only the updated ones are converted to totals."""
 _MANY_UPDATES = 2**16
 _LEAST_LISTED, _MOST_LISTED = 8, 128
 _LOOPING_BLOCKS = 1024
@@ -53,10 +63,12 @@ def _scatter(node: Node, plan: PlanBuilder, indexing: Indexing, selected_shape: 
         (kernel,) = compile_together(_FILE, ("ScatterComplexKernel", "float" if x.element.bits == 64 else "double"))
         params = struct(reduction=_number(reduction))
         indexing.launch(plan, kernel, y=copy(plan, y, x), locks=locks, updates=updates, params=params)
+    elif parts_per_slab := _parts_per_slab(indexing, y):
+        _reduce_slabs(plan, y, contiguous(plan, x), updates, indexing, reduction, parts_per_slab)
     elif _suits_rows(indexing, y):
         _reduce_rows(plan, y, contiguous(plan, x), updates, indexing, reduction)
     else:
-        _reduce_elements(plan, copy(plan, y, x), updates, indexing, reduction)
+        _reduce_elements(plan, y, x, updates, indexing, reduction)
 
 
 def _reduction(node: Node) -> str:
@@ -93,23 +105,53 @@ def _totals(plan: PlanBuilder, y: Tensor) -> Tensor:
     return plan.temporary(y.shape, np.dtype(np.float32 if y.element.is_float else np.int32))
 
 
-def _reduce_elements(plan: PlanBuilder, y: Tensor, updates: Tensor, indexing: Indexing, reduction: str) -> None:
-    """`y` already holds the data."""
-    own, totals, params = _reduced_as(y).cuda, _totals(plan, y), struct(reduction=_number(reduction))
+def _reduce_elements(
+    plan: PlanBuilder, y: Tensor, x: Tensor, updates: Tensor, indexing: Indexing, reduction: str
+) -> None:
+    own, totals = _reduced_as(y).cuda, _totals(plan, y)
+    (kernel,) = compile_together(_FILE, ("ScatterReduceKernel", own))
+    params = struct(reduction=_number(reduction))
+    reduce = partial(indexing.launch, plan, kernel, totals=totals, updates=updates, params=params)
     if totals is y:
-        (reduce,) = compile_together(_FILE, ("ScatterReduceKernel", own))
-        indexing.launch(plan, reduce, totals=totals, updates=updates, params=params)
-        return
-    wide = totals.element.cuda
-    widen, reduce, narrow = compile_together(
-        _FILE, ("ScatterConvertKernel", wide, own), ("ScatterReduceKernel", own), ("ScatterConvertKernel", own, wide)
-    )
-    # Converting everything in order is quicker than converting many elements at random.
-    everything = Indexing([], [], indexing.indices, y.size, y.size)
-    converted = everything if 8 * updates.size > y.size else indexing
-    converted.launch(plan, widen, y=totals, x=y)
-    indexing.launch(plan, reduce, totals=totals, updates=updates, params=params)
-    converted.launch(plan, narrow, y=y, x=totals)
+        copy(plan, y, x)
+        reduce()
+    elif _FEW_UPDATES * updates.size > y.size:
+        convert(plan, totals, x)
+        reduce()
+        convert(plan, y, totals)
+    else:
+        wide = totals.element.cuda
+        widen, narrow = compile_together(
+            _FILE, ("ScatterConvertKernel", wide, own), ("ScatterConvertKernel", own, wide)
+        )
+        indexing.launch(plan, widen, y=totals, x=copy(plan, y, x))
+        reduce()
+        indexing.launch(plan, narrow, y=y, x=totals)
+
+
+def _total_bytes(y: Tensor) -> int:
+    return max(y.dtype.itemsize, 4)
+
+
+def _parts_per_slab(indexing: Indexing, y: Tensor) -> int:
+    """Return 0 if a part is too large for shared memory, or if a few blocks would have to do very much."""
+    size, updates = y.size // indexing.parts, indexing.count // indexing.parts
+    if size * _total_bytes(y) > _SHARED_BYTES or (updates > _SLAB_UPDATES and indexing.parts < _ENOUGH_SLABS):
+        return 0
+    return min(max(_SLAB_SIZE // max(size, updates), 1), indexing.parts)
+
+
+def _reduce_slabs(
+    plan: PlanBuilder, y: Tensor, x: Tensor, updates: Tensor, indexing: Indexing, reduction: str, parts_per_slab: int
+) -> None:
+    slab, updates_per_slab = (size // indexing.parts * parts_per_slab for size in (y.size, updates.size))
+    # A thread's totals fill one pack, so that a warp's accesses to shared memory have no conflicts.
+    own, per_pack = _reduced_as(y).cuda, PACK_BYTES // _total_bytes(y)
+    by_packs, by_elements = compile_together(_FILE, *(("ScatterSlabsKernel", own, each) for each in (per_pack, 1)))
+    kernel = by_elements if x.misalignment or slab % per_pack or y.size % per_pack else by_packs
+    params = struct(reduction=_number(reduction), count=y.size, slab=slab, updates_per_slab=updates_per_slab)
+    blocks, shared_bytes = ceil_div(y.size, slab), slab * _total_bytes(y)
+    indexing.launch(plan, kernel, blocks, shared_bytes, y=y, x=x, updates=updates, params=params)
 
 
 def _suits_rows(indexing: Indexing, y: Tensor) -> bool:
@@ -128,13 +170,13 @@ def _reduce_rows(plan: PlanBuilder, y: Tensor, x: Tensor, updates: Tensor, index
     counts, lists = plan.scratch(4 * (rows + 2)), plan.scratch(4 * rows * listed)
     spilled, crowded = plan.scratch(8 * update_rows), plan.scratch(4 * min(rows, update_rows))
 
-    (make_lists,) = compile_together(_FILE, ("ScatterListKernel",))
+    (make_lists,) = compile_together(_ROWS_FILE, ("ScatterListKernel",))
     plan.steps.append(Memset(counts, 0, 4 * (rows + 2)))
     by_rows = indexing.grouped(length)
     by_rows.launch(plan, make_lists, counts=counts, lists=lists, spilled=spilled, crowded=crowded, params=params)
 
     by_packs, by_elements, spill, narrow = compile_together(
-        _FILE,
+        _ROWS_FILE,
         ("ScatterRowsKernel", own, y.per_pack),
         ("ScatterRowsKernel", own, 1),
         ("ScatterSpilledKernel", own),

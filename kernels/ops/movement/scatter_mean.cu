@@ -21,7 +21,7 @@ template <typename T> __device__ __forceinline__ Share ShareOf(T value, uint64_t
 
 template <typename Index> __global__ void ScatterCountKernel(Mean* means, const uint8_t* indices, const Indexing indexing) {
   Source<Index> places[kIndexedPerThread];
-  indexing.Locate(indices, places);
+  indexing.Locate(indices, indexing.OfThread<Index>(), places);
 #pragma unroll
   for (int c = 0; c < kIndexedPerThread; ++c) {
     if (places[c].inside) atomicAdd(&means[places[c].offset].updates, uint64_t(1));
@@ -31,7 +31,7 @@ template <typename Index> __global__ void ScatterCountKernel(Mean* means, const 
 template <typename T, typename Index>
 __global__ void ScatterSharesKernel(Mean* means, const WordOf<T>* updates, const uint8_t* indices,
                                     const Indexing indexing) {
-  ForEachUpdate<WordOf<T>, Index>(updates, indices, indexing, [&](Index at, WordOf<T> update) {
+  ForEachUpdate(updates, indices, indexing, indexing.OfThread<Index>(), [&](Index at, WordOf<T> update) {
     Mean& mean = means[at];
     const uint64_t terms = __ldcg(&mean.updates) + 1;
     if constexpr (kHasFraction<T>) {
@@ -48,7 +48,7 @@ template <typename T, typename Index>
 __global__ void ScatterMeanKernel(WordOf<T>* y, const WordOf<T>* x, const Mean* means, const uint8_t* indices,
                                   const Indexing indexing) {
   Source<Index> places[kIndexedPerThread];
-  indexing.Locate(indices, places);
+  indexing.Locate(indices, indexing.OfThread<Index>(), places);
 #pragma unroll
   for (int c = 0; c < kIndexedPerThread; ++c) {
     if (!places[c].inside) continue;

@@ -50,6 +50,8 @@ struct TiledAxis {
 // A tile is a box of elements. It is read and staged in the input's order, and written in the output's.
 struct MoveTilesParams {
   uint32_t loads, load_bytes, stores, store_bytes, swizzle_shift, swizzle_mask;
+  // A thread's vectors may lie evenly apart, which saves it the divisions. Otherwise these steps are 0.
+  int64_t source_step, staged_step, target_step;
   TileLayout source, staged, target;
   Layout<TiledAxis> grid;
 
@@ -73,11 +75,17 @@ __device__ __forceinline__ void StageTile(const Unit<kBits>* x, const MoveTilesP
 #pragma unroll 1
   for (uint32_t first = threadIdx.x; first < params.loads; first += kInFlight * blockDim.x) {
     Vector vectors[kInFlight];
+    const auto load = [&](Index at) { return __ldg(reinterpret_cast<const Vector*>(x + (at >> kPacking<kBits>))); };
+    if (Index(params.source_step) && first + (kInFlight - 1) * blockDim.x < params.loads) {
+      const Index start = OffsetInTile(params.source, Index(first) * N);
 #pragma unroll
-    for (int c = 0; c < kInFlight; ++c) {
+      for (int c = 0; c < kInFlight; ++c) vectors[c] = load(start + c * Index(params.source_step));
+    } else {
       // A position past the end wraps around, so no branch stands between the loads.
-      const Index offset = OffsetInTile(params.source, Index(first + c * blockDim.x) * N);
-      vectors[c] = __ldg(reinterpret_cast<const Vector*>(x + (offset >> kPacking<kBits>)));
+#pragma unroll
+      for (int c = 0; c < kInFlight; ++c) {
+        vectors[c] = load(OffsetInTile(params.source, Index(first + c * blockDim.x) * N));
+      }
     }
 #pragma unroll
     for (int c = 0; c < kInFlight; ++c) {
@@ -94,11 +102,7 @@ __device__ __forceinline__ void WriteTile(Unit<kBits>* y, const MoveTilesParams&
   const StridedAxis& inner = params.staged.axes[0];
   const int width = inner.extent.size, step = int(inner.stride) * kSize;
   const int step_to_next_row = int(params.staged.axes[1].stride) * kSize - (width - 1) * step;
-#pragma unroll 1
-  for (uint32_t number = threadIdx.x; number < params.stores; number += blockDim.x) {
-    int row = number * N;
-    const int column = inner.extent.Take(row), left = width - column;
-    uint32_t at = column * step + params.staged.LocateRow<1>(row).offset * kSize;
+  const auto write = [&](uint32_t at, int left, Index offset) {
     Pack<Unit<kBits>, N / kPerUnit> units{};
     const auto take = [&](int j) {
       const auto unit = *reinterpret_cast<const Unit<kBits>*>(params.Staged(at / kPerUnit));
@@ -116,8 +120,20 @@ __device__ __forceinline__ void WriteTile(Unit<kBits>* y, const MoveTilesParams&
         end += j == end ? width : 0;
       }
     }
-    const Index offset = OffsetInTile(params.target, Index(number) * N);
     __stwb(reinterpret_cast<Vector*>(y + (offset >> kPacking<kBits>)), SameBits<Vector>(units));
+  };
+#pragma unroll 1
+  for (uint32_t number = threadIdx.x; number < params.stores;) {
+    int row = number * N;
+    const int column = inner.extent.Take(row);
+    uint32_t at = column * step + params.staged.LocateRow<1>(row).offset * kSize;
+    Index offset = OffsetInTile(params.target, Index(number) * N);
+    const uint32_t end = Index(params.target_step) ? params.stores : number + 1;
+#pragma unroll 1
+    for (; number < end; number += blockDim.x) {
+      write(at, width - column, offset);
+      at += int(params.staged_step) * kSize, offset += Index(params.target_step);
+    }
   }
 }
 

@@ -106,6 +106,9 @@ def _move_tiles(plan: PlanBuilder, y: Tensor, x: Tensor, walk: Sequence[StridedA
 
     bits, staged_bits = index_bits(2 * y.size, x.span), math.prod(axis.size for axis in tile.source) * element_bits
     shift, mask = _swizzle(tile.staged, element_bits, load_bits, store_bits)
+    # A thread issues four loads of a pack at once, whether the tile has work for them or not.
+    threads = min(_THREADS, WARP * ceil_div(math.prod(lengths) * element_bits, WARP * 4 * min(load_bits, store_bits)))
+    staged_step, target_step = (_even_step(one, threads * store_bits // element_bits) for one in tile[1:])
     grid = [
         struct(
             tiles=extent(ceil_div(sizes[k], lengths[k]), bits),
@@ -123,6 +126,9 @@ def _move_tiles(plan: PlanBuilder, y: Tensor, x: Tensor, walk: Sequence[StridedA
         store_bytes=np.uint32(store_bits // 8),
         swizzle_shift=np.uint32(shift),
         swizzle_mask=np.uint32(mask),
+        source_step=_even_step(tile.source, threads * load_bits // element_bits) or 0,
+        staged_step=staged_step or 0,
+        target_step=0 if staged_step is None else target_step or 0,
         source=_layout(tile.source, bits, max_axes=_MAX_TILE_AXES),
         staged=_layout(tile.staged, 32, max_axes=_MAX_TILE_AXES),
         target=_layout(tile.target, bits, max_axes=_MAX_TILE_AXES),
@@ -130,11 +136,16 @@ def _move_tiles(plan: PlanBuilder, y: Tensor, x: Tensor, walk: Sequence[StridedA
     )
     (kernel,) = compile_together(_FILE, ("MoveTilesKernel", element_bits))
     blocks = math.prod(map(ceil_div, sizes, lengths))
-    # A thread issues four loads of a pack at once, whether the tile has work for them or not.
-    threads = min(_THREADS, WARP * ceil_div(math.prod(lengths) * element_bits, WARP * 4 * min(load_bits, store_bits)))
     shared_bytes = ceil_div(staged_bits, 8 * _LINE_BYTES) * _LINE_BYTES
     plan.launch(kernel, bits, blocks, threads, shared_bytes, y=y, x=x, params=params)
     return True
+
+
+def _even_step(walk: Sequence[StridedAxis], positions: int) -> int | None:
+    """Return the offset that this many positions of a walk always add, or None if it depends on where they start."""
+    outermost, *others = merged(walk) or [StridedAxis(1, 0)]
+    steps, rest = divmod(positions, math.prod(axis.size for axis in others))
+    return None if rest else steps * outermost.stride
 
 
 def _tile_lengths(sizes: Sequence[int], input_order: Sequence[int], bits: int) -> list[int]:

@@ -58,8 +58,10 @@ def _scatter_node(draw: Draw, shape: Shape, indices: Array, selected: Sequence[i
 
 def _scatter_nd_sweep(draw: Draw) -> Sample:
     if draw.number == 0 and _drawn_reduction(draw):
-        # These rows are long, and most of the updates meet in the first.
-        return _scatter_node(draw, (20, 40), draw.cast(1, draw.rng.geometric(0.7, (24, 1)).clip(1, 20) - 1), (24, 40))
+        # The data is too large for one block of threads, and most of the updates meet in its first row.
+        return _scatter_node(draw, (400, 40), draw.cast(1, draw.rng.geometric(0.7, (24, 1)) - 1), (24, 40))
+    if draw.number == 1 and _drawn_reduction(draw):
+        return _scatter_node(draw, (16000,), draw.cast(1, draw.rng.randint(-9, 9, (24, 1))), (24,))
     shape = draw.shape(1, 3, empty=False)
     lengths = shape[: draw.integer(1, len(shape))]
     places, count = math.prod(lengths), draw.integer(1, 12)
