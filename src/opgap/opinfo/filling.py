@@ -61,7 +61,7 @@ def _range_workload(length: int) -> Workload:
 def _one_hot_sweep(draw: Draw) -> Sample:
     shape, depth, has_negatives = draw.shape(1, 3), draw.integer(1, 9), draw.version >= NEGATIVE_AXES_SINCE
     indices = draw.rng.randint(-depth - 2 if has_negatives else 0, depth + 2, shape)
-    axis = draw.maybe(draw.axis(len(shape) + 1, negative=has_negatives))
+    axis = draw.integer(0, len(shape) - 1) if draw.number == 0 else draw.maybe(-1 if has_negatives else len(shape))
     return draw.node(draw.cast(0, indices), draw.cast(1, depth), draw.array(2, [2]), axis=axis)
 
 
