@@ -15,10 +15,13 @@ from opgap.opinfo.core import oracle
 from opgap.opinfo.core.samples import make_sample
 from opgap.opinfo.core.values import array, dtype, floats, type_number
 from opgap.registry import dtypes
+from opgap.registry.model import ONNX
+from opgap.registry.schemas import newest_opsets
 
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value")
 
 EVERY_16_BITS = np.arange(2**16, dtype=np.uint16)
+needs_opset_28 = pytest.mark.skipif(newest_opsets()[ONNX] < 28, reason="the installed onnx has no opset 28")
 
 
 def result(op, *inputs, opset=22, **attributes):
@@ -96,8 +99,7 @@ def test_a_cast_rounds_once(xp, source, value, to, expected):
 def test_infinity_saturates_in_a_fnuz_type_only_from_version_24(xp):
     x, to = floats([np.inf, -1e9]), type_number("float8e4m3fnuz")
     np.testing.assert_array_equal(result("Cast", x, opset=23, to=to).astype(float), [np.nan, -240])
-    if "round_mode" in make_sample("Cast", "", 24, []).schema.attributes:
-        assert result("Cast", x, opset=24, to=to).astype(float).tolist() == [240, -240]
+    assert result("Cast", x, opset=24, to=to).astype(float).tolist() == [240, -240]
 
 
 @pytest.mark.usefixtures("either_index")
@@ -158,6 +160,7 @@ def test_every_16_bit_operand(gpu, op, element):
         assert_as_the_oracle(op, x, **attributes)
 
 
+@needs_opset_28
 @pytest.mark.parametrize("element", ["float16", "bfloat16", "float", "double"])
 @pytest.mark.parametrize("op", ["Less", "LessOrEqual", "Max", "Min", "Mod", "Pow", "PRelu"])
 def test_pairs_of_random_bits(gpu, op, element):
@@ -170,6 +173,7 @@ def test_pairs_of_random_bits(gpu, op, element):
         assert_as_the_oracle(op, np.tile(x[:, None], len(x)), x, opset=28, **attributes)
 
 
+@needs_opset_28
 @pytest.mark.parametrize("to", [one.name for one in dtypes.ALL if one.is_float])
 def test_a_cast_of_every_bfloat16(gpu, to):
     x = EVERY_16_BITS.view(dtype("bfloat16"))

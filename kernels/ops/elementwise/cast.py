@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-import onnx
 
 from opgap.errors import OpgapError
 from opgap.kernels.errors import UnsupportedError
@@ -41,7 +40,7 @@ def convert(plan: PlanBuilder, target: Tensor, source: Tensor) -> Tensor:
 def _target(node: Node) -> np.dtype[Any]:
     """Version 1 names the type, and the later ones give its number."""
     to = node.attributes["to"]
-    if isinstance(to, str) and to not in onnx.TensorProto.DataType.keys()[1:]:
+    if isinstance(to, str) and to not in map(str.upper, dtypes.BY_NAME):
         raise OpgapError(f"to {to!r} is not the name of an element type, such as 'FLOAT'")
     element = dtypes.of(dtypes.BY_NAME[to.lower()].dtype if isinstance(to, str) else node.dtype("to"))
     if element.kind == "string":

@@ -18,7 +18,11 @@ _E8M0_BIAS, _E8M0_NAN = 127, 255
 
 def cast(sample: Sample) -> list[Array]:
     (x,), to = sample.operands, dtypes.BY_NUMBER[sample.settings["to"]]
-    if "string" in (to.kind, dtypes.of(x.dtype).kind) or is_undefined(x, to).any():
+    if "string" in (to.kind, dtypes.of(x.dtype).kind):
+        raise UndefinedError
+    # ONNX's node cases wrap a float that is out of a packed integer's range.
+    wraps = to.is_integer and to.is_packed and np.isfinite(x.astype(np.float64)).all()
+    if not wraps and is_undefined(x, to).any():
         raise UndefinedError
     # Python's numbers hold every value of every type.
     values = x.astype(np.float64 if is_float(x.dtype) else np.uint64 if x.dtype == np.uint64 else np.int64)
