@@ -7,7 +7,7 @@ from bench_miniatures import MINIATURES
 from onnx.reference import ReferenceEvaluator
 
 from opgap.bench import workloads
-from opgap.kernels.catalog import operators
+from opgap.kernels.catalog import device_functions, operators
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.spot_checks import spot_check
 from opgap.opinfo.quantization_workloads import quantize_workload
@@ -77,7 +77,11 @@ def test_a_skipped_pixel_is_unread_only_when_it_is_wide(channels, read):
     assert workload.traffic(workload) == read * workload.inputs[0].nbytes + workload.output.nbytes
 
 
-def test_names_are_unique_and_every_operator_that_moves_data_has_a_row():
+def test_names_are_unique_and_every_family_that_moves_data_has_a_row():
+    """The operators of a family have their planners in one module. A device function is a family of its own."""
     every = workloads.select()
     assert len(set(map(named, every))) == len(every)
-    assert {workload.op for workload in every} == operators().keys() - {"ConstantOfShape", "Squeeze", "Unsqueeze"}
+    modules = {op: getattr(one.planner, "func", one.planner).__module__ for op, one in operators().items()}
+    families = modules | {op: op for op in device_functions()}
+    timed = {families[workload.op] for workload in every}
+    assert {op for op in operators() if families[op] not in timed} <= {"ConstantOfShape", "Squeeze", "Unsqueeze"}

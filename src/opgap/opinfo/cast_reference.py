@@ -16,8 +16,14 @@ _SATURATES_INFINITY_SINCE = 24
 _E8M0_BIAS, _E8M0_NAN = 127, 255
 
 
+def target_of(sample: Sample) -> ElementType:
+    """Version 1 names the type, and the later ones give its number."""
+    to = sample.settings["to"]
+    return dtypes.BY_NAME[to.lower()] if isinstance(to, str) else dtypes.BY_NUMBER[to]
+
+
 def cast(sample: Sample) -> list[Array]:
-    (x,), to = sample.operands, dtypes.BY_NUMBER[sample.settings["to"]]
+    (x,), to = sample.operands, target_of(sample)
     if "string" in (to.kind, dtypes.of(x.dtype).kind):
         raise UndefinedError
     # ONNX's node cases wrap a float that is out of a packed integer's range.

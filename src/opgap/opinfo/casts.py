@@ -5,17 +5,21 @@ from functools import partial
 
 import numpy as np
 
-from opgap.opinfo.cast_reference import cast, is_undefined
+from opgap.opinfo.cast_reference import cast, is_undefined, target_of
 from opgap.opinfo.core.broadcasting import elementwise_workload
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
-from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case, new_kernel_sample
+from opgap.opinfo.core.samples import Sample, cpp_sample, new_kernel_sample
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import Array, array, dtype, floats, is_float, is_integer, limits, ones, type_number
+from opgap.opinfo.core.values import Array, dtype, is_float, is_integer, limits, ones, type_number
 from opgap.opinfo.core.workloads import SQUARE, Tensor, Workload, shape_text
 from opgap.registry import dtypes
 from opgap.registry.model import element_name
 from opgap.registry.schemas import Schema
+
+
+def _spelled_target(draw: Draw) -> int | str:
+    return draw.types["T2"].upper() if draw.version == 1 else type_number(draw.types["T2"])
 
 
 def _cast_sweep(draw: Draw) -> Sample:
@@ -28,7 +32,7 @@ def _cast_sweep(draw: Draw) -> Sample:
     values = [value for value in (0, 1, 2, 4) if least <= value <= most]
     x = draw.cast(0, draw.rng.choice(values, (3, 5)))
     like = draw.cast(1, [1]) if len(draw.schema.inputs) > 1 else None
-    return draw.node(x, like, to=type_number(draw.types["T2"]))
+    return draw.node(x, like, to=_spelled_target(draw))
 
 
 def _wide_cast_sweep(draw: Draw) -> Sample:
@@ -40,7 +44,7 @@ def _wide_cast_sweep(draw: Draw) -> Sample:
     x[is_undefined(x, to)] = 1
     saturate = draw.number % 2 if to.name.startswith("float8") and source is not to else None
     round_mode = draw.choice("up", "down", "nearest") if to.name == "float8e8m0" else None
-    return draw.node(x, to=to.number, saturate=saturate, round_mode=round_mode)
+    return draw.node(x, to=_spelled_target(draw), saturate=saturate, round_mode=round_mode)
 
 
 def _bit_cast_sweep(draw: Draw) -> Sample:
@@ -79,12 +83,11 @@ def _cast_workload(source: str, to: str) -> Workload:
 
 
 def _rounds_to_short_integer(sample: Sample) -> bool:
-    to, x = dtypes.BY_NUMBER.get(sample.settings["to"]), sample.operands[0]
-    return bool(to and to.is_integer and to.is_packed and is_float(x.dtype) and (x.astype(np.float64) % 1).any())
+    to, x = target_of(sample), sample.operands[0]
+    return bool(to.is_integer and to.is_packed and is_float(x.dtype) and (x.astype(np.float64) % 1).any())
 
 
 _CAST_DISPUTES = [Dispute("the specification does not say how a fraction is rounded", _rounds_to_short_integer)]
-_CAST_EDGE_CASES = [edge_case("Cast", 1, "named_type", [floats([-2.75, 100])], array("int32", [-2, 100]), to="INT32")]
 _BIT_CAST_WORKLOAD = Workload(
     "BitCast",
     f"float32 to int32 {shape_text(SQUARE)} copied",
@@ -118,7 +121,6 @@ OPINFOS = [
         disputes=_CAST_DISPUTES,
         sweep=_wide_cast_sweep,
         draws=3,
-        edge_cases=_CAST_EDGE_CASES,
         workloads=[_cast_workload("float32", "float8_e4m3fnuz"), _cast_workload("float8_e4m3fn", "bfloat16")],
         cpp_samples=_CAST_SAMPLES,
     ),

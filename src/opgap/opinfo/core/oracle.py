@@ -146,6 +146,8 @@ def _narrowed(value: Value, kind: np.dtype[Any]) -> Value:
 
 
 def _output_types(sample: Sample) -> list[np.dtype[Any]]:
+    if isinstance(named := sample.attributes.get("to"), str):  # Cast-1 names its type, and has no inference.
+        return [dtype(named.lower())]
     model = sample.model(sample.opset or sample.schema.version)
     inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True).graph.output
     # Old versions have no inference, so an output there takes the type of an input with the same constraint.
