@@ -7,7 +7,8 @@ struct Seed {
 };
 
 // This is the generator Philox4x32 of Salmon, Moraes, Dror and Shaw.
-template <int Rounds> __device__ __forceinline__ Pack<uint32_t, 4> Philox(uint64_t counter, Seed key) {
+template <int Rounds>
+__device__ __forceinline__ Pack<uint32_t, 4> Philox(uint64_t counter, Seed key) {
   uint32_t a = uint32_t(counter), b = counter >> 32, c = 0, d = 0;
 #pragma unroll
   for (int round = 0; round < Rounds; ++round) {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opgap.kernels.arguments import HostValue
-from opgap.kernels.plan import Copy, Fft, Launch, Memset
+from opgap.kernels.plan import Copy, Fft, Launch, Memset, Slot
 from opgap.kernels.structs import Struct
 
 HERE = Path(__file__).parent
@@ -118,6 +118,6 @@ def _leaves(name, value, node, offset=0):
             yield from _leaves(f"{name}.{member}", inner, node, offset + start)
     elif isinstance(value, np.generic | bytes):
         yield name, offset, bytes(value) if isinstance(value, bytes) else value.tobytes()
-    else:
-        number = value if isinstance(value, int) else 0 if value is None else address(value, node)
+    elif value != Slot("seed"):
+        number = value if isinstance(value, int) else 0 if value in (None, Slot("runs")) else address(value, node)
         yield name, offset, (number % 2**64).to_bytes(8, "little")

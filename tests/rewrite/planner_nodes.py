@@ -32,7 +32,7 @@ class Draw:
         offset = self.pick((0, 0, 0, dtype.itemsize)) if all(shape) else 0
         return Tensor(Slot("input", position), dtype, tuple(shape), contiguous_strides(shape, dtype.itemsize), offset)
 
-    def integers(self, values, dtype="int64"):
+    def host_input(self, values, dtype="int64"):
         array = np.array(values, dtype)
         return HostValue(array.dtype, array.shape, array.tobytes())
 
@@ -92,7 +92,7 @@ def _col2im(draw):
     rooms = [image[k] + pads[k] + pads[rank + k] - (block[k] - 1) * dilations[k] - 1 for k in range(rank)]
     count = math.prod(room // stride + 1 for room, stride in zip(rooms, strides, strict=True))
     x = draw.tensor([batch, abs(channels * math.prod(block)), draw.rarely(5, abs(count))])
-    return [x, draw.integers(image), draw.integers(block)], attributes
+    return [x, draw.host_input(image), draw.host_input(block)], attributes
 
 
 def _max_unpool(draw):
@@ -101,7 +101,7 @@ def _max_unpool(draw):
     if draw.pick((True, False)):
         lengths, attributes = (strides := [draw.pick((1, 2)) for _ in range(rank)]), {"strides": strides}
     inputs = [draw.tensor(shape), draw.tensor(draw.rarely([3], shape), 1, "int64")]
-    given = draw.pick((None, None, draw.integers([size * draw.pick((1, 1, 2)) for size in shape])))
+    given = draw.pick((None, None, draw.host_input([size * draw.pick((1, 1, 2)) for size in shape])))
     return [*inputs, given], attributes | {"kernel_shape": lengths}
 
 
@@ -109,11 +109,11 @@ def _affine_grid(draw):
     rank = draw.rarely(1, draw.pick((2, 3)))
     batch, *lengths = draw.lengths(1 + rank)
     theta = draw.tensor([batch, rank, draw.rarely(rank, rank + 1)])
-    return [theta, draw.integers([batch, 3, *lengths])], draw.some(align_corners=draw.pick((0, 1)))
+    return [theta, draw.host_input([batch, 3, *lengths])], draw.some(align_corners=draw.pick((0, 1)))
 
 
 def _cum_prod(draw):
-    axis = draw.integers(draw.rarely(3, draw.random.randrange(-3, 3)), draw.pick(("int32", "int64")))
+    axis = draw.host_input(draw.rarely(3, draw.random.randrange(-3, 3)), draw.pick(("int32", "int64")))
     attributes = draw.some(exclusive=draw.rarely(2, draw.pick((0, 1))), reverse=draw.pick((0, 1)))
     return [draw.tensor(draw.lengths(3)), axis], attributes
 
@@ -124,7 +124,7 @@ def _global_lp_pool(draw):
 
 
 def _cosine_window(draw):
-    size = draw.integers(draw.rarely(-1, *draw.lengths(1)) - draw.pick((0, 0, 7)))
+    size = draw.host_input(draw.rarely(-1, *draw.lengths(1)) - draw.pick((0, 0, 7)))
     return [size], draw.some(periodic=draw.pick((0, 1)), alpha=0.25, beta=0.75) | {
         "output_datatype": draw.element.number
     }
@@ -139,9 +139,9 @@ def _det(draw):
 
 def _dft(draw):
     x, axis = draw.tensor([*draw.lengths(3), draw.rarely(3, draw.pick((1, 2)))]), draw.rarely(-1, draw.pick((0, 1, -2)))
-    inputs = [x, draw.pick((None, draw.integers(*draw.lengths(1, 8), "int32")))]
+    inputs = [x, draw.pick((None, draw.host_input(*draw.lengths(1, 8), "int32")))]
     if draw.schema.version >= 20:
-        inputs.append(draw.pick((None, draw.integers(axis))))
+        inputs.append(draw.pick((None, draw.host_input(axis))))
     return inputs, draw.some(axis=axis, inverse=draw.pick((0, 1)), onesided=draw.pick((0, 1)))
 
 
@@ -149,7 +149,23 @@ def _stft(draw):
     x = draw.tensor([*draw.lengths(2), *draw.rarely([3], draw.pick(([], [1], [2])))])
     step, length = draw.lengths(2, draw.pick((2, 8)))
     window = draw.pick((None, draw.tensor([draw.rarely(3, length)], 2)))
-    return [x, draw.integers([step]), window, draw.pick((None, draw.integers(length)))], draw.some(onesided=0)
+    return [x, draw.host_input([step]), window, draw.pick((None, draw.host_input(length)))], draw.some(onesided=0)
+
+
+def _mel_weight_matrix(draw):
+    sizes = [draw.host_input(size) for size in (*draw.lengths(2), draw.rarely(0, 16000))]
+    dtype = draw.pick(("float16", "float32", "float64"))
+    edges = [draw.host_input(hertz, dtype) for hertz in (draw.pick((0, 20.5)), draw.rarely(-1, 8000))]
+    return [*sizes, *edges], {"output_datatype": draw.element.number}
+
+
+def _max_roi_pool(draw):
+    inputs = [draw.tensor(draw.lengths(4)), draw.tensor([*draw.lengths(1, 9), draw.rarely(4, 5)], 1)]
+    return inputs, draw.some(pooled_shape=draw.lengths(2, 6), spatial_scale=0.0625)
+
+
+def _multinomial(draw):
+    return [draw.tensor(draw.lengths(2))], draw.some(sample_size=draw.lengths(1, 6)[0], seed=1.5, dtype=7)
 
 
 def _one_tensor(draw):
@@ -174,6 +190,9 @@ DRAWS = {
     "Det": (_det, "float16 double"),
     "DFT": (_dft, "float16 double"),
     "STFT": (_stft, "float16 float"),
+    "MelWeightMatrix": (_mel_weight_matrix, "float"),
+    "MaxRoiPool": (_max_roi_pool, "float"),
+    "Multinomial": (_multinomial, "float16 double"),
     "DynamicQuantizeLinear": (_one_tensor, "float"),
 }
 """Each operator has a function that draws its inputs and attributes, and the types in which it is drawn."""

@@ -2,6 +2,7 @@
 // nodes from the standard input, and prints what each allocates and launches.
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <functional>
 #include <iostream>
@@ -10,11 +11,13 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <random>
 #include <span>
 #include <string>
 #include <vector>
 
 #include <cuda_on_host.h>
+#include <ptx.cuh>
 
 #define asm(...)
 #define ORT_RETURN_IF(condition, ...) if (condition) return Status{false}
@@ -30,6 +33,7 @@ using std::span;
 
 struct Status {
   bool ok;
+  bool IsOK() const { return ok; }
   static Status OK() { return {true}; }
 };
 
@@ -37,6 +41,7 @@ template <int> struct Narrow {
   Narrow() = default;
   explicit Narrow(float) {}
   explicit operator float() const { return 0; }
+  float ToFloat() const { return HalfToFloat(bits); }
   uint16_t bits;
 };
 using half = Narrow<0>;

@@ -1,4 +1,4 @@
-"""Plans Multinomial."""
+"""Plans Multinomial. templates/kernel/multinomial/planner.j2 does the same in C++."""
 
 from itertools import pairwise
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div, extent
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.movement.copying import contiguous
 from opgap.kernels.plan import Slot
 from opgap.kernels.planning import Node, PlanBuilder, compile_together, index_bits
 from opgap.kernels.structs import array, struct
 
+_FILE = "sampling/multinomial.cu"
 _THREADS = 128
 _CHILDREN = 16
 _MOST_LEVELS = 10
@@ -32,7 +33,7 @@ def plan_multinomial(node: Node, plan: PlanBuilder) -> None:
     x, bits = contiguous(plan, x), index_bits(x.size + _THREADS, y.size + _THREADS)
     shares = plan.temporary((rows, sum(lengths[1:]), _CHILDREN), np.dtype(np.float32))
     weights = plan.temporary((rows, sum(lengths[1:]), 2), x.element.computed_as.dtype)
-    weigh, draw = compile_together("sampling/multinomial.cu", ("WeighKernel", x.element.cuda), ("MultinomialKernel",))
+    weigh, draw = compile_together(_FILE, ("WeighKernel", x.element.cuda), ("MultinomialKernel",))
     levels, offset = [], 0
     for children, branches in pairwise(lengths):
         count, below = rows * branches, max(offset - rows * children, 0)
@@ -56,4 +57,5 @@ def plan_multinomial(node: Node, plan: PlanBuilder) -> None:
     plan.launch(draw, bits, blocks, _THREADS, y=y, shares=shares, seed=seed, runs=Slot("runs"), params=params)
 
 
-OPERATORS = [Operator("Multinomial", plan_multinomial, [versions(7, 21), versions(22)])]
+_BACKING = Backing("multinomial", (_FILE,))
+OPERATORS = [Operator("Multinomial", plan_multinomial, [versions(7, 21), versions(22)], backing=_BACKING)]

@@ -1,4 +1,4 @@
-"""Plans MelWeightMatrix."""
+"""Plans MelWeightMatrix. templates/kernel/mel_weight_matrix/planner.j2 does the same in C++."""
 
 import math
 
@@ -6,11 +6,12 @@ import numpy as np
 
 from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div, extent
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.signal.scalars import at_least, output_type, scalar
 from opgap.kernels.planning import Node, PlanBuilder, compile_together, index_bits
 from opgap.kernels.structs import struct
 
+_FILE = "signal/mel.cu"
 _THREADS = 256
 _LEAST = {"num_mel_bins": 0, "dft_length": 0, "sample_rate": 1}
 _EDGES = "lower_edge_hertz", "upper_edge_hertz"
@@ -35,8 +36,9 @@ def plan_mel_weight_matrix(node: Node, plan: PlanBuilder) -> None:
         dft_length=np.float64(length),
         sample_rate=np.float64(rate),
     )
-    (kernel,) = compile_together("signal/mel.cu", ("MelKernel", y.element.cuda))
+    (kernel,) = compile_together(_FILE, ("MelKernel", y.element.cuda))
     plan.launch(kernel, bits, ceil_div(y.size, _THREADS), _THREADS, y=y, params=params)
 
 
-OPERATORS = [Operator("MelWeightMatrix", plan_mel_weight_matrix, [versions(17)], host_inputs={*_LEAST, *_EDGES})]
+_BACKING = Backing("mel_weight_matrix", (_FILE,))
+OPERATORS = [Operator("MelWeightMatrix", plan_mel_weight_matrix, [versions(17)], {*_LEAST, *_EDGES}, backing=_BACKING)]

@@ -1,15 +1,16 @@
-"""Plans MaxRoiPool."""
+"""Plans MaxRoiPool. templates/kernel/max_roi_pool/planner.j2 does the same in C++."""
 
 import numpy as np
 
 from opgap.errors import OpgapError
 from opgap.kernels.errors import UnsupportedError
 from opgap.kernels.layout import ceil_div, extent
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.movement.copying import contiguous
 from opgap.kernels.planning import Node, PlanBuilder, compile_together, index_bits
 from opgap.kernels.structs import struct
 
+_FILE = "windows/roi_pool.cu"
 _THREADS = 256
 _CHANNELS_PER_THREAD = 4
 _LONGEST_SIDE = 2**31 - 1
@@ -41,8 +42,9 @@ def plan_max_roi_pool(node: Node, plan: PlanBuilder) -> None:
         scale=np.float64(node.attributes["spatial_scale"]),
     )
     x, rois = contiguous(plan, x), contiguous(plan, rois)
-    (kernel,) = compile_together("windows/roi_pool.cu", ("RoiPoolKernel", x.element.cuda))
+    (kernel,) = compile_together(_FILE, ("RoiPoolKernel", x.element.cuda))
     plan.launch(kernel, bits, ceil_div(count, _THREADS), _THREADS, y=y, x=x, rois=rois, params=params)
 
 
-OPERATORS = [Operator("MaxRoiPool", plan_max_roi_pool, [versions(1, 21), versions(22)])]
+_BACKING = Backing("max_roi_pool", (_FILE,))
+OPERATORS = [Operator("MaxRoiPool", plan_max_roi_pool, [versions(1, 21), versions(22)], backing=_BACKING)]

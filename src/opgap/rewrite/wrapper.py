@@ -26,10 +26,16 @@ class Member(NamedTuple):
     forms: Sequence[tuple[int | None, Attribute]]
     """Each form serves up to a version, as the type or the default may change. The schema's version has no forms."""
 
+    @property
+    def is_optional(self) -> bool:
+        """A list that a node leaves out is empty, but a number with no default is absent."""
+        return any(one.type != "ints" and one.default is None and not one.required for _, one in self.forms)
+
 
 class HostInput(NamedTuple):
     name: str
     position: int
+    is_real: bool
 
 
 def typed_constraint(operator: Operator, schema: Schema) -> str:
@@ -37,8 +43,9 @@ def typed_constraint(operator: Operator, schema: Schema) -> str:
     return next(one.type for one in (*schema.inputs, *schema.outputs) if one.name not in operator.host_inputs)
 
 
-def host_inputs(operator: Operator, schema: Schema) -> list[HostInput]:
-    return [HostInput(one.name, n) for n, one in enumerate(schema.inputs) if one.name in operator.host_inputs]
+def _host_inputs(operator: Operator, schema: Schema) -> list[HostInput]:
+    listed = ((position, one) for position, one in enumerate(schema.inputs) if one.name in operator.host_inputs)
+    return [HostInput(one.name, at, "tensor(float)" in (schema.allowed(one.name) or ())) for at, one in listed]
 
 
 def wrapper_values(
@@ -58,7 +65,8 @@ def wrapper_values(
         "attributes": [
             _member(operator, name, ranges) for name in sorted({*re.findall(r"\battributes\.(\w+)", planner)})
         ],
-        "host_inputs": host_inputs(operator, schema),
+        "host_inputs": _host_inputs(operator, schema),
+        "counts_runs": "call.earlier_runs" in planner,
         "uses_cufft": "call.transform(" in planner,
         "typed": typed_constraint(operator, schema),
     }
