@@ -100,7 +100,19 @@ class Step:
     @property
     def is_compiled(self) -> bool:
         """This is true if the provider has all the code for the new type, and only its registration lacks it."""
-        return not self._trace.copies and (self.unlisted is not None or not self.peers)
+        return not self._trace.copies and (self._is_class_compiled or not self.peers)
+
+    @cached_property
+    def _is_class_compiled(self) -> bool:
+        """This is true if some range of the operator, listed or not, has the sibling's class for the new type."""
+
+        def words(definition: Mention) -> list[str]:
+            arguments = definition.call.arguments[len(definition.form.arguments) :]
+            return ["" if one.text in definition.tags else one.text for argument in arguments for one in argument]
+
+        others = (one for one in self.provider.active(Role.DEFINITION) if one.op == self.definition.op)
+        alike = (one for one in others if _tag(one) == self.pair.new.name and words(one) == words(self.definition))
+        return bool(self.unlisted or (self.peers and next(alike, None)))
 
     @cached_property
     def obstacles(self) -> list[Obstacle]:
@@ -151,7 +163,7 @@ class Step:
     @property
     def blockers(self) -> list[Obstacle]:
         """A doubt about code that the maintainers compile for the type already is left to the review."""
-        return [one for one in self.obstacles if not (one.is_doubt and self.unlisted and self.is_compiled)]
+        return [one for one in self.obstacles if not (one.is_doubt and self._is_class_compiled and self.is_compiled)]
 
     @property
     def class_name(self) -> str:

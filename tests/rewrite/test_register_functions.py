@@ -158,6 +158,17 @@ def test_a_type_that_an_option_decides_about_goes_behind_that_option(tree):
     assert ["tensor(int64)" in types_of(tree, "Pow", given)["T1"] for given in ({}, INT64)] == [False, True]
 
 
+def test_a_macros_kernel_gets_a_kernel_beside_it_for_a_type_behind_an_option(tree):
+    register(tree, "Squeeze", types=["int64", "int32"]).write()
+    register(tree, "Squeeze", types=["uint32"]).write()
+    register(tree, "Squeeze").write()
+    require_compiles_as_read(tree)
+    for options, more in (({}, ""), (INT64, " int64")):
+        kernels = api.registry(tree, providers=["webgpu"], options=options).of("webgpu", "ai.onnx", "Squeeze")
+        newest = [kernel.types["T"] for kernel in kernels if kernel.since == 25]
+        assert frozenset().union(*newest) == tensors(f"float float16 int32 uint32{more}")
+
+
 def test_the_rows_of_a_documented_provider_get_the_type(tree):
     rows = "|**Operator Domain:** *ai.onnx*||||\n|Cos|*in* input:**T**|7+|**T** = tensor(float), tensor(float16)|\n"
     head = "## Operators implemented by WebGpuExecutionProvider\n\n"

@@ -8,6 +8,7 @@ from opgap.audit.gaps import Gap
 from opgap.audit.verdicts import Verdict
 from opgap.edits import Edit
 from opgap.registry import dtypes
+from opgap.registry.checkout.mentions import Mention, Role
 from opgap.registry.checkout.provider import Provider
 from opgap.registry.dtypes import ElementType
 from opgap.registry.model import Registration, Setting, element_name, served_versions
@@ -15,6 +16,7 @@ from opgap.registry.schemas import Schema
 from opgap.rewrite.calls import UneditableError
 from opgap.rewrite.changes.base import Change
 from opgap.rewrite.changes.types import TypeChange, allowed_types, is_own_domain
+from opgap.rewrite.functions.gated import gated_edits, place_for
 from opgap.rewrite.functions.per_type import instance_edits
 from opgap.rewrite.functions.type_lists import Constraint, constraints_of
 from opgap.templates import Templates
@@ -27,10 +29,17 @@ _SHADER_TYPES = re.compile(r"\bToProgramVariableDataType\([^;{]*\{")
 class ShaderTypes(TypeChange):
     instances: tuple[tuple[Registration, ElementType], ...] = ()
     """Each of these kernels is made for one type, and gets a sibling for another."""
+    separate: tuple[ElementType, ...] = ()
+    """These types get kernels of their own, which only an option turns on."""
 
     def edits(self, provider: Provider, tree: Tree, templates: Templates, together: Sequence[Change]) -> Iterator[Edit]:
         if self.removed:
-            yield from self.list_edits(provider, templates, self.removed)
+            listed = replace(self, types=self.types - {one.tensor for one in self.separate})
+            yield from listed.list_edits(provider, templates, self.removed)
+        for new in self.separate:
+            place = place_for(provider, self.gates[new.tensor][0])
+            assert place
+            yield from gated_edits(_lacking_definitions(provider, self.gap, self.history, new), new, place, templates)
         for sibling, new in self.instances:
             yield from instance_edits(sibling, _only_type(sibling, constraints_of(provider)), new, provider)
 
@@ -47,9 +56,18 @@ def change_for(
     is_built = not any(one.definition or one.is_per_type for one in own)
     gates = usual_gates if is_built else {}
     removed, added, instances = [], [], []
+    separate = []
+    for new_type in (one for one in dtypes.ALL if one.tensor in usual_gates and not is_built):
+        gate = usual_gates[new_type.tensor]
+        if place_for(provider, gate[0]) and (lacking := _lacking_definitions(provider, gap, history, new_type)):
+            separate.append(new_type)
+            added += [_for_one_type(provider.registration(one), name, new_type, gate) for one, name in lacking]
+    types -= {one.tensor for one in separate}
     for kernel in kernels:
         versions = served_versions(kernel.since, kernel.until)
         new = {name: (types & allowed_types(history, versions, name)) - listed for name, listed in kernel.types.items()}
+        if _is_separate(kernel, own):
+            continue
         if name := _per_type_constraint(kernel, own):
             for one in new[name] if kernel is _model(kernel, kernels) else ():
                 if not any(one in other.types.get(name, ()) for other in kernels if other.since == kernel.since):
@@ -62,6 +80,7 @@ def change_for(
             if kernel.needs <= settings and wider != kernel.types:
                 removed.append(replace(kernel, needs=settings))
                 added.append(replace(kernel, types=wider, needs=settings))
+    types, gates = frozenset(verdicts), {**gates, **{one.tensor: usual_gates[one.tensor] for one in separate}}
     change = ShaderTypes.of(gap, history, types, removed, added, gates)
     if not change.ranges:
         return None
@@ -70,12 +89,42 @@ def change_for(
     concerns = [f"{first} {text}" for one in doubted for text in _concerns(provider, one, usual_gates, gates)]
     reasons = [reason for one in doubted or sorted(types) for reason in verdicts[one].reasons]
     judged = replace(gap, verdict=Verdict(not doubted, (*concerns, *reasons)))
-    return replace(change, gap=judged, instances=tuple(instances))
+    return replace(change, gap=judged, instances=tuple(instances), separate=tuple(separate))
 
 
 def _per_type_constraint(kernel: Registration, constraints: Sequence[Constraint]) -> str | None:
     identity = kernel.domain, kernel.op, kernel.since, kernel.until
-    return next((one.name for one in constraints if one.identity == identity and one.is_per_type), None)
+    own = [one for one in constraints if one.identity == identity]
+    lists = {one.name for one in own if not one.is_per_type}
+    return next((one.name for one in own if one.name not in lists), None)
+
+
+def _is_separate(kernel: Registration, constraints: Sequence[Constraint]) -> bool:
+    """Tell whether the kernel has one type of its own, beside a kernel of the same range that has a list."""
+    is_tagged = any(
+        one.definition and one.definition.tags and one.definition.span == kernel.span for one in constraints
+    )
+    return is_tagged and not _per_type_constraint(kernel, constraints)
+
+
+def _lacking_definitions(
+    provider: Provider, gap: Gap, history: Sequence[Schema], new: ElementType
+) -> list[tuple[Mention, str]]:
+    """Return the listed macro kernels that lack a type, with the constraint. Return none if one lacks it in two."""
+    found = []
+    for one in provider.active(Role.DEFINITION):
+        if one.op == gap.op and is_own_domain(one.domain, gap) and provider.entries(one):
+            versions = served_versions(one.since, one.until)
+            types = provider.registration(one).types
+            names = [name for name in types if new.tensor in allowed_types(history, versions, name) - types[name]]
+            if one.tags or len(names) > 1:
+                return []
+            found += [(one, name) for name in names]
+    return found
+
+
+def _for_one_type(kernel: Registration, name: str, new: ElementType, gate: Setting) -> Registration:
+    return replace(kernel, types={**kernel.types, name: frozenset([new.tensor])}, needs=frozenset([gate]))
 
 
 def _model(kernel: Registration, kernels: Sequence[Registration]) -> Registration:

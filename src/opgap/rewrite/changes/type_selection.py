@@ -7,6 +7,7 @@ from opgap.audit import run
 from opgap.audit.effects import Effect, Fallback
 from opgap.audit.gaps import Gap, Kind
 from opgap.audit.schema_changes import listing
+from opgap.audit.siblings.findings import Obstacle
 from opgap.audit.siblings.steps import steps_for
 from opgap.audit.siblings.verdicts import (
     COMPILED_PROVIDERS,
@@ -144,7 +145,7 @@ class TypeSelector:
             self._not_plain += [gap.op] if len(causes) < len(blocked) else []
             self.selection.remarks += [f"{gap.op} is left for review: {reason}" for reason in reasons[:1]]
         elif blocked or reasons:
-            shown = ((one, why) for one, blockers in blocked.items() for why in blockers[:_BLOCKERS_SHOWN])
+            shown = ((one, why) for one, blockers in blocked.items() for why in _distinct(blockers)[:_BLOCKERS_SHOWN])
             lines = [f"It cannot get {element_name(one)}: {why}." for one, why in shown]
             lines += [*reasons, "--accept-review adds it anyway."] if reasons else []
             self.selection.declined.append(Declined(gap.op, tuple(lines), gap.span))
@@ -175,6 +176,12 @@ class TypeSelector:
         doubted = [verdict for verdict in own.values() if not verdict.safe]
         judged = replace(gap, verdict=Verdict(not doubted, joined_reasons(doubted or own.values())))
         return CompiledTypes.of_steps(judged, history, [step for found in verdicts.values() for step in found.steps])
+
+
+def _distinct(blockers: Sequence[Obstacle]) -> list[Obstacle]:
+    """Keep the first place of each cause."""
+    first = {one.text: one for one in reversed(blockers)}
+    return [one for one in blockers if first[one.text] is one]
 
 
 def _lacking(

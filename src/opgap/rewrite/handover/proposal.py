@@ -31,6 +31,12 @@ MAX_DESCRIPTION = 65_536
 """This is GitHub's limit, in characters."""
 _PROVIDER_NAMES = {"webgpu": "WebGPU", "cupy": "CuPy"}
 _NAMED_IN_BRANCH = 2
+_OWN_TERMS = {
+    r"would move a valid node onto a known fault": "exposes a bug of the kernel",
+    r" on `(?:edge|sweep)_\w+`": " on a valid node",
+    r"; see `opgap explain \w+`": "",
+}
+"""A reason may have words that mean nothing outside opgap, such as the names of its own conformance cases."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,7 @@ def propose(
         "listing": lambda items: schema_changes.listing(map(str, items)),
         "count": page.count,
         "text": markdown_text,
+        "plain": _for_maintainers,
     }
     title = " ".join(templates.render("pull_request/title.j2", **values).split())
     if not title:
@@ -145,11 +152,10 @@ def _type_effect(change: TypeChange) -> str:
 
 
 def _for_maintainers(reasons: Iterable[str]) -> list[str]:
-    """A fault is told by its node. Only ONNX's own cases, whose names start with `test_`, are known outside opgap."""
-    texts = (
-        one.replace("would move a valid node onto a known fault", "exposes a bug of the kernel") for one in reasons
-    )
-    return [re.sub(r" on `(?:edge|sweep)_\w+`", " on a valid node", one) for one in texts]
+    texts = list(reasons)
+    for pattern, replacement in _OWN_TERMS.items():
+        texts = [re.sub(pattern, replacement, text) for text in texts]
+    return texts
 
 
 def _nhwc_schemas(patch: Patch, changes: Sequence[Change]) -> dict[str, list[str]] | None:
