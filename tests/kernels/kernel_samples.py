@@ -21,9 +21,21 @@ REDUCTIONS_ALIKE = [
 INTEGERS_ONLY = "Einsum", "Gemm", "MatMul"
 PRODUCTS = *INTEGERS_ONLY, "ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"
 """These have no case in float, so the tests borrow `product_cases`."""
-MOVERS_ALIKE = ["ConstantOfShape", "DepthToSpace", "SpaceToDepth", "Tile", "Upsample"]
-"""These have a simple kernel or share one, so test_kernel_movers.py gives them a shorter test."""
-DISTINCT_OPS = [op for op in operators() if op not in (*REDUCTIONS_ALIKE, *PRODUCTS, *MOVERS_ALIKE)]
+MOVERS = {
+    **dict.fromkeys(["DepthToSpace", "SpaceToDepth"], "[01]-v28-uint8"),
+    "ConstantOfShape": "0-v25-int64-(int4|double)",
+    "GatherND": "[01]-v29-float-int32",
+    "GridSample": "[013]-v22-float-.*",
+    "OneHot": "[01]-v28-int64-.*",
+    "Range": "0-v27-float16",
+    "ScatterElements": "[0-5]-v29-float16-.*|0-v29-complex64-.*",
+    "ScatterND": "[0-5]-v29-float16-.*",
+    "Tile": "0-v(1-float16.*|13-uint8.*)",
+    "Transpose": "[01]-v25-uint4",
+    "Upsample": "0-v[179]-float",
+}
+"""Each typing of a data mover is a compile, so the tests borrow these few sweeps, which reach all their kernels."""
+DISTINCT_OPS = [op for op in operators() if op not in (*REDUCTIONS_ALIKE, *PRODUCTS, *MOVERS)]
 SWEPT_OPS = [op for op in DISTINCT_OPS if op not in (*OPS, "QuantizeLinear", "DequantizeLinear")]
 """These operators have no sample calls, so the tests borrow their conformance sweeps."""
 
@@ -66,6 +78,11 @@ def product_cases():
     yield from conformance_cases("QLinearConv", re.compile(r"^sweep_\w+_[0125]-v10-int8").search)
     yield from conformance_cases("QLinearMatMul", re.compile(r"^sweep_\w+_0-v21-float16").search)
     yield from conformance_cases("Gemm", re.compile(r"^sweep_.*-v13-int32").search)
+
+
+def mover_cases(ops=MOVERS):
+    for op in ops:
+        yield from conformance_cases(op, re.compile(rf"sweep_[a-z]+_({MOVERS[op]})").fullmatch)
 
 
 def sample_calls(registration, x):

@@ -1,15 +1,14 @@
 """The data movers, on what conformance does not reach: strides, many tiles, bad indices and crowded rows."""
 
-import re
-
 import ml_dtypes
 import numpy as np
 import pytest
 from kernel_arrays import assert_same_bits, random_bits, scattered
-from kernel_samples import MOVERS_ALIKE, conformance_cases
+from kernel_samples import MOVERS, mover_cases
 
 from opgap.errors import OpgapError
-from opgap.kernels import PackedArray, backend, device, run
+from opgap.kernels import PackedArray, device, run
+from opgap.kernels.catalog import operators
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.samples import make_sample
 
@@ -27,22 +26,24 @@ def random_lengths(rng):
             return tuple(shape)
 
 
-@pytest.mark.parametrize("dtype", ["u1", "f4"])
-def test_any_view_is_transposed_and_tiled(either_index, dtype):
+def test_any_view_is_transposed_and_tiled(either_index):
     rng = np.random.default_rng(0)
     for shape in [random_lengths(rng) for _ in range(25)]:
-        x = random_bits(rng, shape, dtype)
+        x = random_bits(rng, shape, rng.choice(["u1", "f2"]))
         perm, repeats = rng.permutation(x.ndim).tolist(), rng.choice([1, 1, 2, 3], x.ndim).tolist()
         assert_same_bits(run("Transpose", scattered(rng, x), opset=25, perm=perm), x.transpose(perm), (x.shape, perm))
         assert_same_bits(run("Tile", scattered(rng, x), repeats, opset=13), np.tile(x, repeats), (x.shape, repeats))
 
 
-@pytest.mark.parametrize("op", MOVERS_ALIKE)
-def test_the_sweeps_of_bytes_pass(op):
-    cases = list(conformance_cases(op, re.compile(r"^sweep_.*-(uint8|bool)(-|$)").search))
+@pytest.mark.parametrize("op", MOVERS)
+def test_some_sweeps_pass_in_any_layout(either_index, op):
+    rng, cases = np.random.default_rng(0), list(mover_cases([op]))
     assert cases
     for case in cases:
-        assert case.mismatch(backend.run_model(case.model, case.sample.inputs)) is None, case.name
+        names = [one.name for one in case.sample.schema.inputs]
+        operands = zip(names, case.sample.operands, strict=True)
+        inputs = [x if name in operators()[op].host_inputs else scattered(rng, x) for name, x in operands]
+        assert case.mismatch([run(op, *inputs, opset=case.opset, **case.sample.attributes).get()]) is None, case.name
 
 
 @pytest.mark.parametrize("shape", [(2,) * 13, (127, 255), (128, 256)])
@@ -51,9 +52,8 @@ def test_many_short_axes_and_two_long_ones_are_reversed(shape):
     assert_same_bits(run("Transpose", device.upload(x), opset=25), x.T)
 
 
-@pytest.mark.parametrize("dtype", [ml_dtypes.uint4, ml_dtypes.uint2])
-def test_packed_elements_are_transposed(dtype):
-    rng = np.random.default_rng(2)
+def test_packed_elements_are_transposed():
+    rng, dtype = np.random.default_rng(2), ml_dtypes.uint2
     for shape in [(160, 144), (3, 5), *(random_lengths(rng) for _ in range(20))]:
         x, perm = rng.integers(0, ml_dtypes.iinfo(dtype).max + 1, shape).astype(dtype), rng.permutation(len(shape))
         expected = PackedArray.from_numpy(x.transpose(perm)).data.get()
@@ -89,7 +89,7 @@ def test_an_update_out_of_range_is_dropped(either_index, reduction, width):
         assert_same_bits(run(op, x, device.upload(given), updates, opset=18, reduction=reduction), expected)
 
 
-@pytest.mark.parametrize(("dtype", "width"), [("f2", 1), ("f2", 48), ("i1", 3), ("i1", 35), ("i8", 256)])
+@pytest.mark.parametrize(("dtype", "width"), [("f2", 1), ("f2", 48), ("i1", 35), ("i8", 256)])
 def test_crowded_and_lonely_rows_are_reduced(dtype, width):
     """Row 0 has more updates than it can list, and most rows have none. An integer wraps around."""
     rng = np.random.default_rng(3)

@@ -8,7 +8,7 @@ import host_cupy
 import numpy as np
 import pytest
 from compiled import needs_compiler
-from kernel_samples import DISTINCT_OPS, conformance_cases, product_cases
+from kernel_samples import DISTINCT_OPS, conformance_cases, mover_cases, product_cases
 
 from opgap.kernels import UnsupportedError, sources
 from opgap.kernels.arguments import HostValue
@@ -136,13 +136,7 @@ def rare_plans():
     yield make_plan("MeanVarianceNormalization", 13, [x], {"axes": [2]})
     yield make_plan("MeanVarianceNormalization", 13, [tensor(0, "f4", (8, 8))], {"axes": [0]})
     yield make_plan("Cast", 21, [x], {"to": dtypes.BY_NAME["int4"].number})
-    yield make_plan("Transpose", 21, [tensor(0, dtypes.BY_NAME["int4"].dtype, (3, 3))], {})
-    yield make_plan("ConstantOfShape", 21, [integers(1)], {})
-    for width in 1, 32:
-        inputs = [tensor(0, "f2", (10**5, width)), tensor(1, "i8", (99, 1)), tensor(2, "f2", (99, width))]
-        yield make_plan("ScatterND", 18, inputs, {"reduction": "add"})
-    one = tensor(0, "c8", (1,))
-    yield make_plan("ScatterND", 18, [one, tensor(1, "i8", (1, 1)), one], {"reduction": "add"})
+    yield from map(plan_of, mover_cases())
     yield make_plan("MeanVarianceNormalization", 13, [tensor(0, "f4", (8, 3))], {"axes": [1]})
     yield make_plan("CumProd", 26, [tensor(0, "f4", (999, 1024)), integers(0)], {})
     yield make_plan("Hardmax", 13, [x], {})

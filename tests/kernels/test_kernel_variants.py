@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 import pytest
 from kernel_arrays import assert_same_bits, strided
-from kernel_samples import SWEPT_OPS, conformance_cases, every_sample, product_cases
+from kernel_samples import SWEPT_OPS, conformance_cases, every_sample, mover_cases, product_cases
 
 from opgap.kernels import UnsupportedError, backend, device, output, run, sources
 from opgap.kernels.executors import libraries
@@ -62,17 +62,13 @@ def modules(fresh_device, monkeypatch):
         run("DequantizeLinear", y, scale if scale.dtype != np.int32 else x, opset=23)
     run("Pad", device.upload(np.ones(1, ml_dtypes.int4)), [1, 1], opset=21)
     run("Cast", device.upload(np.ones(1, np.float64)), opset=21, to=onnx.TensorProto.INT4)
-    run("Transpose", device.upload(np.ones((3, 3), ml_dtypes.int4)), opset=21)
-    run("ConstantOfShape", [1], opset=21)
-    one = device.upload(np.ones(1, np.complex64))
-    run("ScatterElements", one, device.upload(np.int64([0])), one, opset=18, reduction="add")
     for word in "u1", "u2", "u4", "u8":
         output.contiguous_copy(strided((2,), word, device.upload(np.ones(3, word)), 0, (2 * int(word[1]),)))
     for op in SWEPT_OPS:
         for case in conformance_cases(op, SOME_TYPES.search, newest_only=True):
             with suppress(UnsupportedError):
                 backend.run_model(case.model, case.sample.inputs)
-    for case in product_cases():
+    for case in *mover_cases(), *product_cases():
         backend.run_model(case.model, case.sample.inputs)
     return requests
 
