@@ -100,6 +100,7 @@ struct DotParams {
 // Neighbouring lanes share one output. Without b, this sums the elements of a.
 template <typename T, typename Index> __global__ void DotKernel(T* y, const T* a, const T* b, const DotParams params) {
   using Sum = SumOf<T>;
+  constexpr int kLoads = 8;
   const int lanes = 1 << params.lane_bits, lane = threadIdx.x & (lanes - 1);
   Index part = Index(blockIdx.x) * Index(blockDim.x >> params.lane_bits) + Index(threadIdx.x >> params.lane_bits);
   const Pack<Index, kPlainOperands> base = params.outputs.Locate(params.output_count.Take(part));
@@ -107,19 +108,24 @@ template <typename T, typename Index> __global__ void DotKernel(T* y, const T* a
   const Index first = is_wanted ? part * Index(params.part_depth) : Index(params.depth_count);
   const Index end = first + min(Index(params.part_depth), Index(params.depth_count) - first);
   Sum sum = 0;
+  const auto add_up = [&](auto locate) {
 #pragma unroll 1
-  for (Index k = first + lane; k < end; k += kPerThread * lanes) {
-    T firsts[kPerThread], seconds[kPerThread];
+    for (Index k = first + lane; k < end; k += kLoads * lanes) {
+      T firsts[kLoads], seconds[kLoads];
 #pragma unroll
-    for (int j = 0; j < kPerThread; ++j) {
-      const Pack<Index, kPlainOperands> offsets = params.depth.Locate(k + j * lanes);
-      const bool inside = k + j * lanes < end;
-      firsts[j] = inside ? __ldg(a + (base.at[kA] + offsets.at[kA])) : 0;
-      seconds[j] = inside && b ? __ldg(b + (base.at[kB] + offsets.at[kB])) : 1;
+      for (int j = 0; j < kLoads; ++j) {
+        const Pack<Index, kPlainOperands> offsets = locate(k + j * lanes);
+        const bool inside = k + j * lanes < end;
+        firsts[j] = inside ? __ldg(a + (base.at[kA] + offsets.at[kA])) : 0;
+        seconds[j] = inside && b ? __ldg(b + (base.at[kB] + offsets.at[kB])) : 1;
+      }
+#pragma unroll
+      for (int j = 0; j < kLoads; ++j) sum += Sum(firsts[j]) * Sum(seconds[j]);
     }
-#pragma unroll
-    for (int j = 0; j < kPerThread; ++j) sum += Sum(firsts[j]) * Sum(seconds[j]);
-  }
+  };
+  const Index a_step = Index(params.depth.axes[0].strides[kA]), b_step = Index(params.depth.axes[0].strides[kB]);
+  if (params.depth.rank == 1) add_up([&](Index k) { return Pack<Index, kPlainOperands>{k * a_step, k * b_step}; });
+  else add_up([&](Index k) { return params.depth.Locate(k); });
   Sum* const slots = reinterpret_cast<Sum*>(shared_memory);
   sum = ReduceLanes(sum, lanes, slots, Sum(0), [](Sum first, Sum second) { return first + second; });
   if (is_wanted && lane == 0) __stwb(y + (part * Index(params.output_count.size) + base.at[kY]), T(sum));

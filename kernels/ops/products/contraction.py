@@ -96,7 +96,7 @@ def _kernels(y: Tensor) -> list[Kernel]:
 
 
 def _index_bits(y: Tensor, a: Tensor, b: Tensor | None, depth: int) -> int:
-    return index_bits(max(y.size, a.span, b.span if b else 0, depth) + _THREADS)
+    return index_bits(max(y.size, a.span, b.span if b else 0, depth) + 2 * _THREADS)
 
 
 def _layouts(bits: int, **groups: Sequence[JointAxis]) -> dict[str, Struct]:

@@ -2,8 +2,6 @@
 #include "quantized.cuh"
 #include "spatial_axes.cuh"
 
-#include <products_ptx.cuh>
-
 // The weights are `a` and the image is `b`. Both are contiguous.
 struct DirectParams {
   uint64_t count;
@@ -23,8 +21,9 @@ template <typename Index> struct Filter {
   uint32_t bias;
   float multiplier = 1;
 
-  __device__ __forceinline__ Filter(const DirectParams& params, Index thread, const uint8_t* a_zero, const void* a_scale,
-                                    const void* b_scale, const void* y_scale, const uint32_t* biases) {
+  __device__ __forceinline__ Filter(const DirectParams& params, Index thread, const uint8_t* a_zero,
+                                    const void* a_scale, const void* b_scale, const void* y_scale,
+                                    const uint32_t* biases) {
     item = params.items.Take(thread);
     output = thread * Index(params.output_plane);
     const Index number = params.filters.Take(thread), channels = Index(params.group_channels);
@@ -75,7 +74,9 @@ __global__ void ConvolveOutputsKernel(void* y, const uint8_t* a, const uint8_t* 
       }
     }
   }
-  SumWriter(y, y_zero, formats).WriteOne(filter.output + filter.item, sum, filter.multiplier);
+  const Index at = filter.output + filter.item;
+  if (!y_zero) return __stwb(static_cast<uint32_t*>(y) + at, sum);
+  __stwb(static_cast<uint8_t*>(y) + at, uint8_t(Quantizer(y_zero, formats).Four({sum}, {filter.multiplier})));
 }
 
 // This reads runs of N words from the rows of an image, at any address. Each byte becomes unsigned, and each that lies
@@ -125,6 +126,7 @@ __global__ void ConvolvePatchesKernel(void* y, const uint8_t* a, const uint8_t* 
   top *= Rows;
   const uint32_t sign_bits = params.formats.b_is_signed ? 0x80808080 : 0;
   const uint32_t zero = uint8_t(LoadByte(b_zero, 0, false) ^ sign_bits);
+  const Quantizer quantizer(y_zero, params.formats);
 
   Pack<uint32_t, 4> sums[Rows] = {};
   uint32_t correction = 0;
@@ -166,22 +168,33 @@ __global__ void ConvolvePatchesKernel(void* y, const uint8_t* a, const uint8_t* 
     }
   }
 
-  const SumWriter writer(y, y_zero, params.formats);
-  const Index columns = Index(across.extent.size);
-  const float multiplier = filter.multiplier;
+  // A row's four outputs are written in the widest pieces that the length of the rows keeps aligned.
+  const Index columns = Index(across.extent.size), rows = Index(down.extent.size) - top;
+  const auto write = [&](auto piece, auto* out, auto convert) {
+    constexpr int kLength = sizeof(piece) / sizeof(*out);
+    out += filter.output + top * columns + left;
 #pragma unroll
-  for (int i = 0; i < Rows; ++i) {
-    if (top + i >= Index(down.extent.size)) return;
-    const Index at = filter.output + (top + i) * columns + left;
+    for (int i = 0; i < Rows; ++i, out += columns) {
 #pragma unroll
-    for (int j = 0; j < 4; ++j) sums[i].at[j] += filter.bias - correction;
-    if (columns % 4 == 0) {
-      writer.WriteFour(at, sums[i], {multiplier, multiplier, multiplier, multiplier});
-      continue;
+      for (int j = 0; j < 4; ++j) sums[i].at[j] += filter.bias - correction;
+      const auto pieces = SameBits<Pack<decltype(piece), 4 / kLength>>(convert(sums[i]));
+#pragma unroll
+      for (int j = 0; j < 4 / kLength; ++j) {
+        if (i < rows && left + j * kLength < columns) __stwb(reinterpret_cast<decltype(piece)*>(out) + j, pieces.at[j]);
+      }
     }
-#pragma unroll
-    for (int j = 0; j < 4; ++j) {
-      if (left + j < columns) writer.WriteOne(at + j, sums[i].at[j], multiplier);
-    }
+  };
+  if (!y_zero) {
+    const auto plain = [](Pack<uint32_t, 4> four) { return four; };
+    uint32_t* const out = static_cast<uint32_t*>(y);
+    return columns % 4 ? write(uint32_t(), out, plain) : write(uint4(), out, plain);
   }
+  const float multiplier = filter.multiplier;
+  const auto quantized = [&](Pack<uint32_t, 4> four) {
+    return quantizer.Four(four, {multiplier, multiplier, multiplier, multiplier});
+  };
+  uint8_t* const out = static_cast<uint8_t*>(y);
+  if (columns % 4 == 0) write(uint32_t(), out, quantized);
+  else if (columns % 2 == 0) write(uint16_t(), out, quantized);
+  else write(uint8_t(), out, quantized);
 }

@@ -25,7 +25,8 @@ __global__ void RequantizeKernel(uint8_t* y, const double* sums, const uint8_t* 
   if (position >= Index(params.count)) return;
   const Pack<Index, kQuantizedOperands> offsets = params.layout.Locate(position);
   const uint64_t type = params.formats.scale_type;
-  const float down = LoadScale(a_scale, offsets.at[kAScale], type), across = LoadScale(b_scale, offsets.at[kBScale], type);
+  const float down = LoadScale(a_scale, offsets.at[kAScale], type);
+  const float across = LoadScale(b_scale, offsets.at[kBScale], type);
   const float quotient = Multiply(float(__ldg(sums + position)), Multiplier(down, across, LoadScale(y_scale, 0, type)));
   const float zero = Number<T>::Decode(__ldg(y_zero));
   if constexpr (Number<T>::kIsInteger) __stwb(y + position, uint8_t(Number<T>::Encode(quotient, zero)));

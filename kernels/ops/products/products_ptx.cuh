@@ -1,19 +1,25 @@
 // This is the inline PTX of products. The host tests supply their own <products_ptx.cuh>.
 #pragma once
 
-__device__ __forceinline__ uint32_t SharedAddress(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+// The functions below take addresses in shared memory as numbers. This is the first one, shuffled so that the
+// compiler does not read a slow register for it again at each use.
+__device__ __forceinline__ uint32_t SharedStart() {
+  const uint32_t address = __cvta_generic_to_shared(shared_memory);
+  return __shfl_sync(kAllLanes, address, 0);
+}
 
 // This starts to copy a pack to shared memory, or zeros if it is not `wanted`. A `kReused` one stays in the L1 cache.
-template <bool kReused> __device__ __forceinline__ void StartCopy(uint4* target, const uint8_t* source, bool wanted) {
+template <bool kReused> __device__ __forceinline__ void StartCopy(uint32_t target, const uint8_t* source, bool wanted) {
 #if __CUDA_ARCH__ >= 800
-  const uint32_t address = SharedAddress(target), size = wanted ? 16 : 0;
+  const uint32_t size = wanted ? 16 : 0;
   if constexpr (kReused) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(source), "r"(size) : "memory");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(size) : "memory");
   } else {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(source), "r"(size) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(size) : "memory");
   }
 #else
-  *target = wanted ? __ldg(reinterpret_cast<const uint4*>(source)) : uint4{};
+  const uint4 pack = wanted ? __ldg(reinterpret_cast<const uint4*>(source)) : uint4{};
+  *static_cast<uint4*>(__cvta_shared_to_generic(target)) = pack;
 #endif
 }
 
@@ -33,17 +39,17 @@ template <int kPending> __device__ __forceinline__ void AwaitCopies() {
 
 // A warp loads four matrices of 8 by 8 byte pairs, of which each lane names one row. Lane 4r + c gets the pairs 2c and
 // 2c + 1 of each matrix's row r, or of its column r if they are transposed.
-template <bool kTransposed> __device__ __forceinline__ uint4 LoadMatrices(const uint4* row) {
+template <bool kTransposed> __device__ __forceinline__ uint4 LoadMatrices(uint32_t row) {
   uint4 m;
   if constexpr (kTransposed) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
-                 : "r"(SharedAddress(row))
+                 : "r"(row)
                  : "memory");
   } else {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
-                 : "r"(SharedAddress(row))
+                 : "r"(row)
                  : "memory");
   }
   return m;
@@ -95,6 +101,14 @@ __device__ __forceinline__ uint32_t AddWeighted(uint32_t sum, uint2 weights, uin
   asm("dp2a.lo.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(weights.x), "r"(bytes));
   asm("dp2a.hi.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(weights.y), "r"(bytes));
   return sum;
+}
+
+// This clamps four integers to unsigned bytes, and returns those in a word.
+__device__ __forceinline__ uint32_t SaturatedBytes(Pack<int32_t, 4> values) {
+  uint32_t word;
+  asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;" : "=r"(word) : "r"(values.at[3]), "r"(values.at[2]));
+  asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(values.at[1]), "r"(values.at[0]));
+  return word;
 }
 
 // The compiler does not fuse this product with a sum.

@@ -3,6 +3,8 @@
 
 #include "numbers.cuh"
 
+#include <products_ptx.cuh>
+
 enum ScaleType { kFloatScales, kHalfScales, kBFloat16Scales };
 
 // These types are chosen at run time, as they cost little and would multiply the kernels to compile.
@@ -31,35 +33,24 @@ __device__ __forceinline__ float Multiplier(float a_scale, float b_scale, float 
   return Divide(Multiply(a_scale, b_scale), y_scale);
 }
 
-// This writes the sums as they are, or as bytes if the output has a zero point.
-struct SumWriter {
-  void* y;
-  bool quantizes;
-  float zero;
-  uint32_t sign_bits;
+// This scales sums, rounds them half to even, adds the zero point and saturates. NaN gives the lowest value.
+struct Quantizer {
+  uint32_t sign_bits, shift;
 
-  __device__ SumWriter(void* y, const uint8_t* y_zero, const Formats& formats)
-      : y(y), quantizes(y_zero), sign_bits(formats.y_is_signed ? 0x80808080 : 0) {
-    // A signed byte is an unsigned one with its top bit flipped.
-    zero = uint8_t(LoadByte(y_zero, 0, false) ^ sign_bits);
+  // A signed byte is an unsigned one with its top bit flipped.
+  __device__ Quantizer(const uint8_t* y_zero, const Formats& formats)
+      : sign_bits(formats.y_is_signed ? 0x80808080 : 0), shift(uint8_t(LoadByte(y_zero, 0, false) ^ sign_bits)) {
+    shift -= kRounderBits;
   }
 
-  __device__ __forceinline__ uint32_t Unsigned(uint32_t sum, float multiplier) const {
-    return Integer<8, false>::Encode(Multiply(float(int32_t(sum)), multiplier), zero);
-  }
-
-  template <typename Index> __device__ __forceinline__ void WriteOne(Index at, uint32_t sum, float multiplier) const {
-    if (quantizes) __stwb(static_cast<uint8_t*>(y) + at, uint8_t(Unsigned(sum, multiplier) ^ sign_bits));
-    else __stwb(static_cast<uint32_t*>(y) + at, sum);
-  }
-
-  // `at` is a multiple of 4.
-  template <typename Index>
-  __device__ __forceinline__ void WriteFour(Index at, const Pack<uint32_t, 4>& sums, Pack<float, 4> multipliers) const {
-    if (!quantizes) return StorePack(static_cast<uint32_t*>(y) + at, sums);
-    const auto pair = [&](int j) {
-      return __byte_perm(Unsigned(sums.at[j], multipliers.at[j]), Unsigned(sums.at[j + 1], multipliers.at[j + 1]), 0x40);
-    };
-    __stwb(reinterpret_cast<uint32_t*>(static_cast<uint8_t*>(y) + at), __byte_perm(pair(0), pair(2), 0x5410) ^ sign_bits);
+  // The result has a byte for each sum.
+  __device__ __forceinline__ uint32_t Four(Pack<uint32_t, 4> sums, Pack<float, 4> multipliers) const {
+    Pack<int32_t, 4> whole;
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      const float quotient = Multiply(float(int32_t(sums.at[j])), multipliers.at[j]);
+      whole.at[j] = AsBits(fmaxf(quotient, -256) + kRounder) + shift;
+    }
+    return SaturatedBytes(whole) ^ sign_bits;
   }
 };

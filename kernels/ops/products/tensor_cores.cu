@@ -5,105 +5,128 @@
 // which also holds modulo 2^32.
 #include "tiles.cuh"
 
-// A Line has what all the outputs of one row or one column need. Their multiplier is the product of two factors.
-struct alignas(16) Line {
-  uint32_t zero, bias;
+// These have what all the outputs of a row or of a column need. An output's multiplier is the product of two factors.
+struct alignas(16) RowTerms {
+  uint32_t minus_zero, sum;
   float factor;
-  uint32_t sum;
+  uint32_t bias;
 };
 
-// A warp keeps its sums in registers, in squares of 16 by 16. Four lanes share the sum of a row of a or a column of b.
-template <typename A, typename B, typename Tile, typename BLoader> struct WarpSums {
-  static constexpr int kDown = Tile::kWarpRows / kFragment, kAcross = Tile::kWarpColumns / kFragment;
-  const int lane = threadIdx.x % kWarpSize, warp = threadIdx.x / kWarpSize;
-  const int top = warp / Tile::kWarpsAcross * Tile::kWarpRows, left = warp % Tile::kWarpsAcross * Tile::kWarpColumns;
+template <typename Index> struct alignas(16) ColumnTerms {
+  uint32_t minus_zero, sum;
+  float factor;
+  Index offset;  // It is negative if the column is past the last.
+};
+
+// Each of the four warps keeps a quarter of the tile's sums in registers, in squares of 16 by 16.
+template <typename A, typename B, typename Tile, typename ALoader, typename BLoader> struct Quarter {
+  static constexpr int kDown = Tile::kRows / 2 / kFragment, kAcross = Tile::kColumns / 2 / kFragment;
+  const uint32_t lane = threadIdx.x % kWarpSize, is_lower = threadIdx.x / 64, is_right = threadIdx.x / kWarpSize % 2;
+  const int top = is_lower * Tile::kRows / 2, left = is_right * Tile::kColumns / 2;
   uint4 products[kDown][kAcross][2] = {};
-  uint32_t rows[kDown][2] = {}, columns[kAcross][2] = {};
+  uint32_t row_sums[kDown][2] = {}, column_sums[kAcross][2] = {};
 
-  __device__ __forceinline__ void Add(const uint4* stage, bool sums_rows, bool sums_columns) {
-#pragma unroll
-    for (int k = 0; k < Tile::kDepth; k += kFragmentDepth) {
-      uint4 a[kDown];
-      uint2 b[kAcross][2];
-#pragma unroll
-      for (int j = 0; j < kAcross; ++j) BLoader::Load(b[j], stage + Tile::kAPacks, left + j * kFragment, k, lane);
-#pragma unroll
-      for (int i = 0; i < kDown; ++i) {
-        a[i] = LoadMatrices<false>(stage + Swizzled<Tile::kDepth>(lane % 16, k / kPackBytes + lane / 16) +
-                                   (top + i * kFragment) * Tile::kDepth / kPackBytes);
-      }
-#pragma unroll
-      for (int i = 0; i < kDown; ++i) {
-#pragma unroll
-        for (int j = 0; j < 2 * kAcross; ++j) MultiplyFragments<A, B>(products[i][j / 2][j % 2], a[i], b[j / 2][j % 2]);
-        if (sums_rows) {
-          rows[i][0] = AddBytes<A>(AddBytes<A>(rows[i][0], a[i].x), a[i].z);
-          rows[i][1] = AddBytes<A>(AddBytes<A>(rows[i][1], a[i].y), a[i].w);
-        }
-      }
-      if (!sums_columns) continue;
-#pragma unroll
-      for (int j = 0; j < 2 * kAcross; ++j) {
-        uint32_t& sum = columns[j / 2][j % 2];
-        sum = AddBytes<B>(AddBytes<B>(sum, b[j / 2][j % 2].x), b[j / 2][j % 2].y);
-      }
-    }
-  }
+  struct Fragments {
+    uint4 a[kDown], b[kAcross];
+  };
 
-  // Warps that share rows or columns have the same sums of those, so the first ones write them.
-  __device__ __forceinline__ void ShareSums(Line* row_lines, Line* column_lines) const {
-    const auto share = [&](Line& line, uint32_t sum) {
-      sum += __shfl_xor_sync(kAllLanes, sum, 1);
-      sum += __shfl_xor_sync(kAllLanes, sum, 2);
-      if (lane % 4 == 0) line.sum = sum;
-    };
-#pragma unroll
-    for (int i = 0; i < 2 * kDown; ++i) {
-      if (left == 0) share(row_lines[top + 8 * i + lane / 4], rows[i / 2][i % 2]);
-    }
-#pragma unroll
-    for (int j = 0; j < 2 * kAcross; ++j) {
-      const int column = left + j / 2 * kFragment + BLoader::Column(j % 2, lane / 4);
-      if (top == 0) share(column_lines[column], columns[j / 2][j % 2]);
-    }
-  }
-
-  // This stores 16 rows of products in shared memory, from where the lanes can write whole runs of the output.
-  static constexpr int kPitch = Tile::kWarpColumns + BLoader::kPadding;
-  __device__ __forceinline__ void Unload(int i, uint32_t* strip) const {
+  // Neighbouring warps take each two steps in the opposite order. So each sums only half of the rows and columns.
+  __device__ __forceinline__ void Load(Fragments& fragments, uint32_t stage, int step) const {
+    step ^= is_lower ^ is_right;
 #pragma unroll
     for (int j = 0; j < kAcross; ++j) {
-      uint32_t* const upper = strip + lane / 4 * kPitch + j * kFragment;
-      const uint4 first = products[i][j][0], second = products[i][j][1];
-      BLoader::Store(upper, lane, {first.x, first.y}, {second.x, second.y});
-      BLoader::Store(upper + 8 * kPitch, lane, {first.z, first.w}, {second.z, second.w});
+      fragments.b[j] = BLoader::Load(stage + Tile::kABytes, left + j * kFragment, step, lane);
+    }
+#pragma unroll
+    for (int i = 0; i < kDown; ++i) fragments.a[i] = ALoader::Load(stage, top + i * kFragment, step, lane);
+  }
+
+  __device__ __forceinline__ void Add(const Fragments& fragments, int step) {
+#pragma unroll
+    for (int j = 0; j < 2 * kAcross; ++j) {
+      const uint2 b = BLoader::Fragment(fragments.b[j / 2], j % 2);
+#pragma unroll
+      for (int i = 0; i < kDown; ++i) MultiplyFragments<A, B>(products[i][j / 2][j % 2], fragments.a[i], b);
+      uint32_t& sum = column_sums[j / 2][j % 2];
+      if (step % 2 == 0) sum = AddBytes<B>(AddBytes<B>(sum, b.x), b.y);
+    }
+#pragma unroll
+    for (int i = 0; i < kDown && step % 2 == 0; ++i) {
+      const uint4 a = fragments.a[i];
+      row_sums[i][0] = AddBytes<A>(AddBytes<A>(row_sums[i][0], a.x), a.z);
+      row_sums[i][1] = AddBytes<A>(AddBytes<A>(row_sums[i][1], a.y), a.w);
+    }
+  }
+
+  // Four lanes in each of two warps have a part of the sum of a row or a column.
+  __device__ __forceinline__ void ShareSums(Pack<uint32_t, 8>* rows, Pack<uint32_t, 8>* columns) const {
+#pragma unroll
+    for (int i = 0; i < 2 * kDown; ++i) rows[Row(i)].at[4 * is_right + lane % 4] = row_sums[i / 2][i % 2];
+#pragma unroll
+    for (int j = 0; j < 2 * kAcross; ++j) {
+      const int column = left + j / 2 * kFragment + lane / 4 * 2 + j % 2;
+      columns[column].at[4 * is_lower + lane % 4] = column_sums[j / 2][j % 2];
+    }
+  }
+
+  __device__ __forceinline__ int Row(int i) const { return top + 8 * i + lane / 4; }
+
+  // This calls `write` with each four neighbouring sums of a row that the lane has, once the zero points are off.
+  template <typename Index, typename Write>
+  __device__ __forceinline__ void Finish(const RowTerms* all_rows, const ColumnTerms<Index>* all_columns,
+                                         Write write) const {
+    RowTerms rows[2 * kDown];
+#pragma unroll
+    for (int i = 0; i < 2 * kDown; ++i) rows[i] = all_rows[Row(i)];
+#pragma unroll
+    for (int j = 0; j < kAcross; ++j) {
+      const int first = left + j * kFragment + lane % 4 * 4;
+      const auto columns = *reinterpret_cast<const Pack<ColumnTerms<Index>, 4>*>(all_columns + first);
+#pragma unroll
+      for (int i = 0; i < 2 * kDown; ++i) {
+        const uint4 even = products[i / 2][j][0], odd = products[i / 2][j][1];
+        Pack<uint32_t, 4> sums{even.x, odd.x, even.y, odd.y};
+        if (i % 2) sums = {even.z, odd.z, even.w, odd.w};
+#pragma unroll
+        for (int n = 0; n < 4; ++n) {
+          sums.at[n] += rows[i].bias + rows[i].minus_zero * columns.at[n].sum + columns.at[n].minus_zero * rows[i].sum;
+        }
+        write(Row(i), first, sums, rows[i], columns);
+      }
     }
   }
 };
 
-// A lane finishes and writes four neighbouring columns.
-template <typename Index> struct FourColumns {
-  Pack<Line, 4> lines;
-  Pack<Index, 4> offsets;  // One is negative if its column is past the last.
+// This takes the place of the stages in shared memory, once they are done with.
+template <typename Tile, typename Index> struct Epilogue {
+  static constexpr int kPitch = Tile::kColumns + kPackBytes;
+  RowTerms rows[Tile::kRows];
+  ColumnTerms<Index> columns[Tile::kColumns];
+  Pack<uint32_t, 8> row_parts[Tile::kRows], column_parts[Tile::kColumns];
+  uint8_t bytes[Tile::kRows * kPitch];  // A quantized output passes through here, so that it is written in long runs.
 
-  __device__ __forceinline__ void Write(const SumWriter& writer, Index row_offset, Line row, Pack<uint32_t, 4> sums,
-                                        bool together) const {
-    Pack<float, 4> multipliers;
+  __device__ __forceinline__ static uint32_t Total(Pack<uint32_t, 8> parts) {
+    uint32_t sum = 0;
 #pragma unroll
-    for (int j = 0; j < 4; ++j) {
-      sums.at[j] += row.bias - row.zero * lines.at[j].sum - lines.at[j].zero * row.sum;
-      multipliers.at[j] = Multiply(row.factor, lines.at[j].factor);
-    }
-    if (together) return writer.WriteFour(row_offset + offsets.at[0], sums, multipliers);
-#pragma unroll
-    for (int j = 0; j < 4; ++j) {
-      if (offsets.at[j] >= 0) writer.WriteOne(row_offset + offsets.at[j], sums.at[j], multipliers.at[j]);
+    for (int j = 0; j < 8; ++j) sum += parts.at[j];
+    return sum;
+  }
+
+  template <typename Word> __device__ __forceinline__ void WriteBytes(uint8_t* y, Index stride, int row_count) const {
+    constexpr int kAcross = Tile::kColumns / sizeof(Word);
+    const int column = threadIdx.x % kAcross * sizeof(Word);
+    const Index offset = columns[column].offset;
+    if (offset < 0) return;
+#pragma unroll 4
+    for (int row = threadIdx.x / kAcross; row < row_count; row += kThreads / kAcross) {
+      const Word word = *reinterpret_cast<const Word*>(bytes + row * kPitch + column);
+      __stwb(reinterpret_cast<Word*>(y + (offset + row * stride)), word);
     }
   }
 };
 
 template <typename A, typename B, template <typename, typename> typename Loader, typename Tile, typename Index>
-__global__ void __launch_bounds__(Tile::kThreads, 2)
+__global__ void __launch_bounds__(kThreads, Tile::kRows * Tile::kColumns > 8192 ? 2 : 3)
     TensorCoreKernel(void* y, const uint8_t* a, const uint8_t* b, const uint8_t* a_zero, const uint8_t* b_zero,
                      const uint8_t* y_zero, const void* a_scale, const void* b_scale, const void* y_scale,
                      const uint32_t* bias, const TensorCoreParams params) {
@@ -111,95 +134,115 @@ __global__ void __launch_bounds__(Tile::kThreads, 2)
   params.grid.Take(matrix, tile_row, tile_column);
   const Index top = Index(tile_row) * Tile::kRows, left = Index(tile_column) * Tile::kColumns;
   const Pack<Index, kQuantizedOperands> base = params.batch.Locate(Index(matrix));
-  const Index row_count = Index(params.rows.extent.size), depth = Index(params.padded_depth);
+  const int row_count = min(Index(params.rows.extent.size) - top, Index(Tile::kRows));
+  const Index depth = Index(params.padded_depth);
 
-  const RowLoader<Tile, Index> a_loader(params, base.at[kA], top);
-  const Loader<Tile, Index> b_loader(params, base.at[kB], left);
-  const auto start = [&](int stage, Index k) {
-    if (k < depth) {
-      a_loader.Start(shared_memory + stage * Tile::kStagePacks, a, params, k);
-      b_loader.Start(shared_memory + stage * Tile::kStagePacks + Tile::kAPacks, b, params, k);
-    }
+  const RowLoader<Tile, Index> a_loader(a + base.at[kA], params, top);
+  const Loader<Tile, Index> b_loader(b + base.at[kB], params, left);
+  const uint32_t first_stage = SharedStart(), last_stage = first_stage + (Tile::kStages - 1) * Tile::kStageBytes;
+  const auto start = [&](uint32_t stage, Index k) {
+    if (k < depth) a_loader.Start(stage, params, k), b_loader.Start(stage + Tile::kABytes, params, k);
     GroupCopies();
   };
 #pragma unroll 1
-  for (int stage = 0; stage < Tile::kStages - 1; ++stage) start(stage, Index(stage) * Tile::kDepth);
+  for (int n = 0; n < Tile::kStages; ++n) start(first_stage + n * Tile::kStageBytes, Index(n) * Tile::kDepth);
 
-  // A thread reads the line of one row and of one column, while the first tiles are on their way.
-  const Index own_row = min(top + Index(threadIdx.x % Tile::kRows), row_count - 1);
-  const Index own_column = left + Index(threadIdx.x % Tile::kColumns);
-  const auto of_row = [&](Operand j) { return base.at[j] + own_row * Index(params.rows.strides[j]); };
-  const Pack<Index, kQuantizedOperands> of_column = params.columns.Locate(own_column);
-  const Index column_offset = own_column < Index(params.column_count) ? base.at[kY] + of_column.at[kY] : -1;
-  const uint32_t row_zero = LoadByte(a_zero, of_row(kAZero), kSame<A, int8_t>);
-  const uint32_t column_zero = LoadByte(b_zero, base.at[kBZero] + of_column.at[kBZero], kSame<B, int8_t>);
-  const uint32_t row_bias = LoadBias(bias, of_row(kBias));
-  const SumWriter writer(y, y_zero, params.formats);
-  float row_factor = 1, column_factor = 1;
-  if (y_scale) {
-    const uint64_t type = params.formats.scale_type;
-    const float across = LoadScale(b_scale, base.at[kBScale] + of_column.at[kBScale], type);
-    const float down = LoadScale(a_scale, of_row(kAScale), type), divisor = LoadScale(y_scale, 0, type);
-    const bool has_both = params.has_column_scales && params.rows.strides[kAScale];
-    const float multiplier = Multiplier(has_both ? 1 : down, across, divisor);
-    row_factor = has_both ? down : params.has_column_scales ? 1 : multiplier;
-    column_factor = params.has_column_scales ? multiplier : 1;
+  // While the first tiles are on their way, the first threads read the terms of a row, and the last those of a column.
+  // The multiplier is the rows' factor, unless the columns have scales of their own.
+  const int own_row = threadIdx.x, own_column = int(threadIdx.x) - (kThreads - Tile::kColumns);
+  const auto scale = [&](const void* scales, Index at) { return LoadScale(scales, at, params.formats.scale_type); };
+  const bool has_row_scales = params.rows.strides[kAScale];
+  RowTerms row{0, 0, 1, 0};
+  ColumnTerms<Index> column{0, 0, 1, -1};
+  if (own_row < row_count) {
+    const auto at = [&](Operand j) { return base.at[j] + (top + own_row) * Index(params.rows.strides[j]); };
+    row.minus_zero = -LoadByte(a_zero, at(kAZero), kSame<A, int8_t>), row.bias = LoadBias(bias, at(kBias));
+    if (y_scale && !params.has_column_scales) {
+      row.factor = Multiplier(scale(a_scale, at(kAScale)), scale(b_scale, base.at[kBScale]), scale(y_scale, 0));
+    } else if (has_row_scales) {
+      row.factor = scale(a_scale, at(kAScale));
+    }
   }
+  if (own_column >= 0 && left + own_column < Index(params.column_count)) {
+    const Pack<Index, kQuantizedOperands> offsets = params.columns.Locate(left + own_column);
+    const auto at = [&](Operand j) { return base.at[j] + offsets.at[j]; };
+    column.minus_zero = -LoadByte(b_zero, at(kBZero), kSame<B, int8_t>), column.offset = at(kY);
+    if (params.has_column_scales) {
+      const float shared_scale = has_row_scales ? 1 : scale(a_scale, base.at[kAScale]);
+      column.factor = Multiplier(shared_scale, scale(b_scale, at(kBScale)), scale(y_scale, 0));
+    }
+  }
+  const Quantizer quantizer(y_zero, params.formats);
 
-  using Sums = WarpSums<A, B, Tile, Loader<Tile, Index>>;
-  Sums sums;
-  int stage = 0, free_stage = Tile::kStages - 1;
+  // The fragments of each step are loaded during the one before, so a stage is free before its last step begins.
+  constexpr int kSteps = Tile::kDepth / kFragmentDepth;
+  Quarter<A, B, Tile, RowLoader<Tile, Index>, Loader<Tile, Index>> quarter;
+  typename decltype(quarter)::Fragments fragments[2];
+  uint32_t stage = first_stage;
+  AwaitCopies<Tile::kStages - 1>();
+  __syncthreads();
+  quarter.Load(fragments[0], stage, 0);
 #pragma unroll 1
   for (Index k = 0; k < depth; k += Tile::kDepth) {
+#pragma unroll
+    for (int step = 0; step < kSteps - 1; ++step) {
+      quarter.Load(fragments[(step + 1) % 2], stage, step + 1);
+      quarter.Add(fragments[step % 2], step);
+    }
     AwaitCopies<Tile::kStages - 2>();
     __syncthreads();
-    start(free_stage, k + (Tile::kStages - 1) * Tile::kDepth);
-    sums.Add(shared_memory + stage * Tile::kStagePacks, b_zero, a_zero);
-    free_stage = stage, stage = stage + 1 < Tile::kStages ? stage + 1 : 0;
+    const uint32_t free_stage = stage;
+    stage = stage == last_stage ? first_stage : stage + Tile::kStageBytes;
+    quarter.Load(fragments[0], stage, 0);
+    quarter.Add(fragments[1], kSteps - 1);
+    start(free_stage, k + Tile::kStages * Tile::kDepth);
   }
   __syncthreads();
 
-  struct Epilogue {
-    Line rows[Tile::kRows], columns[Tile::kColumns];
-    Index offsets[Tile::kColumns];
-    uint32_t strips[Tile::kThreads / kWarpSize][kFragment * Sums::kPitch];
-  };
-  static_assert(sizeof(Epilogue) <= Tile::kStages * Tile::kStagePacks * kPackBytes);
-  Epilogue& shared = *reinterpret_cast<Epilogue*>(shared_memory);
-  sums.ShareSums(shared.rows, shared.columns);
-  if (threadIdx.x < Tile::kRows) {
-    Line& line = shared.rows[threadIdx.x];
-    line.zero = row_zero, line.bias = row_bias, line.factor = row_factor;
+  auto& shared = *reinterpret_cast<Epilogue<Tile, Index>*>(shared_memory);
+  static_assert(sizeof(shared) <= Tile::kStages * Tile::kStageBytes);
+  quarter.ShareSums(shared.row_parts, shared.column_parts);
+  __syncthreads();
+  if (own_row < Tile::kRows) {
+    row.sum = shared.Total(shared.row_parts[own_row]);
+    shared.rows[own_row] = row;
   }
-  if (threadIdx.x < Tile::kColumns) {
-    Line& line = shared.columns[threadIdx.x];
-    line.zero = column_zero, line.factor = column_factor, shared.offsets[threadIdx.x] = column_offset;
+  if (own_column >= 0) {
+    column.sum = shared.Total(shared.column_parts[own_column]) + uint32_t(params.depth) * column.minus_zero;
+    shared.columns[own_column] = column;
   }
   __syncthreads();
 
-  constexpr int kLanesAcross = Tile::kWarpColumns / 4;
-  const int across = sums.lane % kLanesAcross * 4;
-  FourColumns<Index> columns;
+  using Sums = Pack<uint32_t, 4>;
+  using Columns = Pack<ColumnTerms<Index>, 4>;
+  const Index stride = Index(params.rows.strides[kY]);
+  const auto finish = [&](auto write) { quarter.Finish(shared.rows, shared.columns, write); };
+  if (y_zero) {
+    finish([&](int down, int across, Sums sums, RowTerms terms, Columns columns) {
+      Pack<float, 4> multipliers;
 #pragma unroll
-  for (int j = 0; j < 4; ++j) {
-    Line& line = columns.lines.at[j] = shared.columns[sums.left + across + j];
-    line.sum -= uint32_t(params.depth) * line.zero;
-    columns.offsets.at[j] = shared.offsets[sums.left + across + j];
+      for (int n = 0; n < 4; ++n) multipliers.at[n] = Multiply(terms.factor, columns.at[n].factor);
+      *reinterpret_cast<uint32_t*>(shared.bytes + down * shared.kPitch + across) = quantizer.Four(sums, multipliers);
+    });
+    __syncthreads();
+    uint8_t* const out = static_cast<uint8_t*>(y) + top * stride;
+    if (params.output_run == 16) shared.template WriteBytes<uint4>(out, stride, row_count);
+    else if (params.output_run == 4) shared.template WriteBytes<uint32_t>(out, stride, row_count);
+    else shared.template WriteBytes<uint8_t>(out, stride, row_count);
+    return;
   }
-  const bool together = params.writes_fours && columns.offsets.at[0] >= 0;
-  uint32_t* const strip = shared.strips[sums.warp];
+  uint32_t* const out = static_cast<uint32_t*>(y) + top * stride;
+  if (params.output_run > 1) {
+    finish([&](int down, int, Sums sums, RowTerms, Columns columns) {
+      if (down < row_count && columns.at[0].offset >= 0) StorePack(out + (down * stride + columns.at[0].offset), sums);
+    });
+    return;
+  }
+  finish([&](int down, int, Sums sums, RowTerms, Columns columns) {
 #pragma unroll
-  for (int i = 0; i < Sums::kDown; ++i) {
-    sums.Unload(i, strip);
-    __syncwarp();
-#pragma unroll 2
-    for (int down = sums.lane / kLanesAcross; down < kFragment; down += kWarpSize / kLanesAcross) {
-      const int row = sums.top + i * kFragment + down;
-      const uint4 four = *reinterpret_cast<const uint4*>(strip + down * Sums::kPitch + across);
-      if (top + row >= row_count) break;
-      const Index offset = (top + row) * Index(params.rows.strides[kY]);
-      columns.Write(writer, offset, shared.rows[row], SameBits<Pack<uint32_t, 4>>(four), together);
+    for (int n = 0; n < 4; ++n) {
+      const Index offset = columns.at[n].offset;
+      if (down < row_count && offset >= 0) __stwb(out + (down * stride + offset), sums.at[n]);
     }
-    __syncwarp();
-  }
+  });
 }

@@ -19,6 +19,7 @@ from opgap.kernels.planning import PACK_BYTES, WARP, Kernel, PlanBuilder, Tensor
 from opgap.kernels.structs import struct
 
 MAX_AXES = 8
+_THREADS = 4 * WARP
 _ENOUGH_BLOCKS = 128
 """This many blocks keep most multiprocessors of a large GPU busy."""
 
@@ -29,20 +30,14 @@ class Tile(NamedTuple):
     rows: int
     columns: int
     depth: int
-    warp_rows: int
-    warp_columns: int
     stages: int
-
-    @property
-    def threads(self) -> int:
-        return self.rows // self.warp_rows * self.columns // self.warp_columns * WARP
 
     @property
     def shared_bytes(self) -> int:
         return (self.rows + self.columns) * self.depth * self.stages
 
 
-_TILES = Tile(128, 128, 64, 64, 32, 3), Tile(64, 64, 64, 32, 32, 4), Tile(32, 32, 128, 16, 16, 6)
+_TILES = Tile(128, 128, 64, 3), Tile(64, 64, 128, 3), Tile(32, 32, 128, 6)
 
 
 class Product(NamedTuple):
@@ -72,15 +67,12 @@ def multiply(plan: PlanBuilder, operands: Operands, product: Product) -> None:
     sizes, strides = [max(axis.size, 1) for axis in product.b_depth], [axis.stride for axis in product.b_depth]
     packs = math.prod(axis.size for axis in product.b_depth)
     bits = index_bits(*(x.span + 2 * tile.shared_bytes for x in operands if x))
-    # Four columns are written together if they always are aligned neighbours.
-    *outer, run = merged(StridedAxis(axis.size, axis.strides.y) for axis in columns) or [StridedAxis(1, 1)]
-    y_strides = [axis.stride for axis in outer] + [axis.strides.y for axis in (*batch, rows) if axis.size > 1]
     params = struct(
         grid=grid,
         column_count=column_count,
         depth=product.depth,
         padded_depth=packs * PACK_BYTES if product.is_interleaved else ceil_div(packs, PACK_BYTES) * PACK_BYTES,
-        writes_fours=int(run.stride == 1 and math.gcd(4, run.size, *y_strides) == 4),
+        output_run=_output_run([*batch, rows], columns),
         has_column_scales=int(any(axis.strides.b_scale for axis in columns)),
         formats=operands.formats,
         rows=rows.struct(QUANTIZED_OPERANDS, bits),
@@ -89,7 +81,15 @@ def multiply(plan: PlanBuilder, operands: Operands, product: Product) -> None:
         b_depth=strided_layout(sizes, strides, bits, MAX_AXES),
     )
     kernel = _kernel(operands, product.is_interleaved, tile, bits)
-    plan.launch(kernel, bits, matrices * tiles, tile.threads, tile.shared_bytes, **operands._asdict(), params=params)
+    plan.launch(kernel, bits, matrices * tiles, _THREADS, tile.shared_bytes, **operands._asdict(), params=params)
+
+
+def _output_run(others: Sequence[JointAxis], columns: Sequence[JointAxis]) -> int:
+    """Return how many columns can be written together, as they always are aligned neighbours."""
+    *outer, run = merged(StridedAxis(axis.size, axis.strides.y) for axis in columns) or [StridedAxis(1, 1)]
+    strides = [axis.stride for axis in outer] + [axis.strides.y for axis in others if axis.size > 1]
+    common = math.gcd(run.size, *strides) if run.stride == 1 else 1
+    return next(length for length in (16, 4, 1) if common % length == 0)
 
 
 def _tile(matrices: int, rows: int, columns: int) -> Tile:

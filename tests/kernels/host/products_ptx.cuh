@@ -1,6 +1,8 @@
 // This stands in for ops/products/products_ptx.cuh, which a host compiler cannot read.
 #pragma once
 
+inline uint32_t SharedStart() { return 0; }
+
 // A copy lands only when it is awaited, and spoils its target until then, so that a missing wait or barrier shows.
 static struct Copies {
   static constexpr unsigned kRoom = 64;
@@ -11,7 +13,8 @@ static struct Copies {
   unsigned first, end, groups;
 } copies[1024];
 
-template <bool kReused> void StartCopy(uint4* target, const uint8_t* source, bool wanted) {
+template <bool kReused> void StartCopy(uint32_t address, const uint8_t* source, bool wanted) {
+  uint4* const target = shared_memory + address / sizeof(uint4);
   Copies& own = copies[threadIdx.x];
   const uint4 value = wanted ? __ldg(reinterpret_cast<const uint4*>(source)) : uint4{};
   own.started[own.end++ % Copies::kRoom] = {target, value, own.groups};
@@ -38,8 +41,8 @@ template <typename T> const T* Exchange(T value) {
   return offers[turn] + threadIdx.x / 32 * 32;
 }
 
-template <bool kTransposed> uint4 LoadMatrices(const uint4* row) {
-  const auto* const rows = Exchange(__builtin_bit_cast(Pack<uint16_t, 8>, *row));
+template <bool kTransposed> uint4 LoadMatrices(uint32_t row) {
+  const auto* const rows = Exchange(__builtin_bit_cast(Pack<uint16_t, 8>, shared_memory[row / sizeof(uint4)]));
   const int r = threadIdx.x % 32 / 4, c = threadIdx.x % 4;
   Pack<uint16_t, 8> pairs;
   for (int j = 0; j < 8; ++j) {
@@ -76,6 +79,12 @@ template <typename T> uint32_t AddBytes(uint32_t sum, uint32_t word) {
 inline uint32_t AddWeighted(uint32_t sum, uint2 weights, uint32_t bytes) {
   for (int j = 0; j < 4; ++j) sum += SameBits<Pack<int16_t, 4>>(weights).at[j] * uint8_t(bytes >> 8 * j);
   return sum;
+}
+
+inline uint32_t SaturatedBytes(Pack<int32_t, 4> values) {
+  uint32_t word = 0;
+  for (int j = 0; j < 4; ++j) word |= uint32_t(min(max(values.at[j], 0), 255)) << 8 * j;
+  return word;
 }
 
 inline double MultiplyDoubles(double a, double b) { return a * b; }
