@@ -41,8 +41,5 @@ def inlined(*files: str) -> str:
     return "\n".join(texts.values())
 
 
-def _include_folders(file: Path) -> list[Path]:
-    """A family may include another's header, as in "../quantization/numbers.cuh"."""
-    text = "".join(path.read_text(encoding="utf-8") for path in file.parent.glob("*.cu*"))
-    others = sorted(set(re.findall(r'^#include "\.\./(\w+)/', text, re.MULTILINE)))
-    return [file.parent, _SHARED, *(ROOT / "ops" / family for family in others)]
+def _include_folders(file: Path) -> tuple[Path, Path]:
+    return file.parent, _SHARED

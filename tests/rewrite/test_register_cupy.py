@@ -55,8 +55,9 @@ def test_every_operator_can_be_extended(tmp_path, shipped):
         text = file.read_text()
         for op, since in before_newest.items():
             earlier = [kernel for kernel in registrations() if kernel.op == op and kernel.since < since]
-            capped = f"versions({earlier[0].since}, {since - 1}), " if earlier else ""
-            text = re.sub(rf'(Operator\(\s*"{op}",\s+.+?,\s+)\[.*?\]', rf"\1[{capped}versions({since})]", text)
+            capped = rf"versions({earlier[0].since}, {since - 1}\2), " if earlier else ""
+            listed = r'\[\s*versions\([\d, ]+?(, T="[^"]*")?\)[^\]]*\]'
+            text = re.sub(rf'(Operator\(\s*"{op}",\s+.+?,\s+){listed}', rf"\1[{capped}versions({since}\2)]", text)
         file.write_text(text)
     for op, since in before_newest.items():
         for file in shipped.rglob(f"{op}.cuh"):

@@ -10,11 +10,10 @@ from opgap.kernels.ops.products import direct, tensor_cores
 from opgap.kernels.ops.products.interleave import interleaved, whole
 from opgap.kernels.ops.products.joint_axes import JointAxis, Strides
 from opgap.kernels.ops.products.quantized import Operands, scalar
-from opgap.kernels.ops.products.spatial_axes import SlidingAxis, reach
+from opgap.kernels.ops.products.spatial_axes import reach
 from opgap.kernels.ops.products.tensor_cores import Product, has_whole_packs
 from opgap.kernels.ops.windows import windows
-from opgap.kernels.ops.windows.pooling import _pooled_axis as sliding_axis
-from opgap.kernels.ops.windows.windows import Window
+from opgap.kernels.ops.windows.windows import SlidingAxis, Window
 from opgap.kernels.planning import PACK_BYTES, Node, PlanBuilder, Tensor
 from opgap.registry import dtypes
 
@@ -60,7 +59,7 @@ def _sliding_axes(node: Node, x: Tensor, w: Tensor) -> list[SlidingAxis]:
     if stated and tuple(stated) != w.shape[2:]:
         raise OpgapError(f"kernel_shape {list(stated)} is not that of the weights, {list(w.shape[2:])}")
     given = windows.windows_of(node, "kernel_shape", w.shape[2:], len(lengths))
-    return [sliding_axis(node, length, window) for length, window in zip(lengths, given, strict=True)]
+    return [windows.sliding_axis(node, length, window) for length, window in zip(lengths, given, strict=True)]
 
 
 def _output_shape(x: Tensor, w: Tensor, axes: Sequence[SlidingAxis]) -> tuple[int, ...]:

@@ -7,7 +7,8 @@ from opgap.kernels.layout import ceil_div, contiguous_strides, extent
 from opgap.kernels.ops.movement.copying import contiguous, copy
 from opgap.kernels.ops.products.joint_axes import reshaped
 from opgap.kernels.ops.products.quantized import Operands
-from opgap.kernels.ops.products.spatial_axes import SlidingAxis, bound, spatial_axes
+from opgap.kernels.ops.products.spatial_axes import bound, spatial_axes
+from opgap.kernels.ops.windows.windows import SlidingAxis
 from opgap.kernels.planning import PlanBuilder, compile_together, index_bits
 from opgap.kernels.structs import struct
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from opgap.kernels.layout import ceil_div, extent, strided_layout
-from opgap.kernels.ops.products.spatial_axes import MAX_AXES, SlidingAxis, bound, spatial_axes, spatial_axis
+from opgap.kernels.ops.products.spatial_axes import MAX_AXES, bound, spatial_axes, spatial_axis
+from opgap.kernels.ops.windows.windows import SlidingAxis
 from opgap.kernels.planning import PACK_BYTES, PlanBuilder, Tensor, compile_together, index_bits
 from opgap.kernels.structs import struct
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from opgap.kernels.errors import UnsupportedError
 from opgap.kernels.layout import extent
-from opgap.kernels.ops.windows.pooling import _PooledAxis as SlidingAxis
+from opgap.kernels.ops.windows.windows import SlidingAxis
 from opgap.kernels.structs import Struct, array, struct
 
 MAX_AXES = 16

@@ -103,6 +103,6 @@ def _tile(matrices: int, rows: int, columns: int) -> Tile:
 
 def _kernel(operands: Operands, is_interleaved: bool, tile: Tile, bits: int) -> Kernel:
     """These kernels are slow to compile, so each has a module of its own."""
-    types = operands.a.element.cuda, operands.b.element.cuda, "Interleaved" if is_interleaved else "RowMajor"
-    name = f"TensorCoreKernel<{', '.join(types)}, Tile<{', '.join(map(str, tile))}>, int{bits}_t>"
+    types = f"{operands.a.element.cuda}, {operands.b.element.cuda}, {'Interleaved' if is_interleaved else 'RowMajor'}"
+    name = f"TensorCoreKernel<{types}, Tile<{', '.join(map(str, tile))}>, int{bits}_t>"
     return Kernel(Module("products/tensor_cores.cu", (name,)), name, name)

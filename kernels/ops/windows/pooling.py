@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from opgap.errors import OpgapError
-from opgap.kernels.layout import ceil_div, contiguous_strides
+from opgap.kernels.layout import contiguous_strides
 from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.windows import sliding, windows
-from opgap.kernels.ops.windows.windows import Axis, Reduction, Window
+from opgap.kernels.ops.windows.windows import Axis, Reduction, SlidingAxis
 from opgap.kernels.planning import Node, PlanBuilder, Tensor
 from opgap.kernels.structs import to_bits
 
@@ -19,15 +18,6 @@ _TILES_WITH_INDICES = (2, 2), (1, 3), (1, 4), (1, 5), (5, 1)
 _OUTPUT_COST = 8
 """Beside its window, an output costs as much as this many taps."""
 _LAUNCH_COST = 2**23
-_AUTO_PADS = "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"
-
-
-class _PooledAxis(NamedTuple):
-    """An input axis of this length has a window for each of its outputs."""
-
-    length: int
-    outputs: int
-    window: Window = Window()
 
 
 def plan_max_pool(node: Node, plan: PlanBuilder) -> None:
@@ -44,8 +34,8 @@ def plan_max_pool(node: Node, plan: PlanBuilder) -> None:
         return
     # Large windows that overlap are cheaper in two passes: along the last axis, and then along the others.
     *outer, last = axes
-    first = [*(_PooledAxis(axis.length, axis.length) for axis in outer), last]
-    second = [*outer, _PooledAxis(last.outputs, last.outputs)]
+    first = [*(SlidingAxis(axis.length, axis.length) for axis in outer), last]
+    second = [*outer, SlidingAxis(last.outputs, last.outputs)]
     if (_cost(axes) - _cost(first) - _cost(second)) * math.prod(x.shape[:2]) >= _LAUNCH_COST:
         between = plan.temporary(_shape(x, first), x.dtype)
         _launch(plan, "Maximum", [between], x, first)
@@ -65,11 +55,11 @@ def plan_lp_pool(node: Node, plan: PlanBuilder) -> None:
         _launch(plan, "ScaledNorm", [y], x, axes, (to_bits(p, dtype), to_bits(1 / p, dtype)))
 
 
-def _shape(x: Tensor, axes: list[_PooledAxis]) -> tuple[int, ...]:
+def _shape(x: Tensor, axes: list[SlidingAxis]) -> tuple[int, ...]:
     return *x.shape[:2], *(axis.outputs for axis in axes)
 
 
-def _cost(axes: list[_PooledAxis]) -> int:
+def _cost(axes: list[SlidingAxis]) -> int:
     return math.prod(axis.outputs for axis in axes) * (math.prod(axis.window.length for axis in axes) + _OUTPUT_COST)
 
 
@@ -78,11 +68,11 @@ def _launch(
     name: str,
     outputs: Sequence[Tensor],
     x: Tensor,
-    pooled: list[_PooledAxis],
+    pooled: list[SlidingAxis],
     options: tuple[int, int] = (0, 0),
 ) -> None:
     kept = [one for one in pooled if (one.length, one.outputs, one.window.span, one.window.before) != (1, 1, 1, 0)]
-    kept = [_PooledAxis(1, 1)] * (2 - len(kept)) + kept
+    kept = [SlidingAxis(1, 1)] * (2 - len(kept)) + kept
     lengths = [axis.length for axis in kept]
     axes, gap = [], math.prod(lengths)
     for k, ((length, count, window), step) in enumerate(zip(kept, contiguous_strides(lengths), strict=True)):
@@ -97,34 +87,10 @@ def _launch(
     windows.launch(plan, reduction, outputs, x, axes, gap)
 
 
-def _pooled_axes(node: Node) -> list[_PooledAxis]:
+def _pooled_axes(node: Node) -> list[SlidingAxis]:
     lengths = windows.spatial_shape(node.inputs[0])
     given = windows.windows_of(node, "kernel_shape", node.attributes["kernel_shape"], len(lengths))
-    return [_pooled_axis(node, length, window) for length, window in zip(lengths, given, strict=True)]
-
-
-def _pooled_axis(node: Node, length: int, window: Window) -> _PooledAxis:
-    """Count the windows along an axis, and give them the pads that `auto_pad` asks for."""
-    auto_pad = node.attributes["auto_pad"]
-    if auto_pad not in _AUTO_PADS:
-        raise OpgapError(f"auto_pad must be one of {', '.join(_AUTO_PADS)}, not {auto_pad!r}")
-    if auto_pad != "NOTSET" and (window.before or window.after):
-        raise OpgapError(f"pads cannot be used with auto_pad {auto_pad}")
-    if auto_pad.startswith("SAME"):
-        count = ceil_div(length, window.stride)
-        total = max((count - 1) * window.stride + window.span - length, 0)
-        before = ceil_div(total, 2) if auto_pad == "SAME_LOWER" else total // 2
-        return _PooledAxis(length, count, window._replace(before=before))
-    room = length + window.before + window.after - window.span
-    if node.attributes.get("ceil_mode") and auto_pad == "NOTSET":
-        count = ceil_div(room, window.stride) + 1
-        if count > 0 and (count - 1) * window.stride >= length + window.before:  # No window starts in the end padding.
-            count -= 1
-    else:
-        count = room // window.stride + 1
-    if count < 0 or (not length and count):
-        raise OpgapError(f"a window that spans {window.span} does not fit an axis of length {length} with its pads")
-    return _PooledAxis(length, count, window)
+    return [windows.sliding_axis(node, length, window) for length, window in zip(lengths, given, strict=True)]
 
 
 OPERATORS = [

@@ -15,6 +15,7 @@ from opgap.kernels.planning import PACK_BYTES, Node, PlanBuilder, Tensor, compil
 from opgap.kernels.structs import Struct, array, struct
 
 _MAX_AXES = 16
+_AUTO_PADS = "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"
 _LIMIT = 2**31
 _THREADS = 128
 _PLANES = 4
@@ -49,6 +50,38 @@ def windows_of(node: Node, name: str, lengths: Sequence[int] | None, rank: int) 
     )
     pads = _checked("pads", node.attributes["pads"] or [0] * 2 * rank, 2 * rank, 0)
     return list(map(Window, _checked(name, lengths, rank, 1), strides, dilations, pads[:rank], pads[rank:]))
+
+
+class SlidingAxis(NamedTuple):
+    """An input axis of this length has a window for each of its outputs."""
+
+    length: int
+    outputs: int
+    window: Window = Window()
+
+
+def sliding_axis(node: Node, length: int, window: Window) -> SlidingAxis:
+    """Count the windows along an axis, and give them the pads that `auto_pad` asks for."""
+    auto_pad = node.attributes["auto_pad"]
+    if auto_pad not in _AUTO_PADS:
+        raise OpgapError(f"auto_pad must be one of {', '.join(_AUTO_PADS)}, not {auto_pad!r}")
+    if auto_pad != "NOTSET" and (window.before or window.after):
+        raise OpgapError(f"pads cannot be used with auto_pad {auto_pad}")
+    if auto_pad.startswith("SAME"):
+        count = ceil_div(length, window.stride)
+        total = max((count - 1) * window.stride + window.span - length, 0)
+        before = ceil_div(total, 2) if auto_pad == "SAME_LOWER" else total // 2
+        return SlidingAxis(length, count, window._replace(before=before))
+    room = length + window.before + window.after - window.span
+    if node.attributes.get("ceil_mode") and auto_pad == "NOTSET":
+        count = ceil_div(room, window.stride) + 1
+        if count > 0 and (count - 1) * window.stride >= length + window.before:  # No window starts in the end padding.
+            count -= 1
+    else:
+        count = room // window.stride + 1
+    if count < 0 or (not length and count):
+        raise OpgapError(f"a window that spans {window.span} does not fit an axis of length {length} with its pads")
+    return SlidingAxis(length, count, window)
 
 
 def _checked(name: str, values: Sequence[int], count: int, lowest: int) -> Sequence[int]:

@@ -1,5 +1,7 @@
 """These operators sum products of one type: MatMul, Gemm and Einsum."""
 
+from typing import Any
+
 import numpy as np
 
 from opgap.opinfo.core.record import OpInfo
@@ -54,7 +56,7 @@ def _gemm_sweep(draw: Draw) -> Sample:
     shape = *batch, a_shape[0], b_shape[1]
     c = _small(draw, 2, draw.broadcastable(shape) if draw.version >= 7 else shape)
     trans_a, trans_b = draw.integer(0, 1), draw.integer(0, 1)
-    factors = {"alpha": draw.choice(None, 2.0, 0.5), "beta": draw.choice(None, 0.0, 3.0, 0.25)}
+    factors: dict[str, Any] = {"alpha": draw.choice(None, 2.0, 0.5), "beta": draw.choice(None, 0.0, 3.0, 0.25)}
     a, b = (np.ascontiguousarray(x.swapaxes(-1, -2)) if flag else x for x, flag in ((a, trans_a), (b, trans_b)))
     return draw.node(a, b, draw.maybe(c) if draw.version >= 11 else c, transA=trans_a, transB=trans_b, **factors)
 

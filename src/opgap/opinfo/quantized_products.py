@@ -108,7 +108,7 @@ def _q_linear_workload(op: str, x: Shape, w: Shape, lines: int, depth: int, **at
     """PyTorch has no such operator on a GPU. The weights have a scale for each of their `lines`."""
     zero, scale = Tensor("uint8", (), 120, 136), Tensor("float32", (), 0.02, 0.04)
     weights = [full_range("int8", w), Tensor("float32", (lines,), 0.02, 0.04), Tensor("int8", (lines,), 0, 0)]
-    y_scale = Tensor("float32", (), *[0.1 * math.sqrt(depth)] * 2)
+    y_scale = Tensor("float32", (), 0.1 * math.sqrt(depth), 0.2 * math.sqrt(depth))
     inputs = [full_range("uint8", x), scale, zero, *weights, y_scale, zero]
     return Workload(op, f"{inputs[0]} by {weights[0]}", inputs, attributes)
 

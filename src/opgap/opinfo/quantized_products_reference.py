@@ -5,6 +5,7 @@ scale for each filter only in two dimensions, and adds a convolution's zero poin
 """
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -77,8 +78,8 @@ def _convolved(sample: Sample, x: Array, w: Array, x_zero: Array | None, w_zero:
         before = (total + (settings["auto_pad"] == "SAME_LOWER")) // 2
         after = total - before
     counts, groups = (lengths + before + after - spans) // strides + 1, settings["group"]
-    padded = np.pad(_centered(x, x_zero), [(0, 0), (0, 0), *zip(before, after, strict=True)])
-    filters = _centered(w.T, w_zero).T.reshape(groups, len(w) // groups, *w.shape[1:])
+    padded: Any = np.pad(_centered(x, x_zero), [(0, 0), (0, 0), *zip(before, after, strict=True)])
+    filters: Any = _centered(w.T, w_zero).T.reshape(groups, len(w) // groups, *w.shape[1:])
     y = np.zeros((len(x), groups, len(w) // groups, counts.prod()))
     for tap in product(*map(range, taps)):
         starts = tap * dilations
