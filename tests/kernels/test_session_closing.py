@@ -274,3 +274,20 @@ def test_any_chain_keeps_its_result_and_leaves_no_gap(anywhere, steps, opset, le
     session = runtime.session(model)
     assert session.gaps.remaining == ()
     assert_right(session, model, {"x": floats(length, length)})
+
+
+def test_a_dynamically_quantized_layer_leaves_no_gap(anywhere):
+    model = parse("""g (float[N, 2] x) => (int32[N, 2] y) <int8[2, 2] w = {1, -2, 3, 4}, int8 w_zero = {1}> {
+        q, scale, zero = DynamicQuantizeLinear(x)
+        y = MatMulInteger(q, w, zero, w_zero) }""")
+    session = runtime.session(model)
+    assert ([one.kind for one in session.gaps.closed], session.gaps.remaining) == (["kernel"] * 2, ())
+    assert_right(session, model, {"x": floats(3, 2)})
+
+
+def test_a_kernel_for_integers_does_not_get_the_gemm_that_a_fusion_makes_of_floats(anywhere, tmp_path):
+    model = parse("""g (float[2, 2] x, int32[2, 2] n) => (float[2, 2] y, int32[2, 2] m) <float[2] c = {1, 2}> {
+        product = MatMul(x, x)  y = Add(product, c)  m = Gemm(n, n) }""")
+    session, nodes = closed_with_graph(model, tmp_path)
+    assert [node.op_type for node in nodes] == ["Gemm"] * 2
+    assert_right(session, model, {"x": np.float32([[1, 2], [3, 4]]), "n": np.int32([[1, 2], [3, 4]])})

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 from opgap.errors import OpgapError
+from opgap.kernels.operators import default_types
 from opgap.kernels.registrations import registrations
 from opgap.kernels.selection import resolve
 from opgap.registry import dtypes
@@ -36,8 +37,12 @@ class _CSignature(ctypes.Structure):
 
 @cache
 def claimable() -> frozenset[Signature]:
-    """The default domain is made once, so a kernel that `use_folder` adds later serves only detached nodes."""
-    return frozenset(Signature(kernel.op, kernel.since) for kernel in registrations())
+    """The default domain is made once, so a kernel that `use_folder` adds later serves only detached nodes.
+
+    So does one that lacks some types, as a claim would also take the nodes that an optimizer makes, such as a Gemm.
+    """
+    whole = (one for one in registrations() if one.types == default_types(resolve(one.op, one.since)[0]))
+    return frozenset(Signature(kernel.op, kernel.since) for kernel in whole)
 
 
 class Operators:
