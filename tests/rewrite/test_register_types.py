@@ -134,6 +134,12 @@ def test_what_needs_judgement_is_declined_with_its_place(tree, op, types, change
     assert (patch.files, reason in patch.declined[0].reasons[0]) == ({}, True), patch.declined
 
 
+def test_an_operator_with_only_a_type_gap_points_to_the_option(tree, opgap):
+    assert "`--type all` adds" in opgap("register", tree, "Pad").err
+    done = opgap("register", tree, "Pad", "--type", "all")
+    assert (done.status, "REGISTER_PAD(bool)" in done.out, "no plain C++ number" in done.err) == (0, True, True)
+
+
 def test_one_type_goes_ahead_without_another(tree, opgap):
     done = opgap("register", tree, "CumSum", "--type", "uint64", "--type", "bfloat16", "--accept-review")
     assert (done.status, "uint64_t" in done.out, "BFloat16" in done.out) == (1, True, False)

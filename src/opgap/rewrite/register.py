@@ -82,7 +82,11 @@ def register(root: Path, request: Request) -> Patch:
         selection = _select_for_models(audit, patcher, request)
     else:
         selection = _select(audit, bool(request.ops), request.accept_review, request.scaffold)
-        _selector_after(selection, audit, patcher, request).bring(type_selection.newly_allowed(selection.changes))
+        if brought := type_selection.newly_allowed(selection.changes):
+            own = replace(audit, operators=tuple(one for one in audit.operators if one[1] in brought))
+            _selector_after(selection, own, patcher, request).bring(brought)
+        if request.ops and patcher:
+            selection.remarks += type_selection.hints(audit, selection)
     patch = make(selection.changes)
     remarks, declined = (*audit.notes, *selection.remarks), (*selection.declined, *patch.declined)
     return replace(patch, declined=declined, notes=(*remarks, *patch.notes), remarks=remarks, _make=make)
@@ -105,9 +109,9 @@ def _selector_after(selection: Selection, audit: run.Audit, patcher: Patcher | N
 def _select_types(audit: run.Audit, types: frozenset[str], patcher: Patcher | None, request: Request) -> Selection:
     """A version gap is closed too if no other version allows a type, and stays open if the type then fails."""
     wanted, selection = type_selection.wanted_types(audit, types), Selection()
-    versions.select(selection, type_selection.needing_versions(audit, wanted), bool(request.ops), request.accept_review)
-    selector = _selector_after(selection, audit, patcher, request)
-    selector.select(wanted, named=bool(request.ops))
+    named = bool(request.ops) and type_selection.EVERY_TYPE not in types
+    versions.select(selection, type_selection.needing_versions(audit, wanted), named, request.accept_review)
+    _selector_after(selection, audit, patcher, request).select(wanted, named)
     if patcher:
         patcher.patched(selection)
     typed = {change.op for change in selection.changes if isinstance(change, TypeChange)}

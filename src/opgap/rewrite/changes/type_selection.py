@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from opgap.audit import run
 from opgap.audit.effects import Effect, Fallback
 from opgap.audit.gaps import Gap, Kind
-from opgap.audit.schema_changes import listing
+from opgap.audit.schema_changes import listing, type_names
 from opgap.audit.siblings.findings import Obstacle
 from opgap.audit.siblings.steps import steps_for
 from opgap.audit.siblings.verdicts import (
@@ -52,6 +52,15 @@ def wanted_types(audit: run.Audit, types: frozenset[str]) -> Wanted:
             if gap.kind is Kind.TYPE:
                 wanted[gap.op] |= frozenset().union(*gap.types.values())
     return wanted
+
+
+def hints(audit: run.Audit, selection: Selection) -> Iterator[str]:
+    """Point to `--type` for the operators that get nothing else."""
+    settled = {*(change.op for change in selection.changes), *(one.op for one in selection.declined)}
+    plain = {one.tensor for one in dtypes.STANDARD}
+    for op, types in wanted_types(audit, frozenset([EVERY_TYPE])).items():
+        if op not in settled and types & plain and audit.provider in (*COMPILED_PROVIDERS, *SHADER_PROVIDERS):
+            yield f"{op} lacks {type_names(types & plain)}; `--type all` adds those that opgap can write."
 
 
 def needing_versions(audit: run.Audit, wanted: Wanted) -> run.Audit:
