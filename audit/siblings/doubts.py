@@ -15,6 +15,7 @@ _FEW_TYPES = re.compile(r"atomic[A-Z]\w+|__shfl\w+|GetAttr\w*")
 _FLOAT_FUNCTION = re.compile(r"_*(?:exp|log|log1p|pow|r?sqrt|sin|cos|tanh|erf|floor|ceil|rint|round|fabs|fmax|fmin)f")
 _PARAMETER = re.compile(r"(?:Cuda|In|Out|Input|Output)?T\d?")
 _VECTOR = re.compile(rf"vector < {_PARAMETER.pattern} > \w+")
+_FAILURES = {"ORT_THROW", "ORT_NOT_IMPLEMENTED", "ORT_MAKE_STATUS"}
 _ACCESSORS = {"Data", "MutableData", "DataAsSpan", "MutableDataAsSpan"}
 
 
@@ -48,6 +49,8 @@ def _in_typed_code(code: Excerpt, pair: Pair, is_written: bool) -> Iterator[tupl
             yield index, f"`{word}` exists for a few types only"
         elif is_called and new.name == "double" and _FLOAT_FUNCTION.fullmatch(word):
             yield index, f"`{word}` would compute double in float"
+        elif named.get(index) == new.name and _is_refused(code, index):
+            yield index, f"the code seems to refuse {new.name}"
         elif is_narrow and "Eigen" in word:
             yield index, f"the kernel uses Eigen, which does not know {new.cpp}"
         elif new.kind == "bool" and word == "vector" and _VECTOR.fullmatch(" ".join(file.words[index : index + 5])):
@@ -59,6 +62,15 @@ def _in_typed_code(code: Excerpt, pair: Pair, is_written: bool) -> Iterator[tupl
             is_compared = any(one.startswith("is_same") for one in file.words[index - 4 : index])
             if (is_compared and sibling.is_float == new.is_float) or (is_narrow and sibling.bits == new.bits):
                 yield index, f"the code treats {sibling.name} in a way of its own, which {new.name} may or may not need"
+
+
+def _is_refused(code: Excerpt, index: int) -> bool:
+    """Tell whether the code that a test or a specialization has for a type starts by failing."""
+    file = code.file
+    is_chosen = file.word(index - 1) == "<" and file.word(index + 2) == "::" and file.word(code.start) == "template"
+    is_tested = any(word.startswith("is_same") for word in file.words[index - 4 : index])
+    body = next((one for one in range(index, min(index + 25, code.stop)) if file.words[one] == "{"), None)
+    return (is_chosen or is_tested) and body is not None and not _FAILURES.isdisjoint(file.words[body : body + 3])
 
 
 def _has_fixed_type(code: Excerpt, call: int) -> bool:

@@ -173,7 +173,7 @@ class Step:
 
     @property
     def _in_other_build(self) -> Mention | None:
-        """Another build has the new kernel alone, or has the sibling without it."""
+        """Return a mention of the new kernel that not every build with the sibling has."""
         entries = (one for one in self.provider.named(self.class_name, Role.ENTRY) if not one.site.enabled)
         definitions = self.provider.named(self.class_name, Role.DEFINITION)
         guarded = (one for one in definitions if not set(one.site.guard) <= set(self.definition.site.guard))
@@ -184,14 +184,11 @@ class Step:
         """Return a constraint that has the sibling too, and that may not have the new type, as Pow's base may not."""
         (sibling, new), kernel = self.pair, self.kernel
         schemas = [one for one in history(ONNX, kernel.op) if serves_version(kernel, one.version)]
-        for name, types in kernel.types.items():
+        for name, types in kernel.types.items() if schemas else ():
             is_data = sibling.tensor in types and not set(map(element_name, types)) <= INDEX_TYPES
-            if (
-                is_data
-                and new.tensor not in types
-                and not any(new.tensor in (one.allowed(name) or ()) for one in schemas)
-            ):
-                return name if schemas else None
+            allowed = types.union(*(one.allowed(name) or () for one in schemas))
+            if is_data and new.tensor not in allowed:
+                return name
         return None
 
     @cached_property

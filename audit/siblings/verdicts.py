@@ -24,7 +24,7 @@ COMPILED_PROVIDERS = ("cuda", CPU)
 SHADER_PROVIDERS = ("webgpu",)
 """These make their device code at run time, so a type needs nothing but its registration."""
 NOT_PLAIN = "a type that is no plain C++ number needs code of its own"
-_COMMENTS = re.compile(r"(?://.*\s*)+|/\*(?s:.*?)\*/")
+_COMMENTS = re.compile(r"(?://.*\s*)+|/\*(?s:.*?)\*/|#\s*if 0\b[^#]*")
 _RESERVATION = re.compile(r"(?i)\b(?:not|no|never|disabled?|unsupported|broken|removed?|todo|fixme)\b|n't")
 _FLOAT_CODE = re.compile(r"\bf(?:16|32)\b|(?i:\bfloat|float16|fp16)|_FLOAT\b|WGSL_TEMPLATE")
 _NEAR = 400
@@ -70,6 +70,9 @@ class TypeJudge:
             reasons.append(f"{gap.versions[-1]} lacks {type_names(others)}: {NOT_PLAIN}.")
         if gap.missing[-1].combinations or not types:
             reasons.append(f"{gap.versions[-1]} lacks combinations of types that the kernels take one by one.")
+        kernels = self._registry.of(self._provider, gap.domain, gap.op)
+        if unserved := [one for one in gap.versions if not any(serves_version(kernel, one) for kernel in kernels)]:
+            reasons.append(f"{unserved[-1]} has no kernel that a type could be added to.")
         is_safe = not reasons and len(safe) == len(types)
         reasons += joined_reasons(followed[one].verdict for one in sorted(safe))
         return replace(
@@ -156,10 +159,9 @@ def _of_steps(steps: Sequence[Step], version: int, new: ElementType) -> TypeVerd
     doubts = dict.fromkeys(doubt for step in steps for doubt in (*step.obstacles[:1], *_reservations(step)))
     if doubts:
         verdict = Verdict(False, tuple(f"{start}, but {doubt}." for doubt in doubts))
-    elif unlisted := all(step.unlisted and step.is_compiled for step in steps) and steps[-1].unlisted:
-        verdict = Verdict(
-            True, (f"{start}, whose kernel is compiled and is only missing from the table ({unlisted.span}).",)
-        )
+    elif (unlisted := steps[-1].unlisted) and all(step.unlisted and step.is_compiled for step in steps):
+        reason = f"{start}, whose kernel is compiled and is only missing from the table ({unlisted.span})."
+        verdict = Verdict(True, (reason,))
     elif op in COPYING:
         verdict = Verdict(True, (f"{start}, and the kernel only copies elements.",))
     else:
@@ -175,19 +177,16 @@ def _what_is_new(steps: Sequence[Step]) -> str:
 
 
 def _reservations(step: Step) -> Iterator[Obstacle]:
-    """A comment may show that the maintainers left a type out on purpose."""
+    """A comment, or code that is switched off, may show that the maintainers left a type out on purpose."""
     new, definition = step.pair.new, step.unlisted or step.definition
-    spellings = re.compile(
-        rf"(?i)\b(?:{new.cpp}|{new.name}|{new.name.replace('bfloat', 'bf').replace('float', 'fp')})\b"
-    )
-    for table in step.provider.tables if step.unlisted else ():
-        for comment in _COMMENTS.finditer(table.source.text):
+    short_name = new.name.replace("bfloat", "bf").replace("float", "fp")
+    spellings = re.compile(rf"(?i)\b(?:{new.cpp}|{new.name}|{short_name})\b")
+    for source in (table.source for table in step.provider.tables if step.unlisted):
+        for comment in _COMMENTS.finditer(source.text):
             if spellings.search(comment[0]) and re.search(rf"\b{definition.op}\b", comment[0]):
-                yield Obstacle(
-                    table.source.span(*comment.span()), "a comment in the table names it, and may say why not"
-                )
+                yield Obstacle(source.span(*comment.span()), "a comment in the table may say why it is left out")
     site = definition.site
     for comment in _COMMENTS.finditer(site.source.text, max(0, site.start - _NEAR), site.end + _NEAR):
-        is_disabled = re.search(rf"//\s*[A-Z_0-9]+\(.*\b{new.cpp}\b", comment[0])
+        is_disabled = re.search(rf"\b[A-Z_0-9]+\(.*\b{new.cpp}\b", comment[0])
         if is_disabled or (spellings.search(comment[0]) and _RESERVATION.search(comment[0])):
-            yield Obstacle(site.source.span(*comment.span()), "a comment may say why the kernel leaves it out")
+            yield Obstacle(site.source.span(*comment.span()), "a comment may say why it is left out")

@@ -1,6 +1,7 @@
 """A type follows its sibling through a provider's code, and the patched provider links."""
 
 import json
+import re
 import shutil
 
 import onnx
@@ -165,13 +166,15 @@ def test_a_known_fault_holds_for_a_new_type(tree, tmp_path):
     "change",
     [
         (CUDA_TABLE, "  };\n", "      // BuildKernelCreateInfo<CLASS_NAME(13, BFloat16, Less)>,\n  };\n"),
+        (CUDA_TABLE, "  };\n", "#if 0\n      BuildKernelCreateInfo<CLASS_NAME(13, BFloat16, Less)>,\n#endif\n  };\n"),
+        ("cuda/math/less.cc", "OpKernel {};", "OpKernel { void Run() { if (is_same<T, BFloat16>) { ORT_THROW(); }}};"),
         ("cuda/math/less.cc", "\nLESS_IHX()", "\n// bf16 does not order NaN properly.\nLESS_IHX()"),
     ],
 )
 def test_a_kernel_that_may_be_unlisted_on_purpose_is_for_review(tree, change):
     edit(tree, *change)
     (declined,) = register(tree, "Less", "bfloat16", accept_review=False).declined
-    assert "a comment" in declined.reasons[0]
+    assert re.search("left out|refuse", declined.reasons[0])
 
 
 def test_a_patch_keeps_the_line_ends(tree, tmp_path):

@@ -49,25 +49,39 @@ def change_for(
 ) -> ShaderTypes | None:
     """Return the change that adds the types in `verdicts`, or None if no constraint could take them."""
     types = frozenset(verdicts)
-    kernels = [one for one in provider.variants if one.op == gap.op and is_own_domain(one.domain, gap)]
-    own = [one for one in constraints_of(provider) if one.op == gap.op]
     usual_gates = {one: gate for one in types if (gate := _usual_gate(provider, one))}
     # Only a function can ask for the value of an option.
-    is_built = not any(one.definition or one.is_per_type for one in own)
-    gates = usual_gates if is_built else {}
+    is_built = not any(one.definition or one.is_per_type for one in constraints_of(provider) if one.op == gap.op)
+    separate, gated = [], []
+    for new in (one for one in dtypes.ALL if one.tensor in usual_gates and not is_built):
+        gate = usual_gates[new.tensor]
+        if place_for(provider, gate[0]) and (lacking := _lacking_definitions(provider, gap, history, new)):
+            separate.append(new)
+            gated += [_for_one_type(provider.registration(one), name, new, gate) for one, name in lacking]
+    listed = types - {one.tensor for one in separate}
+    removed, added, instances = _widened(gap, history, listed, usual_gates if is_built else {}, provider)
+    gates = {one: gate for one, gate in usual_gates.items() if is_built or one not in listed}
+    change = ShaderTypes.of(gap, history, types, removed, [*gated, *added], gates)
+    if not change.ranges:
+        return None
+    first = change.ranges[0].since
+    doubted = [one for one in sorted(types) if not verdicts[one].safe]
+    concerns = [f"{first} {text}" for one in doubted for text in _concerns(provider, one, usual_gates, gates)]
+    reasons = [reason for one in doubted or sorted(types) for reason in verdicts[one].reasons]
+    judged = replace(gap, verdict=Verdict(not doubted, (*concerns, *reasons)))
+    return replace(change, gap=judged, instances=tuple(instances), separate=tuple(separate))
+
+
+def _widened(
+    gap: Gap, history: Sequence[Schema], types: frozenset[str], gates: Mapping[str, Setting], provider: Provider
+) -> tuple[list[Registration], list[Registration], list[tuple[Registration, ElementType]]]:
+    """Return the kernels as they are and as they will be, and the new instances of those that are made for one type."""
+    own = [one for one in constraints_of(provider) if one.op == gap.op]
+    kernels = [one for one in provider.variants if one.op == gap.op and is_own_domain(one.domain, gap)]
     removed, added, instances = [], [], []
-    separate = []
-    for new_type in (one for one in dtypes.ALL if one.tensor in usual_gates and not is_built):
-        gate = usual_gates[new_type.tensor]
-        if place_for(provider, gate[0]) and (lacking := _lacking_definitions(provider, gap, history, new_type)):
-            separate.append(new_type)
-            added += [_for_one_type(provider.registration(one), name, new_type, gate) for one, name in lacking]
-    types -= {one.tensor for one in separate}
-    for kernel in kernels:
+    for kernel in (kernel for kernel in kernels if not _is_separate(kernel, own)):
         versions = served_versions(kernel.since, kernel.until)
         new = {name: (types & allowed_types(history, versions, name)) - listed for name, listed in kernel.types.items()}
-        if _is_separate(kernel, own):
-            continue
         if name := _per_type_constraint(kernel, own):
             for one in new[name] if kernel is _model(kernel, kernels) else ():
                 if not any(one in other.types.get(name, ()) for other in kernels if other.since == kernel.since):
@@ -80,16 +94,7 @@ def change_for(
             if kernel.needs <= settings and wider != kernel.types:
                 removed.append(replace(kernel, needs=settings))
                 added.append(replace(kernel, types=wider, needs=settings))
-    types, gates = frozenset(verdicts), {**gates, **{one.tensor: usual_gates[one.tensor] for one in separate}}
-    change = ShaderTypes.of(gap, history, types, removed, added, gates)
-    if not change.ranges:
-        return None
-    first = change.ranges[0].since
-    doubted = [one for one in sorted(types) if not verdicts[one].safe]
-    concerns = [f"{first} {text}" for one in doubted for text in _concerns(provider, one, usual_gates, gates)]
-    reasons = [reason for one in doubted or sorted(types) for reason in verdicts[one].reasons]
-    judged = replace(gap, verdict=Verdict(not doubted, (*concerns, *reasons)))
-    return replace(change, gap=judged, instances=tuple(instances), separate=tuple(separate))
+    return removed, added, instances
 
 
 def _per_type_constraint(kernel: Registration, constraints: Sequence[Constraint]) -> str | None:
