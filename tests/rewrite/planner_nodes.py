@@ -123,6 +123,11 @@ def _global_lp_pool(draw):
     return [draw.tensor(draw.lengths(draw.rarely(1, draw.pick((2, 3, 4, 4)))))], draw.some(p=p)
 
 
+def _normalization(draw):
+    x, axes = draw.tensor(draw.lengths(4)), draw.random.sample(range(-2, 2), draw.pick((1, 2, 3)))
+    return [x], draw.some(p=draw.rarely(3, draw.pick((1, 2))), axis=draw.rarely(4, axes[0]), axes=axes, epsilon=0.5)
+
+
 def _cosine_window(draw):
     size = draw.host_input(draw.rarely(-1, *draw.lengths(1)) - draw.pick((0, 0, 7)))
     return [size], draw.some(periodic=draw.pick((0, 1)), alpha=0.25, beta=0.75) | {
@@ -184,6 +189,8 @@ DRAWS = {
     "AffineGrid": (_affine_grid, "float16 double"),
     "CumProd": (_cum_prod, "float16 int64"),
     "GlobalLpPool": (_global_lp_pool, "float16 double"),
+    "LpNormalization": (_normalization, "float"),
+    "MeanVarianceNormalization": (_normalization, "float16 double"),
     "HannWindow": (_cosine_window, "float16"),
     "HammingWindow": (_cosine_window, "int8"),
     "BlackmanWindow": (_cosine_window, "double"),

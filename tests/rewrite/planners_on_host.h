@@ -163,7 +163,8 @@ struct OpKernelContext {
 struct OpKernelInfo {
   const OpKernelInfo& node() const { return *this; }
   int SinceVersion() const { return version; }
-  template <class T> std::vector<T> GetAttrsOrDefault(const std::string& name) const {
+  template <class T> std::vector<T> GetAttrsOrDefault(const std::string& name, std::vector<T> fallback = {}) const {
+    if (attributes[name].empty()) return fallback;
     std::vector<T> values;
     for (const std::string& word : attributes[name]) {
       if constexpr (std::is_arithmetic_v<T>) values.push_back(std::stold(word));

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections import namedtuple
+from collections import Counter, namedtuple
 
 import cpp_planners
 import pytest
@@ -60,11 +60,11 @@ def test_the_planners_agree(planned):
 
 
 def test_the_nodes_reach_every_kernel_that_a_patch_holds(planned):
-    for change in planned.patch.plans:
-        plans = [plan for node, plan in zip(planned.nodes, planned.plans, strict=True) if node.op == change.op and plan]
-        launched = {step.kernel.partition("<")[0] for plan in plans for step in plan.steps if isinstance(step, Launch)}
-        held = set(re.findall(r"(\w+Kernel)\(", planned.patch.files[f"{change.stem}_impl.cu"].after))
-        assert held == launched and len(plans) > NODES_FOR_EACH / 4, change.op
+    steps = [step for plan in planned.plans if plan for step in plan.steps if isinstance(step, Launch)]
+    code = "".join(change.after for path, change in planned.patch.files.items() if path.endswith(".cu"))
+    assert set(re.findall(r"(\w+Kernel)\(", code)) == {step.kernel.partition("<")[0] for step in steps}
+    valid = Counter(node.op for node, plan in zip(planned.nodes, planned.plans, strict=True) if plan)
+    assert min(valid[op] for op in DRAWS) > NODES_FOR_EACH / 4
 
 
 def test_a_misaligned_output_is_written_through_scratch(planned):

@@ -84,6 +84,22 @@ def test_a_template_that_drops_the_device_code_is_declined(tmp_path):
     assert "does not write the device code" in declined.reasons[0]
 
 
+def test_an_override_serves_one_form_or_every_wrapped_kernel(tmp_path):
+    for folder in "mean", "wrapper":
+        (tmp_path / "kernel" / folder).mkdir(parents=True)
+        (tmp_path / "kernel" / folder / "impl.h.j2").write_text(f"// {{{{ op }}}} from {folder}")
+    files = patch_of(CHECKOUT, "Mean", "Hardmax", templates=tmp_path).files
+    headers = [files[f"{CUDA}/math/{name}_impl.h"].after for name in ("mean", "hardmax")]
+    assert headers == ["// Mean from mean\n", "// Hardmax from wrapper\n"]
+
+
+def test_inputs_that_the_planner_reads_stay_on_the_cpu(checkout):
+    patch_of(checkout, "STFT", "HannWindow").write()
+    kernels = api.registry(checkout, providers=["cuda"]).kernels
+    found = {(one.op, one.cpu_memory.inputs) for one in kernels if one.op in ("STFT", "HannWindow")}
+    assert found == {("STFT", frozenset({1, 3})), ("HannWindow", frozenset({0}))}
+
+
 def test_entries_go_under_their_headings(checkout):
     patch_of(checkout, "Hardmax", "BitCast", "Round", opset=26).write()
     section, found = "", set()

@@ -1,4 +1,7 @@
-"""Plans the launches of reduce.cuh. Each pass reduces one run of neighbouring axes, or cuts it down to a few parts."""
+"""Plans the launches of reduce.cuh. Each pass reduces one run of neighbouring axes, or cuts it down to a few parts.
+
+templates/kernel/planning/passes.j2 does the same in C++.
+"""
 
 import math
 from collections.abc import Collection, Iterable, Sequence

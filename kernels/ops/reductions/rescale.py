@@ -1,11 +1,14 @@
-"""Plans LpNormalization and MeanVarianceNormalization, which rescale each line by what a reduction finds."""
+"""Plans LpNormalization and MeanVarianceNormalization, which rescale each line by what a reduction finds.
+
+templates/kernel/planning/rescale.j2 does the same in C++.
+"""
 
 import math
 from collections.abc import Collection
 
 from opgap.errors import OpgapError
 from opgap.kernels.layout import ceil_div, contiguous_strides, strided_layout
-from opgap.kernels.operators import Operator, versions
+from opgap.kernels.operators import Backing, Operator, versions
 from opgap.kernels.ops.movement.copying import contiguous
 from opgap.kernels.ops.reductions import passes
 from opgap.kernels.ops.reductions.passes import THREADS, Reducer
@@ -68,6 +71,16 @@ def _rescale(plan: PlanBuilder, x: Tensor, axes: Collection[int], reducer: Reduc
 
 
 OPERATORS = [
-    Operator("LpNormalization", plan_lp_normalization, [versions(1, 21), versions(22)]),
-    Operator("MeanVarianceNormalization", plan_mean_variance_normalization, [versions(9, 28), versions(29)]),
+    Operator(
+        "LpNormalization",
+        plan_lp_normalization,
+        [versions(1, 21), versions(22)],
+        backing=Backing("lp_normalization", (_FILE,)),
+    ),
+    Operator(
+        "MeanVarianceNormalization",
+        plan_mean_variance_normalization,
+        [versions(9, 28), versions(29)],
+        backing=Backing("mean_variance_normalization", (_FILE,)),
+    ),
 ]

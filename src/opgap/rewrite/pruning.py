@@ -11,7 +11,7 @@ _NOT_CODE = re.compile(r'//[^\n]*|"(?:[^"\\\n]|\\.)*"')
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _INNERMOST_BRACKETS = re.compile(r"<[^<>(){};]*>|\([^(){}]*\)|\{[^{}]*\}")
 _DECORATION = re.compile(r"__launch_bounds__\(.*?\)|__attribute__\(\(.*?\)\)")
-_DECLARED = re.compile(r"\b(?:struct|enum class|enum|using|define) (\w+)(?![\w:])|(\w+) ?(?:@?=|@?\$|@?\[|@[,;])")
+_DECLARED = re.compile(r"\b(?:struct|enum class|enum|using|define) (\w+)(?![\w:])|(\w+)(?:@? ?[=$\[]|@[,;])")
 
 
 class _Definition(NamedTuple):
