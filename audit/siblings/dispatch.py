@@ -169,12 +169,9 @@ class Dispatch:
         closing = file.closer(opening)
         if file.word(opening - 1) != "if" or {"&&", "||", "!", "!="} & set(file.words[opening:closing]):
             return None
-        last = next((one for one in file.level(closing + 1, self.code.stop) if file.words[one] in ("{", ";")), None)
-        return (
-            None
-            if last is None
-            else Excerpt(file, opening - 1, (file.closer(last) if file.words[last] == "{" else last) + 1)
-        )
+        ends = (one for one in file.level(closing + 1, self.code.stop) if file.words[one] in ("{", ";"))
+        last = next((file.closer(one) if file.words[one] == "{" else one for one in ends), self.code.stop)
+        return Excerpt(file, opening - 1, last + 1) if last < self.code.stop else None
 
     def _follow_operand(self, test: int, tests: list[int]) -> None:
         """The test may be one of a chain such as `is<float> || is<double>`, which only checks the type."""
