@@ -16,6 +16,7 @@ _FLOAT_FUNCTION = re.compile(r"_*(?:exp|log|log1p|pow|r?sqrt|sin|cos|tanh|erf|fl
 _PARAMETER = re.compile(r"(?:Cuda|In|Out|Input|Output)?T\d?")
 _VECTOR = re.compile(rf"vector < {_PARAMETER.pattern} > \w+")
 _FAILURES = {"ORT_THROW", "ORT_NOT_IMPLEMENTED", "ORT_MAKE_STATUS"}
+_ABOUT_OTHER_VALUES = re.compile(r"GetAttr|static_cast|narrow")
 _ACCESSORS = {"Data", "MutableData", "DataAsSpan", "MutableDataAsSpan"}
 
 
@@ -23,6 +24,8 @@ def doubts_in(dispatch: Dispatch, typed: Pair | None, is_written: bool) -> Itera
     """`typed` is None unless the element type is a template argument of the code, or `is_written` in it."""
     code = dispatch.code
     found = list(_in_typed_code(code, typed, is_written) if typed else _fixed_accesses(dispatch))
+    if typed and not is_written and len(dispatch.served) == 1:
+        found += _fixed_arguments(code, typed)
     for region, own in dispatch.regions:
         found += _in_typed_code(region, own, is_written=True)
     return (Obstacle(code.file.span(index), text, is_doubt=True) for index, text in found)
@@ -34,6 +37,15 @@ def _fixed_accesses(dispatch: Dispatch) -> Iterator[tuple[int, str]]:
         for index, name in types_in(code).items():
             if name == pair.sibling.name and code.file.word(index - 2) in _ACCESSORS:
                 yield index, f"the code reads a tensor as {name}, whatever its type is"
+
+
+def _fixed_arguments(code: Excerpt, pair: Pair) -> Iterator[tuple[int, str]]:
+    """A template that has only ever had one type may name that type where it means its parameter."""
+    file = code.file
+    for index, name in types_in(code).items():
+        is_argument = file.word(index - 1) == "<" and not _ABOUT_OTHER_VALUES.match(file.word(index - 2))
+        if name == pair.sibling.name and name not in INDEX_TYPES and is_argument:
+            yield index, f"the template names {name}, the one type that it has had"
 
 
 def _in_typed_code(code: Excerpt, pair: Pair, is_written: bool) -> Iterator[tuple[int, str]]:

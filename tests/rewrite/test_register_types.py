@@ -119,6 +119,7 @@ def test_neighbouring_versions_share_a_range_where_the_file_does_so(tree):
         ("LRN", "bfloat16", None, "calls cuDNN, which may not take bfloat16 (onnxruntime/core/providers/cuda/nn/lrn"),
         ("CumSum", "bfloat16", None, "`sum` would accumulate in bfloat16"),
         ("Log", "double", None, "`_Log` has code of its own for float"),
+        ("LRN", "bfloat16", ("cuda/nn/lrn.cc", "cudnnLRNForward(context->Data<T>())", "Map<MLFloat16>()"), "one type"),
         ("Pad", "string", None, "no plain C++ number"),
         ("Flatten", "int8", None, "no place was found where the kernel chooses"),
         ("Pad", "int64", (COPY, "SPECIALIZED_IMPL(double)\n", ""), "no instantiation of `CopyImpl` for double"),
@@ -132,7 +133,7 @@ def test_what_needs_judgement_is_declined_with_its_place(tree, op, types, change
     if change:
         edit(tree, *change)
     patch = register(tree, op, types)
-    assert (patch.files, reason in patch.declined[0].reasons[0]) == ({}, True), patch.declined
+    assert (patch.files, reason in " ".join(patch.declined[0].reasons)) == ({}, True), patch.declined
 
 
 def test_an_operator_with_only_a_type_gap_points_to_the_option(tree, opgap):
