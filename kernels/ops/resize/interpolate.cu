@@ -1,4 +1,4 @@
-// Linear and cubic Resize of any rank work in bands or tiles where those apply, and otherwise have a thread for each output.
+// Linear and cubic Resize work in bands or tiles where those apply, and otherwise have a thread for each output.
 #include "planes.cuh"
 #include "samples.cuh"
 #include "tiles.cuh"
