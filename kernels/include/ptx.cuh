@@ -106,7 +106,8 @@ __device__ __forceinline__ void Prefetch(const void* address) {
 __device__ __forceinline__ void PrefetchBetween(const void* begin, const void* end) {
 #if __CUDA_ARCH__ >= 900
   const uint64_t first = (uint64_t(begin) + 15) & ~15ull, last = uint64_t(end) & ~15ull;
-  if (last > first) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(uint32_t(last - first)));
+  if (last <= first) return;
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(uint32_t(last - first)));
 #endif
 }
 

@@ -36,7 +36,7 @@ def test_an_invalid_node_is_refused_before_any_compile(host, op, shapes, more, a
 def test_planes_far_from_zero_keep_their_digits(monkeypatch, length):
     """The deviations are about a hundred of the mean's last places."""
     if length > 100_000:  # The pieces are now too many to work together.
-        monkeypatch.setattr(normalization, "_TOGETHER_LANES", 32)
+        monkeypatch.setattr(normalization, "_MOST_TOGETHER", 2)
     rng = np.random.default_rng(length)
     x = (rng.normal(size=(1, 2, length)) + rng.uniform(5e4, 1e5, (1, 2, 1))).astype(np.float32)
     y = run("InstanceNormalization", device.upload(x), ones(2), ones(2), opset=22)

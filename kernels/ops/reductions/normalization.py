@@ -18,9 +18,10 @@ from opgap.kernels.structs import Struct, struct
 _FEW_PACKS, _MANY_PACKS = 4, 8
 _MAX_LANES = 1024
 _PIECE_LANES = 64
-_TOGETHER_LANES = 256
-_LOOKAHEAD_BYTES = 2**24
-_PREFETCHED = 0.5
+_TOGETHER_LANES, _MOST_TOGETHER = 512, 128
+"""The blocks of a plane wait for each other, so they must be few enough for a GPU to run them all at once."""
+_LOOKAHEAD_BYTES, _PREFETCHED = 12 * 2**20, 0.75
+"""A waiting block prefetches this share of a piece, from about where the blocks that follow it will read."""
 _MIN_THREADS = 128
 _SHARED_BYTES = 3 * WARP * 4 * 8
 _MOMENTS_BYTES = 16
@@ -49,7 +50,7 @@ def _split(length: int, per_pack: int) -> _Split:
             _Split((lanes * _MANY_PACKS - min(slack, 1)) * per_pack, lanes, _MANY_PACKS)
             for lanes in (_TOGETHER_LANES, _PIECE_LANES)
         )
-        return together if ceil_div(length, together.piece) <= together.lanes else apart
+        return together if ceil_div(length, together.piece) <= _MOST_TOGETHER else apart
     each = _FEW_PACKS if packs <= WARP * _FEW_PACKS else _MANY_PACKS
     lanes = ceil_div(packs, each)
     return _Split(length, ceil_div(lanes, WARP) * WARP if lanes > WARP else 1 << (lanes - 1).bit_length(), each)
@@ -103,7 +104,7 @@ def plan_instance_normalization(node: Node, plan: PlanBuilder) -> None:
         normalize(few if packs == _FEW_PACKS else many, _Stage.WHOLE, None)
         return
     moments = plan.scratch(planes * pieces * _MOMENTS_BYTES)
-    if pieces <= lanes:
+    if lanes == _TOGETHER_LANES:
         plan.steps.append(Memset(moments, 0, planes * pieces * _MOMENTS_BYTES))
         normalize(together, _Stage.WHOLE, moments)
         return

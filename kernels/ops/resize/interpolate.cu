@@ -79,13 +79,13 @@ __global__ void InterpolateEachKernel(typename Sample::Word* y, const typename S
 
 // The bounds grant the registers that keep a whole batch of loads in flight.
 template <typename Sample, typename Filter, typename Index>
-__global__ void __launch_bounds__(512, sizeof(typename Sample::Value) > 4 ? 1 : 2)
+__global__ void __launch_bounds__(256, sizeof(typename Sample::Value) > 4 ? 2 : 4)
     InterpolateTilesKernel(typename Sample::Word* y, const typename Sample::Word* x, const TilesParams<Filter> params) {
   Tile<Sample, Filter, Index>(params.tiling, params.filter, params.layout).Run(y, x);
 }
 
 template <typename Sample, typename Filter, int kQuads, typename Index>
-__global__ void __launch_bounds__(512, 2)
+__global__ void __launch_bounds__(256, 4)
     InterpolateBandsKernel(typename Sample::Word* y, const typename Sample::Word* x, const BandsParams<Filter> params) {
   Band<Sample, Filter, kQuads, Index>(params.banding, params.filter, params.layout).Run(y, x);
 }

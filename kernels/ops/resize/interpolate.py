@@ -49,12 +49,12 @@ def launch(node: Node, plan: PlanBuilder, y: Tensor, resized: Mapping[int, Axis]
     bits = index_bits(y.size + _THREADS, x.span, beyond, taps + 1, *offsets)
     types = f"Sample<{element.cuda}>", filter.name
     tiled = [("InterpolateTilesKernel", *types)] if has_tiles else []
-    banded = [("InterpolateBandsKernel", *types, quads) for quads in planes.QUADS if has_bands]
+    banded = [("InterpolateBandsKernel", *types, planes.quads_for(x.dtype.itemsize))] if has_bands else []
     kernels = compile_together("resize/interpolate.cu", ("InterpolateEachKernel", *types), *tiled, *banded)
     if banding:
         params = struct(banding=banding.struct(bits), **filter.members(axes, bits, len(axes)))
         grid = banding.blocks, banding.threads, banding.shared_bytes
-        plan.launch(kernels[1 + banding.quads], bits, *grid, y=y, x=x, params=params)
+        plan.launch(kernels[2], bits, *grid, y=y, x=x, params=params)
     elif tiling:
         params = struct(tiling=tiling.struct(bits), **filter.members(tiling.axes, bits))
         plan.launch(kernels[1], bits, tiling.blocks, tiling.threads, tiling.shared_bytes(bits), y=y, x=x, params=params)

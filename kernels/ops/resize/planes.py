@@ -8,15 +8,21 @@ from opgap.kernels.ops.resize.filters import Filter
 from opgap.kernels.ops.resize.sampling import ONE, Sampling
 from opgap.kernels.structs import Struct, struct
 
-QUADS = 1, 2
-"""A block takes either of these numbers of quads, each of four planes."""
 _QUAD, _QUAD_BYTES, _TAP_BYTES = 4, 16, 8
 _SECTOR_BYTES = 32
-_SHARED_BYTES = 24 * 1024
-_OUTPUTS = 2048
+_SHARED_LIMIT = 48 * 1024
+# A band aims at this many outputs of a plane and this many rows, whichever is more.
+_OUTPUTS, _ROWS = 1024, 4
+_SHARED_PER_THREAD = 128
+_LONG_ROW = 256
 _FEWEST_PLANES = 16
 _FEWEST_ROWS = 2
 _LARGEST_PLANE = 2**30
+
+
+def quads_for(itemsize: int) -> int:
+    """A block takes this many quads of four planes. Narrow types leave less time for arithmetic, so they share more."""
+    return 1 if itemsize >= 4 else 2
 
 
 @dataclass(frozen=True)
@@ -25,9 +31,16 @@ class Banding:
     axes: list[Sampling]
     """These are the planes, the rows and the pixels."""
     itemsize: int
-    quads: int
     rows: int
-    threads: int
+
+    @property
+    def quads(self) -> int:
+        return quads_for(self.itemsize)
+
+    @property
+    def threads(self) -> int:
+        is_small = self.shared_bytes <= 128 * _SHARED_PER_THREAD and self.rows * self.axes[2].size <= 1.5 * _OUTPUTS
+        return 128 if is_small else 256
 
     @property
     def _spacing(self) -> int:
@@ -73,9 +86,11 @@ def banding(axes: list[Sampling], filter: Filter, itemsize: int) -> Banding | No
         return None
     if max(down.length * across.length, down.size * across.size) > _LARGEST_PLANE:
         return None
-    room = _SHARED_BYTES - across.size * filter.width * _TAP_BYTES
-    limit = room // (across.length * _QUAD_BYTES + filter.width * _TAP_BYTES)
+    if across.size >= _LONG_ROW and across.size * itemsize % _SECTOR_BYTES == 0:
+        return None  # Tiles are as quick on long, aligned rows.
+    room = _SHARED_LIMIT - across.size * filter.width * _TAP_BYTES
+    limit = room // (across.length * quads_for(itemsize) * _QUAD_BYTES + filter.width * _TAP_BYTES)
     if limit < _FEWEST_ROWS:
         return None
-    rows = even_share(down.size, min(limit, ceil_div(_OUTPUTS, across.size)), 1)
-    return Banding(filter, axes, itemsize, 1, rows, 256)
+    wanted = max(ceil_div(_OUTPUTS, across.size), _ROWS)
+    return Banding(filter, axes, itemsize, even_share(down.size, min(limit, wanted), 1))

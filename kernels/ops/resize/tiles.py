@@ -137,7 +137,9 @@ def tiling(axes: list[Sampling], filter: Filter, itemsize: int, value_size: int)
 
     sector = _SECTOR_BYTES // itemsize
     tile_channels = even_share(channels.size, _CHANNELS, sector)
-    sources = _SOURCE_COLUMNS // tile_channels - filter.taps(pixels)
+    # Under a long filter, or with narrow elements, a narrow tile would spend too much on its edges.
+    is_wide = filter.antialias and (itemsize < 4 or pixels.step > _MAX_PIXELS_PER_TAP * ONE)
+    sources = (2 if is_wide else 1) * _SOURCE_COLUMNS // tile_channels - filter.taps(pixels)
     limit = max(1, min(_COLUMNS // tile_channels, sources * ONE // max(pixels.step, 1) + 1))
     whole_sectors = sector // math.gcd(sector, tile_channels)
     tile = Tiling(filter, axes, itemsize, value_size, tile_channels, even_share(pixels.size, limit, whole_sectors))
