@@ -59,11 +59,13 @@ template <typename T, typename Index> __device__ __forceinline__ Index ClassOf(W
 
 // The classes are the last axis, and a thread writes whole packs.
 template <typename T, int kPacks, typename Index>
-__global__ void OneHotRowsKernel(uint8_t* y, const WordOf<T>* indices, const uint8_t* values, const OneHotParams params) {
+__global__ void OneHotRowsKernel(uint8_t* y, const WordOf<T>* indices, const uint8_t* values,
+                                 const OneHotParams params) {
   WithWord<1>(params.element_bytes, [&](auto word) {
     using Word = decltype(word);
     constexpr int N = kPerPack<Word>;
-    const Word off = __ldg(reinterpret_cast<const Word*>(values)), on = __ldg(reinterpret_cast<const Word*>(values) + 1);
+    const Word* pair = reinterpret_cast<const Word*>(values);
+    const Word off = __ldg(pair), on = __ldg(pair + 1);
     const Index depth = Index(params.depth.size), last = Index(params.count) - 1;
     const Index step = Index(blockDim.x) * N, first = Index(blockIdx.x) * step * kPacks + Index(threadIdx.x) * N;
     WordOf<T> leading[kPacks];

@@ -19,7 +19,8 @@ template <typename T> __device__ __forceinline__ Share ShareOf(T value, uint64_t
   return {quotient, uint64_t(value) - quotient * terms};
 }
 
-template <typename Index> __global__ void ScatterCountKernel(Mean* means, const uint8_t* indices, const Indexing indexing) {
+template <typename Index>
+__global__ void ScatterCountKernel(Mean* means, const uint8_t* indices, const Indexing indexing) {
   Source<Index> places[kIndexedPerThread];
   indexing.Locate(indices, indexing.OfThread<Index>(), places);
 #pragma unroll

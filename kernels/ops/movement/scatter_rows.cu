@@ -20,7 +20,9 @@ __global__ void ScatterListKernel(uint32_t* counts, uint32_t* lists, uint2* spil
   indexing.Locate(indices, indexing.OfThread<Index>(), places);
   uint32_t ranks[kIndexedPerThread];
 #pragma unroll
-  for (int c = 0; c < kIndexedPerThread; ++c) ranks[c] = places[c].inside ? atomicAdd(counts + places[c].offset, 1u) : 0;
+  for (int c = 0; c < kIndexedPerThread; ++c) {
+    ranks[c] = places[c].inside ? atomicAdd(counts + places[c].offset, 1u) : 0;
+  }
 #pragma unroll
   for (int c = 0; c < kIndexedPerThread; ++c) {
     if (!places[c].inside) continue;

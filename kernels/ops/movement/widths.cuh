@@ -6,7 +6,8 @@
 template <int Bytes> using WordOfSize = typename PackBits<Bytes>::Type;
 
 // This calls `use` with a word of this many bytes, which is a power of two from kLeast up to a pack.
-template <int kLeast, int kMost = kPackBytes, typename Use> __device__ __forceinline__ void WithWord(int bytes, Use use) {
+template <int kLeast, int kMost = kPackBytes, typename Use>
+__device__ __forceinline__ void WithWord(int bytes, Use use) {
   if constexpr (kMost > kLeast) {
     if (bytes < kMost) return WithWord<kLeast, kMost / 2>(bytes, use);
   }
