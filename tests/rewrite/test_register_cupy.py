@@ -48,7 +48,7 @@ def test_parsing_the_sources_gives_what_running_them_gives(tmp_path, shipped):
 def test_every_operator_can_be_extended(tmp_path, shipped):
     """Each operator with several versions forgets its newest one, and gets it back."""
     before_newest = {}
-    for op in operators():
+    for op in operators().keys() - {"Upsample"}:  # A deprecated operator is not extended.
         if older := [kernel.since for kernel in registrations() if kernel.op == op][-2:-1]:
             before_newest[op] = older[0]
     for file in shipped.rglob("*.py"):
@@ -68,6 +68,8 @@ def test_every_operator_can_be_extended(tmp_path, shipped):
     patch.write()
     assert ({plan.op for plan in patch.plans}, patch.declined) == (set(before_newest), ())
     assert ranges_in(cupy_table.read(Tree(tmp_path)).kernels) == ranges_in(registrations())
+    if before_newest["GatherND"] == 13:  # The next version gives the indices a constraint, which also allows int32.
+        assert 'versions(29, Tind="int64")' in (shipped / "movement/gather.py").read_text()
     assert "up to schema version 22, without bfloat16." in (shipped / "elementwise/functions/Atan.cuh").read_text()
 
 

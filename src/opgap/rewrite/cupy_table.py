@@ -4,13 +4,14 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from operator import index
 from pathlib import Path
 
 from opgap import edits
 from opgap.audit.run import Audit
+from opgap.audit.schema_changes import counterparts
 from opgap.edits import Edit
 from opgap.errors import OpgapError
 from opgap.journal import require_whole
@@ -48,6 +49,7 @@ def read(tree: Tree) -> Registry:
 
 
 def make_patch(tree: Tree, changes: Sequence[Change], templates: Templates) -> Patch:
+    changes = list(map(_with_new_constraints, changes))
     entries, selection, wanted = list(_entries(tree)), Selection(list(changes)), []
     for change in changes:
         assert isinstance(change, VersionChange), "only version gaps are selected for this provider"
@@ -64,6 +66,23 @@ def make_patch(tree: Tree, changes: Sequence[Change], templates: Templates) -> P
         raise OpgapError(f"nothing was changed, as {mismatch}")
     files = edits.edited_files(tree, texts)
     return Patch(tree.root, PROVIDER, tuple(selection.changes), files, tuple(selection.declined))
+
+
+def _with_new_constraints(change: Change) -> Change:
+    """A version may give a constraint to an input that had one fixed type. The kernel is known to take only that."""
+    assert isinstance(change, VersionChange)
+    added = list(change.added)
+    for new in change.ranges:
+        (kernel,) = change.kernels_in(new)
+        pairs = counterparts(change.base, new.schema)
+        fixed = {
+            after.type: frozenset([before.type])
+            for before, after in pairs
+            if before.type not in change.base.constraints
+        }
+        types = {name: fixed.get(name, listed) for name, listed in default_types(new.schema).items()}
+        added[added.index(kernel)] = replace(kernel, types={**types, **kernel.types})
+    return replace(change, added=tuple(added))
 
 
 def skip_own_functions(selection: Selection, audit: Audit, named: bool) -> set[str]:
