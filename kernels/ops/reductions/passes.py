@@ -17,8 +17,8 @@ from opgap.kernels.structs import Struct, struct
 THREADS = 256
 _MAX_BUNDLE = 8
 _MIN_LOADS = 4
-# A cut costs another launch, so a thread would rather make this many times its loads.
-_UNCUT_FACTOR = 4
+# A cut costs another launch, so a thread would rather make this many times its loads, up to a limit.
+_UNCUT_FACTOR, _MAX_UNCUT_LOADS = 4, 64
 _TILE_BYTES, _ENOUGH_TILES, _MAX_TILED_STEP_BYTES = 2**14, 512, 64
 # One thread reduces a whole line of a tile, which in a small tensor leaves too few at work unless the line is short.
 _MAX_TILED_LENGTH, _SHORT_LENGTH, _SMALL_SIZE = 128, 16, 2**20
@@ -147,7 +147,8 @@ def _share(loads: int, lines: int, min_team: int, max_team: int, tuning: Tuning)
     """Return the team for a line of this many loads, and the loads of each of its parts."""
     each = min(max(_power_of_two(loads * lines // tuning.enough_threads), _MIN_LOADS), tuning.max_loads)
     team = min(max(_power_of_two(ceil_div(loads, each)), min_team), max_team)
-    return team, team * each * (_UNCUT_FACTOR if loads <= team * each * _UNCUT_FACTOR else 1)
+    uncut = team * min(each * _UNCUT_FACTOR, _MAX_UNCUT_LOADS)
+    return team, uncut if loads <= uncut else team * each
 
 
 def _by_rows(lines: int, length: int, x: Tensor, tuning: Tuning) -> Pass:
