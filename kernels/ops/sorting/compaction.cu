@@ -21,22 +21,34 @@ struct OffsetsParams {
 // A block replaces each count of its row by the sum of the earlier ones.
 template <typename Index>
 __global__ void OffsetsKernel(Index* counts, int64_t* totals, const OffsetsParams params) {
-  constexpr int kEach = 8;
+  constexpr int kEach = 17;  // A thread's own counts lie side by side, so an odd number avoids bank conflicts.
+  Index* const staged = reinterpret_cast<Index*>(shared_memory);
+  Index* const own = staged + threadIdx.x * kEach;
   const Index count = static_cast<Index>(params.count);
   counts += blockIdx.x * count;
   Index carried = 0;
   for (Index start = 0; start < count; start += kTileThreads * kEach) {
-    const Index first = start + threadIdx.x * kEach;
-    Index own[kEach], sum = 0, total;
+    Index loaded[kEach], sum = 0, total;
 #pragma unroll
-    for (int j = 0; j < kEach; ++j) sum += own[j] = first + j < count ? __ldcg(counts + first + j) : 0;
-    sum = carried + SumBefore(sum, reinterpret_cast<Index*>(shared_memory), total);
+    for (int j = 0; j < kEach; ++j) {
+      const Index at = start + j * kTileThreads + threadIdx.x;
+      loaded[j] = at < count ? __ldcg(counts + at) : 0;
+    }
 #pragma unroll
-    for (int j = 0; j < kEach; sum += own[j++]) {
-      if (first + j < count) __stwb(counts + first + j, sum);
+    for (int j = 0; j < kEach; ++j) staged[j * kTileThreads + threadIdx.x] = loaded[j];
+    __syncthreads();
+#pragma unroll
+    for (int j = 0; j < kEach; ++j) sum += loaded[j] = own[j];
+    sum = carried + SumBefore(sum, staged + kTileThreads * kEach, total);
+#pragma unroll
+    for (int j = 0; j < kEach; sum += loaded[j++]) own[j] = sum;
+    __syncthreads();
+#pragma unroll
+    for (int j = 0; j < kEach; ++j) {
+      const int at = j * kTileThreads + threadIdx.x;
+      if (start + at < count) __stwb(counts + start + at, staged[at]);
     }
     carried += total;
-    __syncthreads();
   }
   if (threadIdx.x == 0) __stwb(totals + blockIdx.x, static_cast<int64_t>(carried));
 }

@@ -16,6 +16,7 @@ from opgap.registry import dtypes
 THREADS = 256
 TILE = THREADS * WARP
 SHARED_BYTES = THREADS * 8 + WARP * 8
+_COUNTS_PER_THREAD = 17
 _FILE = "sorting/compaction.cu"
 _OFFSETS, _COORDINATES = compile_together(_FILE, ("OffsetsKernel",), ("CoordinatesKernel",))
 
@@ -35,7 +36,8 @@ def new_marks(plan: PlanBuilder, count: int, bits: int) -> Marks:
 
 
 def to_offsets(plan: PlanBuilder, bits: int, counts: Slot, totals: Slot, length: int, rows: int = 1) -> None:
-    plan.launch(_OFFSETS, bits, rows, THREADS, SHARED_BYTES, counts=counts, totals=totals, params=struct(count=length))
+    shared_bytes = (THREADS * _COUNTS_PER_THREAD + WARP) * bits // 8
+    plan.launch(_OFFSETS, bits, rows, THREADS, shared_bytes, counts=counts, totals=totals, params=struct(count=length))
 
 
 def part_of(element: dtypes.ElementType) -> dtypes.ElementType:

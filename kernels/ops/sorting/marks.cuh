@@ -68,7 +68,8 @@ __device__ __forceinline__ void VisitTile(const uint32_t* marks, const Index* of
   const uint32_t own = __ldg(marks + static_cast<Index>(blockIdx.x) * kTileThreads + threadIdx.x);
   const Index first = FirstOfLane<Index>(), offset = __ldg(offsets + blockIdx.x);
   uint32_t total;
-  words[threadIdx.x] = {own, SumBefore<uint32_t>(__popc(own), reinterpret_cast<uint32_t*>(words + kTileThreads), total)};
+  uint32_t* const slots = reinterpret_cast<uint32_t*>(words + kTileThreads);
+  words[threadIdx.x] = {own, SumBefore<uint32_t>(__popc(own), slots, total)};
   __syncwarp();
   const int lane = threadIdx.x % kWarpSize;
 #pragma unroll 4

@@ -26,17 +26,17 @@ struct MergeParams {
 
 // Without a source, each block sorts its own slices into a first run.
 template <typename Word, typename Index>
-__global__ void __launch_bounds__(1024)
-    MergeKernel(Index* target, const Index* source, const Word* x, const MergeParams params) {
+__global__ void MergeKernel(Index* target, const Index* source, const Word* x, const MergeParams params) {
   const Index start = static_cast<Index>(blockIdx.x) * blockDim.x, count = static_cast<Index>(params.slices.count);
   Index place = start + threadIdx.x, own = place;
   const bool is_inside = place < count;
   if (!source) {
     Index* const order = reinterpret_cast<Index*>(shared_memory);
+    const auto slice_at = [=](Index at) { return order[at - start]; };
     for (Index run = 1; run < min(static_cast<Index>(blockDim.x), count); run *= 2) {
       order[place - start] = own;
       __syncthreads();
-      if (is_inside) place = MergedPlace(own, place, run, x, params.slices, [=](Index at) { return order[at - start]; });
+      if (is_inside) place = MergedPlace(own, place, run, x, params.slices, slice_at);
       __syncthreads();
     }
   } else if (is_inside) {
@@ -75,7 +75,8 @@ struct RadixParams {
 template <typename Word, typename Index>
 __global__ void CountDigitsKernel(Index* counts, uint64_t* differing, const Word* words, const Word* x,
                                   const RadixParams params) {
-  const Index count = static_cast<Index>(params.count), first = static_cast<Index>(blockIdx.x) * kSortTile + threadIdx.x;
+  const Index count = static_cast<Index>(params.count);
+  const Index first = static_cast<Index>(blockIdx.x) * kSortTile + threadIdx.x;
   if (params.shift) {
     const uint64_t bits = __ldcg(differing);
     if (params.IsSkipped(bits)) return;
@@ -104,17 +105,6 @@ __global__ void CountDigitsKernel(Index* counts, uint64_t* differing, const Word
   if (threadIdx.x == 0 && bits & ~__ldcg(differing)) atomicOr(differing, bits);
 }
 
-// This returns the lanes of the warp that have the same digit.
-__device__ __forceinline__ uint32_t LanesWith(uint32_t digit) {
-  uint32_t lanes = kAllLanes;
-#pragma unroll
-  for (int bit = 1; bit < kDigits; bit *= 2) {
-    const uint32_t having = __ballot_sync(kAllLanes, digit & bit);
-    lanes &= digit & bit ? having : ~having;
-  }
-  return lanes;
-}
-
 // A block sorts its tile in shared memory, so that it writes runs. `order` moves with the words, unless it is null.
 template <typename Word, typename Index>
 __global__ void __launch_bounds__(kTileThreads, 3)
@@ -126,10 +116,11 @@ __global__ void __launch_bounds__(kTileThreads, 3)
   const Index to = params.WritesSecondHalf(bits) ? count : 0, from = count - to;
   const int lane = threadIdx.x % kWarpSize, warp = threadIdx.x / kWarpSize;
   const int first = warp * kWarpSize * kKeysPerThread + lane, size = min(count - start, static_cast<Index>(kSortTile));
-  auto* const seen = reinterpret_cast<uint16_t(*)[kDigits]>(shared_memory);  // Each warp counts its own digits.
+  auto* const seen = reinterpret_cast<uint16_t (*)[kDigits]>(shared_memory);  // Each warp counts its own digits.
   Index* const shifts = reinterpret_cast<Index*>(seen + kTileWarps);
   Index* const slots = shifts + kDigits;
   Word* const staged = reinterpret_cast<Word*>(slots + 2 * kTileWarps);
+  auto* const lanes_with = reinterpret_cast<uint32_t (*)[kDigits]>(staged);  // The ranking borrows that room.
 
   x = (params.shift ? words + from : x) + start;
   Word own[kKeysPerThread];
@@ -137,7 +128,7 @@ __global__ void __launch_bounds__(kTileThreads, 3)
   for (int j = 0; j < kKeysPerThread; ++j) own[j] = __ldcg(x + min(first + j * kWarpSize, size - 1));
   const Index offset = __ldg(offsets + static_cast<Index>(threadIdx.x) * gridDim.x + blockIdx.x);
 #pragma unroll
-  for (int other = 0; other < kTileWarps; ++other) seen[other][threadIdx.x] = 0;
+  for (int other = 0; other < kTileWarps; ++other) seen[other][threadIdx.x] = 0, lanes_with[other][threadIdx.x] = 0;
   Index total;
   const Index of_lower_digits = SumBefore(static_cast<Index>(__ldg(totals + threadIdx.x)), slots, total);
 
@@ -145,9 +136,11 @@ __global__ void __launch_bounds__(kTileThreads, 3)
 #pragma unroll
   for (int j = 0; j < kKeysPerThread; ++j) {
     const uint32_t digit = first + j * kWarpSize < size ? params.Digit(own[j]) : kDigits - 1;
-    const uint32_t peers = LanesWith(digit), rank = seen[warp][digit] + __popc(peers & ((1u << lane) - 1));
+    atomicOr(&lanes_with[warp][digit], 1u << lane);
     __syncwarp();
-    if (peers >> lane == 1) seen[warp][digit] = rank + 1;
+    const uint32_t peers = lanes_with[warp][digit], rank = seen[warp][digit] + __popc(peers & ((1u << lane) - 1));
+    __syncwarp();
+    if (peers >> lane == 1) seen[warp][digit] = rank + 1, lanes_with[warp][digit] = 0;
     __syncwarp();
     places[j] = digit << 16 | rank;
   }

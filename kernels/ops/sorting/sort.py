@@ -14,8 +14,7 @@ from opgap.registry import dtypes
 _FILE = "sorting/sort.cu"
 _DIGITS = THREADS
 _TILE = THREADS * 16
-_FIRST_RUN = 1024
-_MOST_MERGED = 2**15
+_MOST_MERGED = 2**13
 """Up to this many elements, launches cost more than work does, and the merge sort has fewer of them."""
 
 
@@ -51,12 +50,11 @@ def sort(plan: PlanBuilder, x: Slices, bits: int, *, needs_order: bool) -> Sorte
     if x.outer * x.inner == 1 and x.count > _MOST_MERGED:
         return _by_digits(plan, x, bits, needs_order)
     (kernel,) = compile_together(_FILE, ("MergeKernel", x.element.cuda_word))
-    buffers, source = [plan.scratch(x.count * bits // 8) for _ in range(1 + (x.count > _FIRST_RUN))], None
-    for level in range(1 + ((x.count - 1) // _FIRST_RUN).bit_length()):
-        threads, shared_bytes = (THREADS, 0) if source else (_FIRST_RUN, _FIRST_RUN * bits // 8)
-        target, params = buffers[level % 2], struct(slices=x.params, run=_FIRST_RUN // 2 << level)
-        blocks = ceil_div(x.count, threads)
-        plan.launch(kernel, bits, blocks, threads, shared_bytes, target=target, source=source, x=x.slot, params=params)
+    blocks, shared_bytes = ceil_div(x.count, THREADS), THREADS * bits // 8
+    buffers, source = [plan.scratch(x.count * bits // 8) for _ in range(min(blocks, 2))], None
+    for level in range(1 + (blocks - 1).bit_length()):
+        target, params = buffers[level % 2], struct(slices=x.params, run=THREADS // 2 << level)
+        plan.launch(kernel, bits, blocks, THREADS, shared_bytes, target=target, source=source, x=x.slot, params=params)
         source = target
     return Sorted(None, source)
 

@@ -12,9 +12,9 @@ from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, floats, int64s, ones
 from opgap.opinfo.core.workloads import SpotCheck, Tensor, Workload
 
-_LONG = 33000
+_LONG = 8300
 """A GPU sorts this many elements by their digits, and fewer by merging."""
-_UNIQUE_FORMS = [((_LONG,), None), ((9, 3, 2), 0), ((2, 1100, 2), -2), ((3, 0), None), ((4, 5), None), ((_LONG,), 0)]
+_UNIQUE_FORMS = [((_LONG,), None), ((9, 3, 2), 0), ((2, 600, 2), -2), ((3, 0), None), ((4, 5), None), ((_LONG,), 0)]
 """Each has a shape and an axis. The last asks only for the sorted values."""
 
 

@@ -135,15 +135,6 @@ template <class T> T __shfl_down_sync(unsigned mask, T value, unsigned by, int w
   return __shfl_sync(mask, value, threadIdx.x % width + by < unsigned(width) ? threadIdx.x + by : threadIdx.x, width);
 }
 
-inline unsigned __ballot_sync(unsigned, bool is_set) {
-  fibers[threadIdx.x].offered = is_set;
-  __syncwarp();
-  unsigned lanes = 0;
-  for (unsigned lane = 0; lane < 32; ++lane) lanes |= fibers[threadIdx.x / 32 * 32 + lane].offered << lane;
-  __syncwarp();
-  return lanes;
-}
-
 static void run_fiber() {
   _setjmp(fibers[threadIdx.x].start);
   thread_body();
