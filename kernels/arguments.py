@@ -17,7 +17,7 @@ from opgap.registry import dtypes, schemas
 from opgap.registry.schemas import Parameter, Schema
 
 _PLAIN_TYPES = [dtypes.BY_NAME[name] for name in ("float", "int64", "bool")]
-"""Python's numbers become the first of these types that the schema allows."""
+"""Python's numbers become the first of these types that the schema allows, but a lone int prefers int64."""
 
 
 class HostValue(NamedTuple):
@@ -41,6 +41,8 @@ def _plain_type(schema: Schema, spelling: str) -> tuple[str, np.dtype[Any]]:
 def host_value(value: Any, parameter: Parameter, schema: Schema) -> HostValue:
     """An array keeps its type. Plain Python numbers become what a model would store."""
     code, dtype = _plain_type(schema, parameter.type)
+    if type(value) is int and "tensor(int64)" in (schema.allowed(parameter.type) or ()):
+        code, dtype = "q", np.dtype(np.int64)
     if type(value) is list:
         try:
             return HostValue(dtype, (len(value),), array.array(code, value).tobytes())

@@ -68,7 +68,7 @@ def test_a_packed_constant_leaves_the_spare_bits_zero():
 
 def test_a_range_of_large_integers_is_exact():
     numbers = -(2**63), 2**63 - 1, 2**61 + 1
-    assert run("Range", *map(np.int64, numbers), opset=27).get().tolist() == list(range(*numbers))
+    assert run("Range", *numbers, opset=27).get().tolist() == list(range(*numbers))
 
 
 def test_an_index_out_of_range_gathers_zeros_and_marks_no_class(either_index):
@@ -157,8 +157,8 @@ def zeros(*shape, dtype="f4"):
         ("ScatterND", [zeros(2, 3), zeros(1, 1, dtype="i8"), zeros(1, 2)], [], {}, r"must have shape \[1, 3\]"),
         ("ScatterElements", [zeros(2, 3), zeros(1, 4, dtype="i8"), zeros(1, 4)], [], {}, "do not fit"),
         ("Range", [], [0, 1, 0], {}, "never lead"),
-        ("Range", [], [0, np.inf, 1], {}, "never lead"),
-        ("Range", [], [0, 1e30, 1], {}, "too large"),
+        ("Range", [], [0.0, np.inf, 1.0], {}, "never lead"),
+        ("Range", [], [0.0, 1e30, 1.0], {}, "too large"),
         ("ConstantOfShape", [], [[2, -1]], {}, "negative length"),
         ("GridSample", [zeros(1, 1, 2, 2), zeros(2, 1, 1, 2)], [], {}, "cannot sample"),
     ],

@@ -15,7 +15,7 @@ struct SampledAxis {
 struct GridSampleParams {
   uint64_t count, channels, channels_per_thread;
   int64_t batch_stride, channel_stride;
-  uint32_t prefetches, aligns_corners;
+  uint32_t aligns_corners;
   Padding padding;
   GridType grid_type;
   Extent points, groups;
@@ -137,7 +137,7 @@ __global__ void GridSampleKernel(Word* y, const Word* x, const uint8_t* grid, co
   constexpr int kAtOnce = kTaps == 1 || (kTaps == 2 && kRank < 3) ? 4 : kTaps == 2 ? 2 : 1;
   const int channels = min(Index(params.channels_per_thread), Index(params.channels) - first);
   // Neighbouring taps share their sectors, so those loads alone keep too few bytes in flight.
-  if (params.prefetches) {
+  if constexpr (kTaps > 1) {
 #pragma unroll 4
     for (int channel = kAtOnce; channel < channels; ++channel) {
       Prefetch(x + channel * Index(params.channel_stride) + nearest.offset);

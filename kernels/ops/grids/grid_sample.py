@@ -15,7 +15,6 @@ from opgap.kernels.structs import Struct, array, struct
 from opgap.registry import dtypes
 
 _THREADS = 128
-_PREFETCHES = 1
 _MAX_AXES = 8
 _ANY_RANK_SINCE = 20
 _ENOUGH_THREADS = 2**18
@@ -68,7 +67,6 @@ def _launch(node: Node, plan: PlanBuilder, y: Tensor, grid: Tensor, taps: int) -
         channels_per_thread=per_thread,
         batch_stride=x.strides[0],
         channel_stride=x.strides[1],
-        prefetches=np.uint32(_PREFETCHES),
         aligns_corners=np.uint32(aligns_corners),
         padding=np.uint32(_PADDINGS.index(node.attributes["padding_mode"])),
         grid_type=np.uint32(_GRID_TYPES.index(grid.element.name)),
