@@ -25,7 +25,7 @@ def start(_stack: ExitStack) -> Runner:
 def _output_bytes(result: Any, buffers: Buffers) -> DeviceArray:
     """An output whose shape the data decides is a new array. Any other is in the buffer that the call was given."""
     first = result[0] if isinstance(result, tuple) else result
-    if isinstance(first, PackedArray):
+    if not device.is_on_device(first):  # It is a `PackedArray`.
         return buffers.outputs[0]
     return device.cupy().ndarray((first.size * first.dtype.itemsize,), np.uint8, first.data)
 
