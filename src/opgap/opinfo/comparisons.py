@@ -9,7 +9,7 @@ import numpy as np
 
 from opgap.opinfo.core.broadcasting import binary_operands, binary_shapes, elementwise_workload, variadic_shapes
 from opgap.opinfo.core.record import Dispute, OpInfo
-from opgap.opinfo.core.samples import Sample, cpp_sample
+from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, array, limits, rounded
@@ -78,6 +78,16 @@ def _clip(sample: Sample) -> list[Array]:
     return [np.asarray(np.minimum(high, np.maximum(x, low)))]
 
 
+def _far_apart(op: str, choose: Callable[[int, int], int]) -> list[Sample]:
+    """A kernel that compares by subtracting overflows on these. A third input takes it off its path for two."""
+    samples = []
+    for name in "int32", "int64":
+        top = int(np.iinfo(name).max)
+        first, second, chosen = (array(name, one) for one in ([top, -5], [-5, top], [choose(top, -5)] * 2))
+        samples.append(edge_case(op, 12, f"far_apart_{name}", [first, second, first], chosen))
+    return samples
+
+
 _extreme = partial(
     OpInfo, accuracy=Accuracy.EXACT, disputes=[NAN_IS_UNSPECIFIED], sweep=_extreme_sweep, draws=len(_INPUT_COUNTS)
 )
@@ -121,8 +131,8 @@ OPINFOS = [
     _comparison("GreaterOrEqual", operator.ge, draws=3),
     _comparison("Less", operator.lt, draws=3),
     _comparison("LessOrEqual", operator.le, draws=3),
-    _extreme("Max", workloads=[_MAX_WORKLOAD]),
-    _extreme("Min"),
+    _extreme("Max", edge_cases=_far_apart("Max", max), workloads=[_MAX_WORKLOAD]),
+    _extreme("Min", edge_cases=_far_apart("Min", min)),
     OpInfo("Where", accuracy=Accuracy.EXACT, sweep=_where_sweep, draws=5, workloads=[_WHERE_WORKLOAD]),
     OpInfo(
         "Clip",
