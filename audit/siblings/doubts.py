@@ -61,6 +61,8 @@ def _in_typed_code(code: Excerpt, pair: Pair, is_written: bool) -> Iterator[tupl
             yield index, f"`{word}` exists for a few types only"
         elif is_called and new.name == "double" and _FLOAT_FUNCTION.fullmatch(word):
             yield index, f"`{word}` would compute double in float"
+        elif new.name == "double" and word == "float" and file.word(index + 2) == "=":
+            yield index, f"`{file.word(index + 1)}` is a float, and would lose the precision of double"
         elif named.get(index) == new.name and _is_refused(code, index):
             yield index, f"the code seems to refuse {new.name}"
         elif is_narrow and "Eigen" in word:

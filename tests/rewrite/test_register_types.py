@@ -74,6 +74,17 @@ def test_a_type_is_listed_only_where_a_schema_allows_it(tree):
     assert change.versions == ["11-24", "25+"]
 
 
+def test_a_range_is_not_written_twice_for_a_type_that_has_it(tree):
+    newest = "ONNX_OPERATOR_TYPED_KERNEL_EX(Pad, kOnnxDomain, 25, int8_t, kCudaExecutionProvider, KernelDefBuilder()"
+    newest += '.TypeConstraint("T", DataTypeImpl::GetTensorType<int8_t>()), Pad<int8_t>);'
+    edit(tree, "cuda/tensor/pad.cc", "REGISTER_PAD(float)", f"REGISTER_PAD(float)\n{newest}")
+    patch = register(tree, "Pad", "int8")
+    assert [line.partition(", int8_t")[0] for line in code_lines(patch)] == [
+        "SPECIALIZED_IMPL(int8_t)",
+        "ONNX_OPERATOR_VERSIONED_TYPED_KERNEL_EX(Pad, kOnnxDomain, 11, 24",
+    ]
+
+
 def test_types_of_one_width_share_a_case(tree):
     lines = code_lines(register(tree, "Tile", "bool uint8 int32"))
     assert [line for line in lines if "Constraints" not in line] == ["SPECIALIZED_IMPL(int8_t)", "CASE_TILE(int8_t);"]
@@ -120,6 +131,7 @@ def test_neighbouring_versions_share_a_range_where_the_file_does_so(tree):
         ("CumSum", "bfloat16", None, "`sum` would accumulate in bfloat16"),
         ("Log", "double", None, "`_Log` has code of its own for float"),
         ("LRN", "bfloat16", ("cuda/nn/lrn.cc", "cudnnLRNForward(context->Data<T>())", "Map<MLFloat16>()"), "one type"),
+        ("CumSum", "double", ("cuda/math/sums_impl.cu", "T sum = 0", "float sum = 0"), "`sum` is a float"),
         ("Pad", "string", None, "no plain C++ number"),
         ("Flatten", "int8", None, "no place was found where the kernel chooses"),
         ("Pad", "int64", (COPY, "SPECIALIZED_IMPL(double)\n", ""), "no instantiation of `CopyImpl` for double"),

@@ -3,12 +3,15 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from opgap.audit.siblings.findings import Copy, Part
+from opgap.cpp.entities import entities
 from opgap.cpp.expanded import ExpandedFile, MacroUse
-from opgap.cpp.macros import Call, Expander, Macro, flatten, split_arguments
+from opgap.cpp.macros import Call, Expander, flatten
 from opgap.cpp.source import SourceError, Token, spell
 from opgap.edits import Edit, apply, indentation, line_end, line_start
+from opgap.registry.checkout import conventions
 from opgap.registry.checkout.mentions import Mention
 from opgap.rewrite.calls import UneditableError, tokens_of, without_backslashes
 from opgap.rewrite.functions.code import CodeEdit, Piece
@@ -134,12 +137,12 @@ def _after(piece: Piece, text: str, is_spaced: bool = True) -> CodeEdit:
 
 
 def _through_macro(use: MacroUse, copies: Sequence[Copy]) -> Iterator[CodeEdit]:
-    """If the type is an argument, the call is copied. If a wrapper has it, a wider wrapper or an inner call is used."""
+    """If the type is an argument, the call is copied. Otherwise a wider wrapper or an inner call is used."""
     piece = Piece(use.tokens[0].source, use.start, use.end)
     inner: dict[str, None] = {}
     for copy in copies:
-        if all(_is_in(token, piece) for token in _tokens(copy)):
-            text = _respelled(piece, copy)
+        is_argument = all(_is_in(token, piece) for token in _tokens(copy))
+        if is_argument and not _repeats(text := _respelled(piece, copy), use, copy):
             yield _after(_last_alike(piece, copy), text, is_spaced="\n" in text and copy.part is not Part.CASE)
         else:
             inner[_inner_call(use, copy)] = None
@@ -163,15 +166,24 @@ def _words(text: str, use: MacroUse) -> list[str]:
     return [word for word in flatten(Expander(use.macros).expand(tokens_of(text))) if word != ";"]
 
 
+def _repeats(text: str, use: MacroUse, copy: Copy) -> bool:
+    """Tell whether a call would also write something that the file has, such as the new type's other ranges."""
+    if copy.part is Part.CASE:
+        return False
+    file = copy.excerpt.file
+    added = ExpandedFile(file.source, ((token, None) for token in Expander(use.macros).expand(tokens_of(text))))
+    return not _heads(file).isdisjoint(_heads(added))
+
+
+@lru_cache(maxsize=4)
+def _heads(file: ExpandedFile) -> frozenset[tuple[str, ...]]:
+    return frozenset(tuple(entity.head.words) for entity in entities(file))
+
+
 def _inner_call(use: MacroUse, copy: Copy) -> str:
-    """Return the call in a wrapper's body that is given the sibling, for the new type and with its parameters set."""
-    tokens = _tokens(copy)
-    holder = next(
-        (one for one in use.macros.values() if _is_in(tokens[0], Piece(one.source, one.start, one.end))), None
-    )
-    name = _callee(holder, tokens[0]) if holder else ""
+    """Return the outermost call inside a wrapper that is given the sibling, for the new type."""
     wanted = " ".join(word for word in copy.excerpt.words if word != ";")
-    places = {(token.source, token.start) for token in tokens}
+    places = {(token.source, token.start) for token in _tokens(copy)}
 
     def written(call: Call, is_new: bool) -> str:
         def own(token: Token) -> Token:
@@ -180,21 +192,24 @@ def _inner_call(use: MacroUse, copy: Copy) -> str:
 
         return f"{call.name.text}({', '.join(spell(list(map(own, argument))) for argument in call.arguments)})"
 
-    for call in filter(None, (token.call for token in Expander(use.macros, name.__eq__).expand(use.tokens))):
+    for call in _calls_inside(use):
         is_given = places <= {(token.source, token.start) for argument in call.arguments for token in argument}
-        if is_given and wanted in " ".join(_words(written(call, is_new=False), use)):
-            text = written(call, is_new=True)
+        holds_code = is_given and wanted in " ".join(_words(written(call, is_new=False), use))
+        if holds_code and not _repeats(text := written(call, is_new=True), use, copy):
             is_whole = flatten(Expander(use.macros).expand(tokens_of(text)))[-1] in ";})"
             return text if is_whole or use.tokens[0].source.code.startswith(";", use.end) else f"{text};"
-    raise UneditableError(copy.excerpt.span, "the macro that writes this takes no type")
+    raise UneditableError(copy.excerpt.span, "no macro writes just this for a type that it is given")
 
 
-def _callee(macro: Macro, argument: Token) -> str:
-    """Return the name of the outermost macro call in a body that has this token among its arguments."""
-    body = macro.body
-    calls = (index for index, token in enumerate(body[:-1]) if token.text.isupper() and body[index + 1].text == "(")
-    ends = ((body[index], body[split_arguments(body, index + 1)[1] - 1]) for index in calls)
-    return next((name.text for name, last in ends if name.start < argument.start < last.start), "")
+def _calls_inside(use: MacroUse) -> Iterator[Call]:
+    """Yield the macro calls that a use leads to, the outer ones first, with their arguments filled in."""
+    names = [use.tokens[0].text]
+    for name in names:
+        body = use.macros[name].body if name in use.macros else ()
+        called = (token.text for token in body if token.text in use.macros or conventions.form(token.text))
+        names += [one for one in dict.fromkeys(called) if one not in names]
+    for name in names[1:]:
+        yield from filter(None, (token.call for token in Expander(use.macros, name.__eq__).expand(use.tokens)))
 
 
 def _wider_wrapper(use: MacroUse, text: str, added: Iterable[str]) -> str | None:
