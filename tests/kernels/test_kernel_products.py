@@ -9,7 +9,7 @@ from kernel_samples import INTEGERS_ONLY, conformance_cases, product_cases
 
 from opgap.errors import OpgapError
 from opgap.kernels import backend, device, run
-from opgap.kernels.ops.products import tensor_cores
+from opgap.kernels.ops.products import direct, tensor_cores
 from opgap.kernels.registrations import registrations
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.opinfo.core.samples import make_sample
@@ -76,6 +76,12 @@ def test_convolutions(xp, rng, x, w, attributes):
         assert_same_bits(run("ConvInteger", *map(device.upload, inputs), opset=10, **attributes), expected)
     else:
         assert_as_the_reference(rng, "ConvInteger", *inputs, **attributes)
+
+
+def test_tall_patches(xp, rng, monkeypatch):
+    monkeypatch.setattr(direct, "_ENOUGH_THREADS", 0)
+    inputs = [random_bits(rng, shape, "u1") for shape in ((2, 4, 9, 8), (2, 2, 3, 3), (), (2,))]
+    assert_as_the_reference(rng, "ConvInteger", *inputs, group=2, pads=[1] * 4)
 
 
 def test_requantization_has_the_bits_of_onnx_runtime(xp, rng):

@@ -137,7 +137,7 @@ __global__ void __launch_bounds__(kThreads, Tile::kRows * Tile::kColumns > 8192 
   const int row_count = min(Index(params.rows.extent.size) - top, Index(Tile::kRows));
   const Index depth = Index(params.padded_depth);
 
-  const RowLoader<Tile, Index> a_loader(a + base.at[kA], params, top);
+  const RowLoader<Tile, Index> a_loader(a + base.at[kA], params, top, row_count);
   const Loader<Tile, Index> b_loader(b + base.at[kB], params, left);
   const uint32_t first_stage = SharedStart(), last_stage = first_stage + (Tile::kStages - 1) * Tile::kStageBytes;
   const auto start = [&](uint32_t stage, Index k) {

@@ -20,8 +20,8 @@ from opgap.kernels.structs import struct
 
 MAX_AXES = 8
 _THREADS = 4 * WARP
-_ENOUGH_BLOCKS = 128
-"""This many blocks keep most multiprocessors of a large GPU busy."""
+_MULTIPROCESSORS = 132
+"""An H100 has this many. With another number, the choice of a tile is only a little worse."""
 
 
 class Tile(NamedTuple):
@@ -37,7 +37,14 @@ class Tile(NamedTuple):
         return (self.rows + self.columns) * self.depth * self.stages
 
 
-_TILES = Tile(128, 128, 64, 3), Tile(64, 64, 128, 3), Tile(32, 32, 128, 6)
+_TILES = {
+    Tile(128, 128, 64, 3): 66,
+    Tile(64, 128, 64, 4): 34,
+    Tile(32, 128, 64, 4): 22,
+    Tile(64, 64, 128, 3): 18,
+    Tile(32, 32, 128, 6): 10,
+}
+"""A block of each tile keeps its multiprocessor busy for this long, in relative terms."""
 
 
 class Product(NamedTuple):
@@ -94,11 +101,12 @@ def _output_run(others: Sequence[JointAxis], columns: Sequence[JointAxis]) -> in
 
 def _tile(matrices: int, rows: int, columns: int) -> Tile:
     """A larger tile reads the operands fewer times, but may leave the GPU idle or be mostly empty."""
-    for tile in _TILES:
+
+    def time(tile: Tile) -> int:
         blocks = matrices * ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns)
-        if blocks >= _ENOUGH_BLOCKS and 2 * rows > tile.rows and 2 * columns > tile.columns:
-            return tile
-    return _TILES[-1]
+        return ceil_div(blocks, _MULTIPROCESSORS) * _TILES[tile]
+
+    return min(_TILES, key=time)
 
 
 def _kernel(operands: Operands, is_interleaved: bool, tile: Tile, bits: int) -> Kernel:

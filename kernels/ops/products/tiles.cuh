@@ -48,23 +48,23 @@ template <int Rows, int RowBytes, bool kLanesGoDown> struct Share {
 // A loader can Start to copy the tile at a depth of k. It can Load the fragments of 16 rows or columns, for a step
 // of kFragmentDepth within a tile. Those of b are two, with the even columns and with the odd ones.
 
-// Each row of a is contiguous. Past the last row, the loader reads that one again.
+// Each row of a is contiguous. Rows past the last are zeros, as many reads of one row would queue up in the cache.
 template <typename Tile, typename Index> struct RowLoader {
   using Own = Share<Tile::kRows, Tile::kDepth, false>;
-  const uint8_t* rows[Own::kCount];
+  const uint8_t* start;
+  int rows_left;
 
-  __device__ __forceinline__ RowLoader(const uint8_t* a, const TensorCoreParams& params, Index top) {
-#pragma unroll
-    for (int j = 0; j < Own::kCount; ++j) {
-      const Index row = min(top + Own::Row(j), Index(params.rows.extent.size) - 1);
-      rows[j] = Opaque(a + (row * Index(params.rows.strides[kA]) + Own::Column() * kPackBytes));
-    }
-  }
+  __device__ __forceinline__ RowLoader(const uint8_t* a, const TensorCoreParams& params, Index top, int row_count)
+      : start(Opaque(a + (top + Own::Row(0)) * params.rows.strides[kA] + Own::Column() * kPackBytes)),
+        rows_left(row_count - Own::Row(0)) {}
 
   __device__ __forceinline__ void Start(uint32_t tile, const TensorCoreParams& params, Index k) const {
-    const bool wanted = Own::Column() * kPackBytes < Index(params.padded_depth) - k;
+    const int wanted_rows = Own::Column() * kPackBytes < Index(params.padded_depth) - k ? rows_left : 0;
 #pragma unroll
-    for (int j = 0; j < Own::kCount; ++j) StartCopy<false>(tile + Own::Place(j), rows[j] + k, wanted);
+    for (int j = 0; j < Own::kCount; ++j) {
+      const uint8_t* const source = start + (k + j * Own::kStep * params.rows.strides[kA]);
+      StartCopy<false>(tile + Own::Place(j), source, j * Own::kStep < wanted_rows);
+    }
   }
 
   __device__ __forceinline__ static uint4 Load(uint32_t tile, int top, int step, uint32_t lane) {
