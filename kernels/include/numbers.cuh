@@ -77,8 +77,9 @@ struct Minifloat {
     // The last place of this float is the format's in that binade, so the sum rounds as the format does.
     const uint32_t carrier = binade + ((23 - M) << 23);
     const uint32_t magnitude = AsBits(size + AsFloat(carrier)) - carrier + ((binade - kMinNormal) >> (23 - M));
-    const uint32_t code = min(magnitude, kMax + (Kind != kNone && !saturate));
-    if (value != value) return kNotANumber;
+    // In a FNUZ format the code after the largest number is NaN, so NaN needs no branch of its own.
+    const uint32_t code = min(magnitude, kMax + ((Kind != kNone && !saturate) | (Kind == kFnuz && value != value)));
+    if (Kind != kFnuz && value != value) return kNotANumber;
     return Kind == kFnuz && code == 0 ? 0 : code | (AsBits(value) >> (32 - kBits) & kSign);
   }
 };
