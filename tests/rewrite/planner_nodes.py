@@ -86,7 +86,10 @@ def _lp_pool(draw):
 
 def _col2im(draw):
     rank = draw.pick((1, 2, 3))
-    (block, attributes), (batch, channels, *image) = _window(draw, rank), draw.lengths(2 + rank, draw.pick((4, 12, 22)))
+    (block, attributes), (batch, channels, *image) = (
+        _window(draw, rank),
+        draw.lengths(2 + rank, draw.pick((4, 12, 17, 22, 31))),
+    )
     strides, dilations = (attributes.get(name, [1] * rank) for name in ("strides", "dilations"))
     pads, image = attributes.get("pads", [0] * 2 * rank), [size + draw.pick((0, 5)) for size in image]
     rooms = [image[k] + pads[k] + pads[rank + k] - (block[k] - 1) * dilations[k] - 1 for k in range(rank)]
