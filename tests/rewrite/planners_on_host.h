@@ -86,11 +86,12 @@ inline int cufftSetStream(int, cudaStream_t) { return 0; }
 inline int cufftXtMakePlanMany(int plan, int, long long* length, long long* read, int64_t stride, int64_t distance,
                                int type, long long* written, int64_t to_stride, int64_t to_distance, int to_type,
                                int64_t batch, size_t*, int) {
-  return fft_plans[plan] = {*length, batch, type, *read, stride, distance, to_type, *written, to_stride, to_distance}, 0;
+  fft_plans[plan] = {*length, batch, type, *read, stride, distance, to_type, *written, to_stride, to_distance};
+  return 0;
 }
 inline int cufftXtExec(int plan, void* source, void* target, int direction) {
-  std::apply([=](auto... made) { print("fft", uint64_t(source), uint64_t(target), direction, made...); }, fft_plans[plan]);
-  return 0;
+  const auto show = [=](auto... made) { print("fft", uint64_t(source), uint64_t(target), direction, made...); };
+  return std::apply(show, fft_plans[plan]), 0;
 }
 
 // The test lists the kernels that Python's plans name, and calls `record` in place of a launch.
@@ -142,7 +143,7 @@ struct Tensor {
 
 struct OpKernelContext {
   int InputCount() const { return inputs.size(); }
-  template <class> const Tensor* Input(int index) const { return inputs[index].element_bytes ? &inputs[index] : nullptr; }
+  template <class> const Tensor* Input(int at) const { return inputs[at].element_bytes ? &inputs[at] : nullptr; }
   void* GetComputeStream() const { return nullptr; }
   Tensor* Output(int index, const TensorShape& shape) {
     int64_t size = 1;
