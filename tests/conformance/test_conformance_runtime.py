@@ -211,7 +211,7 @@ def test_as_pytest_tests():
         (["Abs", *CPU, "--case", "absent", "--shard", "1/2"], "no case of that name for Abs: absent"),
         (["Abs", *CPU, "--case", "test_abs", "--case", "absent"], "no case of that name for Abs: absent"),
         (["Abs", *CPU, "--case", "test_abs", "--shard", "1/999"], "no case in shard 1/999"),
-        (["Abs", "SequenceErase", *CPU], "no case for SequenceErase"),
+        (["Abs", "ZipMap", *CPU], "no case for ZipMap"),
     ],
 )
 def test_unusable_input_exits_2_with_one_message(opgap, arguments, message):

@@ -56,7 +56,7 @@ def test_the_best_target_is_named_and_strings_are_unsupported(harness, opgap):
 @pytest.mark.parametrize(
     ("op", "file", "right", "wrong", "case", "status"),
     [
-        ("Round", "rounding.cu", "rint(", "round(", "test_round", "fail"),
+        ("Round", "unary.cu", "rint(", "round(", "test_round", "fail"),
         (
             "QuantizeLinear",
             "numbers.cuh",

@@ -38,7 +38,7 @@ def test_shape_arithmetic_is_taken_once_the_layout_has_changed():
 
 def test_a_recorded_fault_makes_a_gap_one_for_review():
     gaps = api.audit(provider="webgpu", ops=["GlobalMaxPool", "Sin"]).gaps
-    verdicts = {gap.op: gap.verdict for gap in gaps if gap.verdict}
+    verdicts = {gap.op: gap.verdict for gap in gaps if gap.kind == "version"}
     assert (verdicts["Sin"].safe, verdicts["GlobalMaxPool"].safe) == (True, False)
     assert "In the plugin 0.4.0, the kernel raises an error" in verdicts["GlobalMaxPool"].reasons[0]
     assert not any("No conformance run" in note for note in api.audit(CHECKOUT, provider="webgpu").notes)
@@ -52,7 +52,7 @@ def test_a_fault_of_an_optional_output_withholds_no_remedy_from_a_node_without_i
 
 
 def test_an_overflow_that_wgsl_excuses_is_not_safe():
-    (gap,) = (gap for gap in api.audit(provider="webgpu", ops=["Asinh"]).gaps if gap.verdict)
+    (gap,) = (gap for gap in api.audit(provider="webgpu", ops=["Asinh"]).gaps if gap.kind == "version")
     assert "gives a wrong result" in gap.verdict.reasons[0]
 
 

@@ -11,3 +11,4 @@ sys.path.append(str(Path(__file__).parents[2]))
 sys.modules[__name__] = __import__("host_cupy")
 libraries.load = sys.modules[__name__].load_library
 sources.ROOT = Path(os.environ.get("KERNEL_SOURCES", sources.ROOT))
+sources._SHARED = sources.ROOT / "include"
