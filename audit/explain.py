@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from opgap.audit import coverage
 from opgap.audit.run import Audit
 from opgap.audit.schema_changes import SchemaChange, diff
 from opgap.registry import runtime_schemas
@@ -19,6 +20,16 @@ class Step:
     """What changed since the version before. The first version has no changes."""
     kernels: Mapping[str, tuple[Registration, ...]]
     """The kernels that serve this version, by provider."""
+
+
+@dataclass(frozen=True)
+class TypeGroup:
+    """These types of one constraint have the same providers."""
+
+    constraint: str
+    types: frozenset[str]
+    providers: Mapping[str, bool | None]
+    """This tells whether each provider has a kernel for them, and is None where that rests on unresolved code."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,25 @@ def steps(registry: Registry, ceiling: Ceiling, domain: str, op: str) -> tuple[S
         )
         for index, schema in enumerate(history)
     )
+
+
+def type_groups(registry: Registry, step: Step) -> list[TypeGroup]:
+    """Returns every type that the version allows. Within a constraint, those that most providers have come first."""
+    schema = step.schema
+    served = {name: coverage.union(coverage.surely_served(own, schema)) for name, own in step.kernels.items()}
+    otherwise = {
+        name: None if registry.may_hide(name, schema.domain, schema.op, schema.version) else False for name in served
+    }
+    otherwise |= {name: None for name, own in step.kernels.items() if any(kernel.unresolved for kernel in own)}
+    found: list[TypeGroup] = []
+    for constraint, allowed in schema.constraints.items():
+        alike: dict[tuple[bool | None, ...], set[str]] = {}
+        for one in sorted(allowed):
+            has = tuple(one in box.get(constraint, ()) or otherwise[name] for name, box in served.items())
+            alike.setdefault(has, set()).add(one)
+        ordered = sorted(alike, key=lambda has: -has.count(True))
+        found += (TypeGroup(constraint, frozenset(alike[has]), dict(zip(served, has, strict=True))) for has in ordered)
+    return found
 
 
 def explain(audit: Audit) -> Explanation:

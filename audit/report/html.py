@@ -1,25 +1,20 @@
 """The audit as one self-contained HTML page: a map of operators by opset, and each operator's detail."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from urllib.parse import quote
 
-import jinja2
-from markupsafe import Markup
-
-from opgap.audit import coverage, explain
-from opgap.audit.explain import Step
+from opgap.audit import explain
+from opgap.audit.explain import Step, TypeGroup
 from opgap.audit.gaps import SCHEMAS, Gap, Kind, Missing
 from opgap.audit.report import audit as wording
 from opgap.audit.report.common import Links, box_text, closing_command, numbers, short_types
 from opgap.audit.report.explain import step_notes
 from opgap.audit.run import Audit
-from opgap.page import count, printable
 from opgap.registry import runtime_schemas
-from opgap.registry.model import CPU, Registration
+from opgap.registry.model import CPU, ONNX, Registration
+from opgap.templates import pages
 
 STATES = {
     "served": "served",
@@ -38,9 +33,30 @@ class _Bar:
 
     step: Step
     last: int
-    state: str
+    provider: str
     gap: Gap | None
     notes: Sequence[str]
+    types: Sequence[TypeGroup]
+
+    @property
+    def missing(self) -> Missing | None:
+        return self.gap.missing[self.gap.versions.index(self.step.schema.version)] if self.gap else None
+
+    @property
+    def state(self) -> str:
+        has_kernel, missing = bool(self.step.kernels[self.provider]), self.missing
+        if self.step.schema.deprecated:
+            return "deprecated"
+        if not self.gap or not missing:
+            return "served" if has_kernel else "none"
+        # A type gap also covers the versions before the provider's first kernel, where no type is served.
+        is_partly_served = self.gap.kind is Kind.TYPE and has_kernel and not missing.is_unresolved
+        return "types" if is_partly_served else missing.effect.value
+
+    @property
+    def unserved(self) -> dict[str, frozenset[str]]:
+        """These are the types that every provider is known to lack."""
+        return {one.constraint: one.types for one in self.types if set(one.providers.values()) == {False}}
 
 
 @dataclass(frozen=True)
@@ -57,19 +73,8 @@ class _Row:
 
 def render(audit: Audit, links: Links) -> str:
     """The page. It loads nothing, and whatever came from the source stays text."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("opgap.templates", "html"),
-        autoescape=True,
-        finalize=_printable,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = pages.environment()
     environment.filters |= {
-        "code_spans": re.compile(r"`([^`]+)`").split,
-        "address": lambda url: quote(url, safe=":/#%"),
-        "counted": count,
         "numbers": numbers,
         "box_text": box_text,
         "short_types": short_types,
@@ -83,7 +88,8 @@ def render(audit: Audit, links: Links) -> str:
         "declined": audit.declined(audit.gaps),
         "links": links,
         "wording": wording,
-        "coverage": coverage,
+        "onnx": ONNX,
+        "effects": {missing.effect for gap in audit.gaps for missing in gap.missing},
         "states": STATES,
         "compared": "the schema allows"
         if audit.against == SCHEMAS
@@ -98,11 +104,6 @@ def render(audit: Audit, links: Links) -> str:
         legend=[state for state in STATES if state in shown],
         current=wording.current_gaps(audit),
     )
-
-
-def _printable(value: object) -> object:
-    """Escaping leaves control characters alone. Markup comes from the templates, and keeps its lines."""
-    return value if isinstance(value, Markup) else printable(str(value))
 
 
 def _rows(audit: Audit) -> list[_Row]:
@@ -120,18 +121,8 @@ def _bars(audit: Audit, domain: str, op: str, gaps: Sequence[Gap]) -> Iterator[_
     ends = [*(step.schema.version - 1 for step in steps[1:]), audit.ceiling.opsets.get(domain, 1)]
     for index, step in enumerate(steps):
         gap = next((gap for gap in gaps if step.schema.version in gap.versions), None)
-        yield _Bar(step, ends[index], _state(step, audit.provider, gap), gap, step_notes(steps, index))
-
-
-def _state(step: Step, provider: str, gap: Gap | None) -> str:
-    has_kernel = bool(step.kernels[provider])
-    if step.schema.deprecated:
-        return "deprecated"
-    if gap is None:
-        return "served" if has_kernel else "none"
-    # A type gap also covers the versions before the provider's first kernel, where no type is served.
-    missing = gap.missing[gap.versions.index(step.schema.version)]
-    return "types" if gap.kind is Kind.TYPE and has_kernel and not missing.is_unresolved else missing.effect.value
+        types = explain.type_groups(audit.registry, step)
+        yield _Bar(step, ends[index], audit.provider, gap, step_notes(steps, index), types)
 
 
 def _alike(gap: Gap) -> list[tuple[list[int], Missing]]:

@@ -1,9 +1,3 @@
-"use strict";
-
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const byId = (id) => document.getElementById(id);
-const form = byId("filters");
-const fields = form.elements;
 const dialog = byId("detail");
 const maps = all(".map");
 const rows = all("tr[data-op]");
@@ -11,27 +5,53 @@ const nameOf = (element) => element.dataset.op.toLowerCase();
 const link = (row) => row?.querySelector("a");
 const shown = () => all("tr[data-op]:not([hidden])");
 
-function matches(row) {
-  if (!nameOf(row).includes(fields.search.value.trim().toLowerCase())) return false;
-  if (fields.current.checked && "deprecated" in row.dataset) return false;
-  const chosen = all("select", form).filter((select) => select.value);
-  if (!chosen.length && !fields.gaps.checked) return true;
-  // One gap has to meet every filter: a P1 version gap beside a P3 type gap is no P1 type gap.
-  return all("[data-kind]", row).some((gap) => chosen.every((select) => gap.dataset[select.name] === select.value));
+// Other domains count their own opsets, so the filter leaves their operators alone.
+const opsetIn = (row) => ("opsets" in row.closest(".map").dataset ? Number(fields.opset.value) : 0);
+
+// A model of the chosen opset gets the schema version of this cell.
+function chosenCell(row) {
+  const opset = opsetIn(row);
+  return all("td[data-version]", row).findLast((cell) => cell.dataset.version <= opset);
 }
 
+function matches(row) {
+  if (!nameOf(row).includes(fields.search.value.trim().toLowerCase())) return false;
+  const cell = chosenCell(row);
+  if (opsetIn(row) && !cell) return false;
+  if (fields.current.checked && (cell ? cell.dataset.state === "deprecated" : "deprecated" in row.dataset)) return false;
+  const chosen = all("select", form).filter((select) => select.value && select !== fields.opset);
+  if (!chosen.length && !fields.gaps.checked) return true;
+  // One gap has to meet every filter: a P1 version gap beside a P3 type gap is no P1 type gap.
+  return all("[data-kind]:not(.aside)", row).some((gap) =>
+    chosen.every(({ name, value }) => (cell?.dataset[name] ?? gap.dataset[name]) === value),
+  );
+}
+
+function markOpset(row) {
+  const cell = chosenCell(row);
+  for (const other of all("td[data-version]", row)) other.classList.toggle("aside", Boolean(cell) && other !== cell);
+  for (const gap of all("[data-kind]", row)) {
+    gap.classList.toggle("aside", Boolean(cell) && !gap.dataset.versions.split(" ").includes(cell.dataset.version));
+  }
+}
+
+let isAlphabetical = false;
 function filter() {
-  for (const row of rows) row.hidden = !matches(row);
+  if (isAlphabetical !== fields.alphabetical.checked) {
+    isAlphabetical = fields.alphabetical.checked;
+    const order = isAlphabetical ? [...rows].sort((a, b) => nameOf(a).localeCompare(nameOf(b))) : rows;
+    for (const row of order) row.parentNode.append(row);
+  }
+  for (const row of rows) {
+    markOpset(row);
+    row.hidden = !matches(row);
+  }
+  for (const head of all("[data-opsets] thead th")) head.classList.toggle("chosen", head.textContent === fields.opset.value);
   for (const map of maps) map.hidden = !map.querySelector("tbody tr:not([hidden])");
   for (const tile of all(".tile")) tile.ariaPressed = fields[tile.name].value === tile.value;
   const count = shown().length;
   byId("count").textContent = `${count} of ${rows.length} operator${rows.length === 1 ? "" : "s"}`;
   byId("empty").hidden = count > 0;
-}
-
-function sort() {
-  const order = fields.alphabetical.checked ? [...rows].sort((a, b) => nameOf(a).localeCompare(nameOf(b))) : rows;
-  for (const row of order) row.parentNode.append(row);
 }
 
 // The address says which operator is open, so that links and the Back button work.
@@ -42,6 +62,7 @@ function followAddress() {
   if (!template) return dialog.close();
   opened = rows.find(named);
   byId("detail-body").replaceChildren(template.content.cloneNode(true));
+  dialog.querySelector(`.version[data-version="${chosenCell(opened)?.dataset.version}"]`)?.classList.add("chosen");
   if (!dialog.open) dialog.showModal();
   byId("detail-body").scrollTop = 0;
 }
@@ -56,16 +77,6 @@ async function copy(button) {
     button.textContent = "Selected"; // A page served over plain HTTP has no clipboard.
   }
 }
-
-form.addEventListener("input", (event) => (event.target === fields.alphabetical ? sort() : filter()));
-form.addEventListener("submit", (event) => event.preventDefault());
-// The event comes before the fields are reset.
-form.addEventListener("reset", () =>
-  setTimeout(() => {
-    sort();
-    filter();
-  }),
-);
 
 for (const tile of all(".tile")) {
   tile.addEventListener("click", () => {
@@ -117,5 +128,5 @@ new ResizeObserver(([{ target }]) => {
 
 // Where a map is wider than the window, the newest opsets matter most.
 for (const map of maps) map.scrollLeft = map.scrollWidth;
-filter();
+keepFiltersInAddress(filter);
 followAddress();

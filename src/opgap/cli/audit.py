@@ -1,12 +1,12 @@
 """`opgap audit` and `opgap explain`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import FORMAT, FormatOption, OutputOption, fail_with, say, show, write
-from opgap.errors import OpgapError, choose
+from opgap.cli.output import FormatOption, FormatOrPageOption, OutputOption, fail_with, say, show, write
+from opgap.errors import choose
 from opgap.page import count
 
 
@@ -28,7 +28,7 @@ def audit(
         typer.Option(metavar="PATH", help="Rank the gaps by this model, or folder of models. May be repeated."),
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="Show every gap with its types and reasons.")] = False,
-    form: Annotated[Literal["table", "json", "markdown", "html"], FORMAT] = "table",
+    form: FormatOrPageOption = "table",
     output: OutputOption = None,
     baseline: options.Baseline = None,
     fail_on: Annotated[
@@ -49,8 +49,6 @@ def audit(
     from opgap.audit.report.common import links_for
 
     flags = options.build_flags(define, undefine)
-    if models and form == "html":
-        raise OpgapError("the HTML report is not ranked by models; use another format with --models")
     conditions = [choose("--fail-on condition", one, gate.GAP_CONDITIONS) for one in fail_on or ()]
     known = baselines.read_baseline(baseline) if baseline else None
     result = api.audit(
@@ -76,7 +74,8 @@ def audit(
     if ranking:
         from opgap.audit.report.models import ranked_document, ranked_page
 
-        show(form, output, ranked_document(result, ranking, new), ranked_page(result, ranking, links, new, full))
+        content = ranked_page(result, ranking, links, new, full)
+        show(form, output, ranked_document(result, ranking, new), content, "Gaps, ranked by models")
         ranking.survey.require_all()
     elif form == "html":
         from opgap.audit.report import html

@@ -41,7 +41,7 @@ def conform(
     jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Processes; by default one a core, up to 8.")] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="After this long, a case has hung.")] = 60,
     _kernels: options.Kernels = None,
-    form: Annotated[Literal["table", "json", "markdown", "junit"], FORMAT] = "table",
+    form: Annotated[Literal["table", "json", "markdown", "html", "junit"], FORMAT] = "table",
     output: OutputOption = None,
 ) -> None:
     """Test that a provider runs what it registers, and gets it right. Exits 1 on a failure, or if no case passes."""
@@ -69,7 +69,7 @@ def conform(
     if form == "junit":
         write(report.junit(found, failing), output)
     else:
-        show(form, output, results.document(found), report.page(found, python))
+        show(form, output, results.document(found), report.page(found, python), f"Conformance of {found.target}")
     if target is None and (output or form in ("json", "junit")):
         say(found.notes[0])
     if found.shows_nothing:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from opgap.cli import options
-from opgap.cli.output import FormatOption, OutputOption, fail_with, show
+from opgap.cli.output import FormatOrPageOption, OutputOption, fail_with, show
 from opgap.errors import choose
 from opgap.page import count
 
@@ -16,7 +16,7 @@ def model(
     provider: options.SourceProvider = None,
     opset: options.Opset = None,
     full: Annotated[bool, typer.Option("--full", help="List every node.")] = False,
-    form: FormatOption = "table",
+    form: FormatOrPageOption = "table",
     output: OutputOption = None,
     fail_on: Annotated[
         list[str] | None,
@@ -48,7 +48,8 @@ def model(
         flags=flags,
         options=options.provider_options(option),
     )
-    show(form, output, report.document(result) if form == "json" else {}, report.page(result, full))
+    content = report.page(result, full or form == "html")
+    show(form, output, report.document(result) if form == "json" else {}, content, f"Placement of {', '.join(models)}")
     result.require_all()
     failures = [f"--fail-on matched {text}" for text in gate.failing_models(result.models, conditions)]
     for one in result.models:

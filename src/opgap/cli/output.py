@@ -27,6 +27,7 @@ def as_output(file: Path | None) -> Path | None:
 
 FORMAT = typer.Option("--format", case_sensitive=False, help="The form of the report.")
 FormatOption = Annotated[Literal["table", "json", "markdown"], FORMAT]
+FormatOrPageOption = Annotated[Literal["table", "json", "markdown", "html"], FORMAT]
 OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", callback=as_output, help="Write the report to this file.")
 ]
@@ -47,12 +48,16 @@ def fail_with(failures: Sequence[str]) -> None:
         raise typer.Exit(1)
 
 
-def show(form: str, output: Path | None, document: Mapping[str, object], content: Page) -> None:
-    """Write a report: `document` is its JSON, `content` its table or Markdown."""
+def show(form: str, output: Path | None, document: Mapping[str, object], content: Page, title: str = "") -> None:
+    """Write a report: `document` is its JSON, and `content` its table, its Markdown, or its HTML page of that title."""
     if form == "json":
         write(json.dumps(document, indent=2) + "\n", output)
     elif form == "markdown":
         write(page.markdown(content), output)
+    elif form == "html":
+        from opgap.templates import pages
+
+        write(pages.render(content, title), output)
     elif output is None and sys.stdout.isatty():
         _print(rich.console.Console(), content)
     else:

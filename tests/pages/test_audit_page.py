@@ -1,23 +1,18 @@
 """The HTML report: its markup against the audit, and its behaviour in headless Chromium."""
 
 import json
-import os
-import select
-import shutil
-import subprocess
-import time
 from dataclasses import replace
 from functools import cache
 from html.parser import HTMLParser
 
 import pytest
+from browser import HOSTILE, find
 
 from opgap import api
 from opgap.audit.report import html
 from opgap.audit.report.common import Links
 from opgap.registry.model import ONNX, ONNX_ML
 
-HOSTILE = "</script></template></title>\"'><img src=x onerror=alert(1)>"
 BASE = "https://example.invalid/blob/main"
 
 
@@ -118,6 +113,19 @@ def test_each_state(tmp_path):
     assert "T bfloat16, float16, int32, int64" in page.details["Abs"]
 
 
+def test_a_detail_says_which_provider_has_each_type(tmp_path):
+    kernels = [kernel("cuda", "Round", 22, types=["float", "float16"]), kernel("cpu", "Round", 22)]
+    unresolved = {"unresolved": [{"provider": "cpu", "op": "Round", "message": "a loop"}]}
+    known, doubtful = (
+        " ".join(Markup(audit_of(tmp_path, kernels, header, ops=["Round"])).details["Round"].split())
+        for header in ({}, unresolved)
+    )
+    assert "cuda cpu T float yes yes T float16 yes no T bfloat16, double no no" in known
+    assert "At version 22, neither provider has a kernel for T bfloat16, double" in known
+    assert "T float16 yes ? T bfloat16, double no ?" in doubtful
+    assert "neither provider" not in doubtful
+
+
 def test_without_a_cpu_provider_the_effect_is_unknown(tmp_path):
     page = Markup(audit_of(tmp_path, [kernel("cuda", "Round", 11)], ops=["Round"]))
     assert page.states("Round")[-1] == "unknown"
@@ -167,107 +175,9 @@ def test_the_page_is_small():
     assert len(html.render(shipped(), Links()).encode()) < 1_500_000
 
 
-class Browser:
-    """Chromium over its DevTools pipe, which gives real key presses and clicks with no driver to install."""
-
-    FLAGS = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --remote-debugging-pipe"
-    )
-
-    def __init__(self, program, folder):
-        flags = [*self.FLAGS.split(), f"--user-data-dir={folder / 'profile'}", *["--no-sandbox"] * (os.geteuid() == 0)]
-        # Chromium reads descriptor 3 and writes descriptor 4.
-        command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh", program, *flags]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
-        self.folder, self.pending, self.events, self.tab, self.pages = folder, b"", [], {}, 0
-
-    def attach(self):
-        target = self.send("Target.createTarget", url="about:blank")
-        self.tab = self.send("Target.attachToTarget", **target, flatten=True)
-        for domain in ("Runtime", "Log", "Network"):
-            self.send(f"{domain}.enable")
-
-    def send(self, method, **params):
-        self.process.stdin.write(json.dumps({"id": 1, "method": method, "params": params, **self.tab}).encode() + b"\0")
-        while True:
-            while b"\0" not in self.pending:
-                assert select.select([self.process.stdout], [], [], 30)[0], f"no answer to {method}"
-                data = self.process.stdout.read(65536)
-                assert data, "Chromium exited"
-                self.pending += data
-            text, self.pending = self.pending.split(b"\0", 1)
-            if "id" in (message := json.loads(text)):
-                assert "result" in message, message
-                return message["result"]
-            self.events.append(message)
-
-    def value(self, expression):
-        return self.send("Runtime.evaluate", expression=expression, returnByValue=True)["result"].get("value")
-
-    def expect(self, expression, wanted=True):
-        deadline = time.monotonic() + 10
-        while (found := self.value(expression)) != wanted and time.monotonic() < deadline:
-            time.sleep(0.02)
-        assert found == wanted, expression
-
-    def open(self, page, fragment="", width=1400):
-        self.pages += 1
-        path = self.folder / f"{self.pages}.html"
-        path.write_bytes(page.encode())
-        self.send("Emulation.setDeviceMetricsOverride", width=width, height=800, deviceScaleFactor=1, mobile=False)
-        self.send("Page.navigate", url=path.as_uri() + fragment)
-        self.expect(f"location.pathname.endsWith('/{path.name}') && document.readyState", "complete")
-
-    def press(self, key, code, text=""):
-        self.send("Input.dispatchKeyEvent", type="keyDown", key=key, windowsVirtualKeyCode=code, text=text)
-        self.send("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
-
-    def click(self, selector):
-        self.value(f"{find(selector)}.scrollIntoView({{block: 'center'}})")
-        box = self.value(f"{find(selector)}.getBoundingClientRect().toJSON()")
-        point = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
-        for kind in ("mousePressed", "mouseReleased"):
-            self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point)
-
-    def choose(self, **options):
-        for name, value in options.items():
-            field = find(f"select[name={name}]")
-            self.value(f"{field}.value = '{value}'; {field}.dispatchEvent(new Event('input', {{bubbles: true}}))")
-
-
-def find(selector):
-    return f"document.querySelector({json.dumps(selector)})"
-
-
 ROWS = "[...document.querySelectorAll('tr[data-op]')].filter(row => row.offsetHeight).map(row => row.dataset.op)"
 OPENED = f"{find('dialog[open] h2')}?.firstChild.data.trim() ?? null"
 FOCUSED = "document.activeElement.textContent"
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None or os.name != "posix":
-        pytest.skip("the browser tests need chromium on PATH, on Linux or macOS")
-    browser = Browser(program, tmp_path_factory.mktemp("browser"))
-    with browser.process:
-        try:
-            browser.attach()
-            yield browser
-        finally:
-            browser.process.terminate()
-
-
-@pytest.fixture
-def browser(chromium):
-    """Fails a test whose page logs anything, throws, or requests more than itself."""
-    chromium.events.clear()
-    yield chromium
-    noise = {"Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded"}
-    assert [event for event in chromium.events if event["method"] in noise] == []
-    sent = [event["params"] for event in chromium.events if event["method"] == "Network.requestWillBeSent"]
-    assert [one["type"] for one in sent if not one["request"]["url"].startswith("data:")] == ["Document"]
 
 
 @pytest.fixture(scope="module")
@@ -309,6 +219,39 @@ def test_filters_and_order(browser, report):
     browser.expect(f"{ROWS}[0]", shipped().gaps[0].op)
     browser.click("[name=alphabetical]")
     browser.expect(f"{ROWS}[0]", "Abs")
+
+
+def test_the_opset_filter_looks_only_at_the_version_that_a_model_gets(browser, report):
+    def with_a_gap(opset, test=lambda missing: True):
+        history, gaps = shipped().ceiling.history, [gap for gap in shipped().gaps if gap.domain == ONNX]
+        got = {gap.op: max((s.version for s in history(ONNX, gap.op) if s.version <= opset), default=0) for gap in gaps}
+        return sorted({gap.op for gap in gaps for one in gap.missing if one.version == got[gap.op] and test(one)})
+
+    standard = f"{ROWS}.filter(op => document.querySelector(`[data-opsets] [data-op=${{op}}]`)).sort()"
+    browser.open(report)
+    browser.choose(opset="17")
+    browser.expect(
+        f"[{ROWS}.includes('STFT'), {ROWS}.includes('Mish'), {ROWS}.includes('ZipMap')]", [True, False, True]
+    )
+    browser.click("[name=gaps]")
+    browser.expect(standard, with_a_gap(17))
+    browser.choose(opset="22", effect="cpu")
+    browser.expect(standard, with_a_gap(22, lambda missing: missing.effect == "cpu"))
+    assert "MaxPool" in with_a_gap(22) and "MaxPool" not in with_a_gap(17)
+    browser.click("tr[data-op=MaxPool] a")
+    browser.expect(f"{find('.version.chosen')}?.dataset.version", "22")
+
+
+def test_the_address_keeps_the_filters(browser, report):
+    browser.open(report, "?search=pool&kind=version&priority=P9&alphabetical=on#MaxPool")
+    browser.expect(f"[{ROWS}, {OPENED}]", [["MaxPool"], "MaxPool"])
+    browser.press("Escape", 27)
+    browser.choose(opset="22")
+    browser.expect("location.search + location.hash", "?search=pool&opset=22&kind=version&alphabetical=on")
+    browser.click(".tile[value=safe]")
+    browser.expect("location.search", "?verdict=safe&current=on")
+    browser.click("#filters [type=reset]")
+    browser.expect("location.search", "")
 
 
 def test_a_detail_opens_by_address_click_and_keyboard(browser, report):
