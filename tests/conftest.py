@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+import tempfile
 from typing import NamedTuple
 
 import pytest
@@ -14,6 +15,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # Tests start Python in other folders, where a relative PYTHONPATH would no longer lead to opgap.
 os.environ.update(python_environment())
+
+
+def pytest_configure(config):
+    """Workers and child processes inherit one folder for the kernels that the host harness compiles."""
+    if "COMPILED_FOLDER" not in os.environ:
+        folder = tempfile.TemporaryDirectory()
+        os.environ["COMPILED_FOLDER"] = folder.name
+        config.add_cleanup(folder.cleanup)
 
 
 class Outcome(NamedTuple):

@@ -93,8 +93,8 @@ def _has_odd_ratio(node: NodeFacts, lengths: list[int]) -> bool:
 
 def _may_leave_a_half_unpaired(node: NodeFacts) -> bool:
     """CUDA's approximation takes float16 elements in pairs, and skips the last of an odd number."""
-    lengths = node.data.shape or ()
-    return node.setting("approximate") == "tanh" and all(length is None or length % 2 for length in lengths)
+    may_be_odd = all(length is None or length % 2 for length in node.data.shape or ())
+    return node.setting("approximate") == "tanh" and "float16" in node.data.type and may_be_odd
 
 
 def _mixes_floats(arguments: Sequence[Argument]) -> bool:

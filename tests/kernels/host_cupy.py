@@ -4,6 +4,8 @@ It exists so that a wrong index fails the tests on a machine with no GPU. It say
 """
 
 import ctypes
+import hashlib
+import os
 import subprocess
 import tempfile
 from contextlib import nullcontext
@@ -77,13 +79,9 @@ def get_default_memory_pool():
     return None
 
 
-@cache
 def load_library(name):
     """Compiles the stand-in of this name for CUDA's driver or for one of its libraries."""
-    with tempfile.TemporaryDirectory() as folder:
-        library = Path(folder, f"{name}.so")
-        subprocess.run(["g++", "-O1", "-shared", "-fPIC", HEADERS / f"{name}.cc", "-o", library], check=True)
-        return ctypes.CDLL(str(library))
+    return _library((HEADERS / f"{name}.cc").read_text(), ())
 
 
 class ndarray:
@@ -124,7 +122,8 @@ class _Argument(ctypes.Structure):
 class RawModule:
     def __init__(self, *, code, options, name_expressions):
         self._names = name_expressions
-        self._library = _compile(code, options, name_expressions)
+        exports = "".join(f"\nEXPORT_KERNEL(kernel_{number}, {name})" for number, name in enumerate(name_expressions))
+        self._library = _library(code + exports, (*options, "-include", "cuda_on_host.h"))
 
     def get_function(self, name):
         symbol = f"kernel_{self._names.index(name)}"
@@ -136,15 +135,17 @@ class RawModule:
 
 
 @cache
-def _compile(code, options, names):
-    exports = "".join(f"\nEXPORT_KERNEL(kernel_{number}, {name})" for number, name in enumerate(names))
-    with tempfile.TemporaryDirectory() as folder:
-        library = Path(folder, "kernels.so")
-        command = ["g++", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", f"-I{HEADERS}", *options]
-        command += ["-include", "cuda_on_host.h", "-xc++", "-", "-o", library]
-        result = subprocess.run(command, input=code + exports, text=True, capture_output=True, check=False)
-        if result.returncode:
-            raise CompileException(f"the host harness cannot run {' and '.join(names)}:\n{result.stderr}")
+def _library(code, options):
+    """A run's processes share what they compile. The options hold a digest of the kernels' headers."""
+    with tempfile.TemporaryDirectory(dir=os.environ.get("COMPILED_FOLDER")) as scratch:
+        fresh = Path(scratch, hashlib.sha256(repr((code, options)).encode()).hexdigest())
+        library = Path(os.environ.get("COMPILED_FOLDER", scratch), fresh.name)
+        if not library.exists():
+            command = ["g++", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", f"-I{HEADERS}", *options, "-o", fresh]
+            result = subprocess.run([*command, "-xc++", "-"], input=code, text=True, capture_output=True, check=False)
+            if result.returncode:
+                raise CompileException(f"the host harness cannot compile it:\n{result.stderr}")
+            fresh.replace(library)
         return ctypes.CDLL(str(library))
 
 

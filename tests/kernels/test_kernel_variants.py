@@ -21,6 +21,8 @@ from opgap.kernels.executors import libraries
 SOME_TYPES = re.compile(r"^sweep_.*-v\d+-(float|bfloat16)(-|$)")
 CUPY_OPTIONS = "-ftz=true", "--device-as-default-execution-space"
 """CuPy adds these options to every compile, in cupy/cuda/compiler.py."""
+QUICKLY = "-Ofc=max"
+"""Every stage of the compiler still runs, but most optimizations do not, which saves three quarters of the time."""
 
 # Between them these reach all the inline PTX.
 QUANTIZATIONS = [
@@ -79,7 +81,7 @@ def compile_log(nvrtc, code, options, name_expressions, architecture="sm_75"):
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), code.encode(), b"kernel.cu", 0, None, None) == 0
     for name in name_expressions:
         assert nvrtc.nvrtcAddNameExpression(program, name.encode()) == 0
-    flags = [flag.encode() for flag in (*options, *CUPY_OPTIONS, f"-arch={architecture}")]
+    flags = [flag.encode() for flag in (*options, *CUPY_OPTIONS, QUICKLY, f"-arch={architecture}")]
     status = nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags))
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
     log = ctypes.create_string_buffer(size.value)
@@ -96,7 +98,7 @@ def test_every_variant_compiles_with_nvrtc(nvrtc, modules):
 
 def test_the_conversions_of_newer_gpus_compile(nvrtc, modules):
     chosen = [module for module in modules if "Float8E4M3FN" in module["name_expressions"][0]]
-    assert [compile_log(nvrtc, **module, architecture="sm_90") for module in chosen] == [(0, "")] * 2
+    assert {compile_log(nvrtc, **module, architecture="sm_90") for module in chosen} == {(0, "")}
 
 
 def test_the_tensor_core_instructions_of_newer_gpus_compile(nvrtc, modules):

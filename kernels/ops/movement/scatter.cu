@@ -74,12 +74,11 @@ __global__ void ScatterSlabsKernel(WordOf<T>* y, const WordOf<T>* x, const WordO
   }
 }
 
-constexpr int kLocks = 4096;
-
 // Older GPUs have no atomic operation as wide as a complex128, so a thread holds a lock while it changes an element.
 template <typename Real, typename Index>
 __global__ void ScatterComplexKernel(PackWord<Real, 2>* y, uint32_t* locks, const PackWord<Real, 2>* updates,
                                      const ScatterParams params, const uint8_t* indices, const Indexing indexing) {
+  constexpr int kLocks = 4096;
   using Word = PackWord<Real, 2>;
   using Complex = Pack<Real, 2>;
   ForEachUpdate(updates, indices, indexing, indexing.OfThread<Index>(), [&](Index at, Word update) {

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
 
+import numpy as np
 import onnx
 
 from opgap.opinfo.core import oracle, retyping, versions
@@ -16,7 +17,7 @@ from opgap.opinfo.core.record import UndefinedError
 from opgap.opinfo.core.samples import Sample, is_valid
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import RELATIVE_ERROR, Tolerance, difference
-from opgap.opinfo.core.values import Value
+from opgap.opinfo.core.values import Value, arrays_in
 from opgap.registry.matching import serving
 from opgap.registry.model import ONNX, Registration
 from opgap.registry.schemas import Schema, schema_at
@@ -70,12 +71,22 @@ class Case:
         """No tolerance applies to the outputs of a random operator."""
         return not opinfo_of(self.op).check_random and not difference(outputs, self.expected, tolerance)
 
+    def _is_right_but_for_nan(self, outputs: Sequence[Value]) -> bool:
+        found, expected = list(arrays_in(list(outputs))), list(arrays_in(self.expected))
+        if [(y.shape, y.dtype) for y in found] != [(y.shape, y.dtype) for y in expected]:
+            return False
+        return not self.mismatch([np.where(right != right, right, y) for y, right in zip(found, expected, strict=True)])
+
     def dispute(self, outputs: Sequence[Value] | None) -> str | None:
         """Says why outputs that do not match may be right too. None stands for an error in their place."""
         if version := versions.unreviewed_version(self.answer.sample, self.sample.schema):
             return f"the case is for another version, and version {version} may have changed its meaning"
         for dispute in opinfo_of(self.op).disputes:
-            if (outputs is not None or dispute.allows_errors) and dispute.applies(self.sample):
+            if outputs is None:
+                is_covered = dispute.allows_errors
+            else:
+                is_covered = not dispute.only_where_nan or self._is_right_but_for_nan(outputs)
+            if is_covered and dispute.applies(self.sample):
                 return dispute.why
         if outputs is None:
             return None

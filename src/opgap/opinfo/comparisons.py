@@ -16,7 +16,9 @@ from opgap.opinfo.core.values import Array, array, limits, rounded
 from opgap.opinfo.core.workloads import ODD_SQUARE, SQUARE, STANDARD, VARIED, Shape, Tensor, Workload, in_set
 
 NAN_IS_UNSPECIFIED = Dispute(
-    "the specification does not say what NaN gives", lambda sample: any((x != x).any() for x in sample.input_arrays)
+    "the specification does not say what NaN gives",
+    lambda sample: any((x != x).any() for x in sample.input_arrays),
+    only_where_nan=True,
 )
 _INPUT_COUNTS = (2, 3, 6, 2, 1)
 _CROSSED_BOUNDS_SINCE = 13

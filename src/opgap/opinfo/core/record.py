@@ -24,6 +24,8 @@ class Dispute:
     applies: Callable[[Sample], object]
     allows_errors: bool = False
     """A provider may also refuse the node."""
+    only_where_nan: bool = False
+    """Only the elements that are expected to be NaN are in dispute. The others must be right."""
 
 
 @dataclass(frozen=True)
