@@ -1,4 +1,4 @@
-"""A page is what a report says, apart from how it is shown. The terminal and Markdown both render it."""
+"""A page is what a report says, apart from how it is shown. The terminal, Markdown and HTML all render it."""
 
 import os
 import re

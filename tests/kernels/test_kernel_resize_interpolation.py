@@ -41,7 +41,7 @@ def random_values(rng, shape, dtype):
 
 
 def check(x, on_device, inputs, attributes, opset=19):
-    """Against the tolerance that docs/resize.md states."""
+    """Against the tolerance that docs/operators.md states."""
     result = run("Resize", on_device, *inputs, opset=opset, **attributes).get()
     exact = resize_interpolated(x, *inputs, **attributes)
     assert (result.dtype, result.shape) == (x.dtype, exact.shape)

@@ -1,4 +1,4 @@
-// docs/quantization.md shows why `Convert`, which multiplies by a reciprocal, agrees with `ConvertExactly`, which divides.
+// docs/kernel-design.md shows why `Convert`, which takes a reciprocal, agrees with `ConvertExactly`, which divides.
 #include "scaling.cuh"
 
 // The result is on the same side of every tie as `value`, because its last bit is set if it is inexact.
