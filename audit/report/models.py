@@ -9,6 +9,7 @@ from opgap.audit.gaps import Gap
 from opgap.audit.models.results import Cause, Group, PlacedNode, Placement, Prediction, Verification
 from opgap.audit.models.survey import Impact, Ranking, Survey
 from opgap.audit.report import audit as audit_report
+from opgap.audit.report import remedies
 from opgap.audit.report.common import Links, caveats, numbers, operator_name
 from opgap.audit.run import Audit
 from opgap.page import Cell, Heading, Items, Page, Table, Text, code, count
@@ -90,7 +91,7 @@ def _group_document(group: Group) -> dict[str, object]:
         "nodes": len(group.nodes),
         "followers": group.followers,
         "copies": group.copies,
-        "remedies": list(map(asdict, group.remedies)),
+        "remedies": remedies.documents(group.remedies),
     }
 
 
@@ -166,7 +167,7 @@ def group_blocks(group: Group) -> list[Heading | Items]:
     items: list[list[Cell]] = [[line]]
     if group.followers:
         items.append([f"The runtime then keeps {count(group.followers, 'more node')} on the CPU, to avoid a copy."])
-    items += [[Text("Remedy:", "green"), remedy.text] for remedy in group.remedies]
+    items += remedies.items(group.remedies)
     return [Heading(f"{_TITLES[group.placement]}: {group.cause.text}"), Items(items)]
 
 
