@@ -56,6 +56,8 @@ class Runtime:
     declines: Declines = field(default=lambda ops: {}, compare=False)
     source: Provider | None = field(default=None, compare=False)
     """This is the provider's code, if the registry was read from a checkout."""
+    optimizes: bool = False
+    """Whether `predict` follows a default session, which optimizes the graph, and not the file's own graph."""
     _matches: dict[tuple[Schema, Types, Types], KernelMatch] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
