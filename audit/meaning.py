@@ -1,5 +1,6 @@
 """The schema versions that changed what some nodes mean. The table is model-labelled."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -52,17 +53,26 @@ def _has_crossed_bounds(node: NodeFacts) -> bool:
     return bool(low and high and (low.values is None or high.values is None or low.values > high.values))
 
 
-def _window_may_start_in_padding(node: NodeFacts) -> bool:
-    """Rounding up moves the last window by less than a stride, so it starts in the input if it is long enough."""
+def window_may_start_in_padding(node: NodeFacts) -> bool:
+    """Whether `ceil_mode` may add a last window that starts after the input's end."""
     if not node.setting("ceil_mode"):
         return False
     kernel = node.setting("kernel_shape")
     ones = [1] * len(kernel)
     strides, dilations = node.setting("strides") or ones, node.setting("dilations") or ones
-    end_pads = (node.setting("pads") or [0] * 2 * len(kernel))[len(kernel) :]
-    axes = zip(kernel, strides, dilations, end_pads, strict=False)
-    overruns = any(stride + pad > (length - 1) * dilation + 1 for length, stride, dilation, pad in axes)
-    return overruns or node.setting("auto_pad") != "NOTSET"
+    pads = node.setting("pads") or [0] * 2 * len(kernel)
+    # A model's declared lengths may come from an inference that has this very fault, so only data is trusted.
+    lengths = [None] * len(kernel) if node.data.values is None else node.data.values.shape[2:]
+    axes = zip(lengths, kernel, strides, dilations, pads, pads[len(kernel) :], strict=False)
+    return node.setting("auto_pad") != "NOTSET" or any(_last_window_may_miss(*axis) for axis in axes)
+
+
+def _last_window_may_miss(length: int | None, kernel: int, stride: int, dilation: int, before: int, after: int) -> bool:
+    span = (kernel - 1) * dilation + 1
+    if length is None or stride < 1:
+        # Rounding up moves the last window by less than a stride, so it starts in the input if it is long enough.
+        return stride + after > span
+    return math.ceil((length + before + after - span) / stride) * stride >= before + length
 
 
 def _has_scale_per_axis(node: NodeFacts) -> bool:
@@ -89,7 +99,7 @@ _CHANGES = (
     MeaningChange("DFT", 20, "has another default axis"),
     MeaningChange("GridSample", 20, "takes an input of any rank", lambda node: node.data.rank != 4),
     MeaningChange("GroupNormalization", 21, "has a scale and a bias for each channel"),
-    MeaningChange("AveragePool LpPool MaxPool", 22, "starts no window in the padding", _window_may_start_in_padding),
+    MeaningChange("AveragePool LpPool MaxPool", 22, "starts no window in the padding", window_may_start_in_padding),
     MeaningChange("Cast CastLike", 24, "saturates infinity in a FNUZ type", casts_infinity_to_fnuz),
     MeaningChange(
         "Mod", 28, "takes floats without `fmod`", lambda node: node.data.is_float and not node.setting("fmod")

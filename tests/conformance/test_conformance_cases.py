@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from opgap.conformance.cases import cases_of
+from opgap.conformance.cases import case_at, cases_of
 from opgap.conformance.shrinking import shrunk
 from opgap.kernels.registrations import registrations
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.opinfo.core.node_cases import node_cases
-from opgap.opinfo.core.values import array
+from opgap.opinfo.core.samples import make_sample
+from opgap.opinfo.core.values import array, floats
 from opgap.registry import schemas
 from opgap.registry.model import ONNX, Registration
 
@@ -112,3 +113,15 @@ def test_shrinking_keeps_the_fault_and_the_inputs_in_step():
     answer = oracle.answer(replace(case.sample, inputs=inputs, outputs=None))
     small = shrunk(replace(case, sample=answer.sample, answer=answer), lambda c: np.isnan(c.expected[0]).any(), 200)
     assert [a.shape for a in small.sample.input_arrays] == [(1, 1, 1), (1,)]
+
+
+def test_an_older_pool_keeps_ceil_mode_and_starts_no_window_in_the_padding():
+    sample = make_sample("MaxPool", "rounded_up", 12, [floats([[[1, 2]]])], kernel_shape=[1], strides=[2], ceil_mode=1)
+    assert case_at(sample.name, oracle.answer(sample), sample.schema).expected[0].tolist() == [[[1]]]
+    older = cases("MaxPool", "float", wanted=lambda name: "-v12" in name)
+    assert any(case.sample.attributes.get("ceil_mode") for name, case in older.items() if name.startswith("sweep"))
+
+
+def test_an_elementwise_sweep_reaches_integers_whose_low_half_looks_negative():
+    swept = cases("Sign", "int64", wanted=lambda name: name.startswith("sweep"))
+    assert any(((x >= 2**31) & (x < 2**32)).any() for case in swept.values() for x in case.sample.input_arrays)

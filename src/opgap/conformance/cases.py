@@ -54,14 +54,17 @@ class Case:
 
     @cached_property
     def model(self) -> onnx.ModelProto:
-        return self.sample.model(self.opset)
+        return self._model_at(self.opset)
+
+    def _model_at(self, opset: int) -> onnx.ModelProto:
+        return self.sample.model(opset, output_lengths=not opinfo_of(self.op).is_misinferred(self.sample))
 
     def model_from(self, oldest_opset: int) -> onnx.ModelProto:
         """Returns the model at that opset, if its own is older and the node still has the same version there."""
         schema = self.sample.schema
         if self.opset >= oldest_opset or schema_at(schema.domain, schema.op, oldest_opset) != schema:
             return self.model
-        return self.sample.model(oldest_opset) if schema.domain == ONNX else self.model
+        return self._model_at(oldest_opset) if schema.domain == ONNX else self.model
 
     def mismatch(self, outputs: Sequence[Value], tolerance: Tolerance | None = None) -> str | None:
         return oracle.mismatch(self.sample, outputs, tolerance or self.answer.tolerance)

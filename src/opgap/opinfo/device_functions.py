@@ -11,9 +11,9 @@ from opgap.kernels.functions import SHIPPED, SUFFIX, DeviceFunction
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, new_kernel_sample
-from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.sweeps import Draw, integer_boundaries
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import Array, ones
+from opgap.opinfo.core.values import Array, is_integer, ones
 from opgap.opinfo.core.workloads import NETWORKS, SQUARE, Tensor, Workload
 from opgap.registry import dtypes
 from opgap.registry.model import element_name
@@ -49,7 +49,10 @@ def function_sweep(draw: Draw, *, special: bool = True) -> Sample:
         for name, one in draw.schema.attributes.items()
         if one.required or (one.type == "float" and draw.choice(True, True, False))
     }
-    return draw.node(*(draw.array(i, own, low, high, special=special) for i, own in enumerate(shapes)), **attributes)
+    inputs = [draw.array(i, own, low, high, special=special) for i, own in enumerate(shapes)]
+    if special and is_integer(inputs[0].dtype):
+        draw.sprinkle(inputs[0], integer_boundaries(inputs[0].dtype))
+    return draw.node(*inputs, **attributes)
 
 
 def _required_attributes(schema: Schema) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opgap.audit.meaning import window_may_start_in_padding
 from opgap.opinfo.core.node_cases import ONNX_RELEASE
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
@@ -48,11 +49,23 @@ def _pool_sweep(draw: Draw) -> Sample:
 
 
 def _max_pool_sweep(draw: Draw) -> Sample:
-    """The last draw has a large window that slides by one, over planes that may be wide and may hold NaN."""
+    """One draw has a large window that slides by one, over planes that may be wide and may hold NaN."""
     if draw.number < _POOL_DRAWS:
         return _pool_sweep(draw)
+    if draw.number > _POOL_DRAWS:
+        return _rounding_up_sweep(draw)
     x = draw.array(0, (1, 3, draw.integer(5, 20), draw.choice(20, 150)), special=draw.choice(True, False, False))
     return draw.node(x, kernel_shape=[5, 7], pads=[draw.integer(0, most) for most in (4, 6, 4, 6)])
+
+
+def _rounding_up_sweep(draw: Draw) -> Sample:
+    """The strides are mostly longer than the windows, so `ceil_mode` often reaches past the input."""
+    if "ceil_mode" not in draw.schema.attributes:
+        raise UndefinedError
+    kernel = [draw.integer(1, 3) for _ in range(draw.number - _POOL_DRAWS)]
+    x = draw.array(0, [1, 2, *(length + draw.integer(1, 6) for length in kernel)], special=False)
+    strides, pads = [length + draw.integer(0, 3) for length in kernel], [draw.integer(0, n // 2) for n in kernel * 2]
+    return draw.node(x, outputs=draw.integer(1, 2), kernel_shape=kernel, strides=strides, pads=pads, ceil_mode=1)
 
 
 def _coordinates(settings: dict[str, Any], axis: int, length: int) -> Array:
@@ -72,6 +85,18 @@ def _coordinates(settings: dict[str, Any], axis: int, length: int) -> Array:
     else:
         count = math.floor((length + before + after - span) / stride + 1)
     return np.add.outer(np.arange(count) * stride - before, np.arange(kernel) * dilation)  # type: ignore[no-any-return]
+
+
+def _drops_a_window_early(sample: Sample) -> bool:
+    """Before version 22, onnx's shape inference counts a last window that holds no element of the input."""
+    if sample.schema.version >= _CEIL_DROPS_A_WINDOW_SINCE:
+        return False
+    return window_may_start_in_padding(sample.facts)
+
+
+_WINDOW_OF_PADDING = Dispute(
+    "only version 22 says that no window starts in the padding, and such a window has a sum", _drops_a_window_early
+)
 
 
 def _windows(sample: Sample) -> Array:
@@ -226,6 +251,8 @@ OPINFOS = [
     OpInfo(
         "LpPool",
         reference=_lp_pool,
+        disputes=[_WINDOW_OF_PADDING],
+        is_misinferred=_drops_a_window_early,
         sweep=_pool_sweep,
         draws=_POOL_DRAWS,
         edge_cases=[edge_case("LpPool", 18, "negative_values", [_row(-3, -4, -5)], _row(6), kernel_shape=[3], p=3)],
@@ -245,6 +272,7 @@ OPINFOS = [
     OpInfo(
         "MaxPool",
         reference=_max_pool,
+        is_misinferred=_drops_a_window_early,
         accuracy=Accuracy.EXACT,
         disputes=[
             Dispute(
@@ -253,7 +281,7 @@ OPINFOS = [
             )
         ],
         sweep=_max_pool_sweep,
-        draws=_POOL_DRAWS + 1,
+        draws=_POOL_DRAWS + 4,
         edge_cases=[
             _max_pool_edge("minus_infinity", _row(-np.inf, -np.inf), _row(-np.inf), int64s([[[0]]])),
             _max_pool_edge(

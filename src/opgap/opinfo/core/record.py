@@ -41,6 +41,8 @@ class OpInfo:
     check_random: Callable[[Sample, Sequence[Any]], str | None] | None = None
     """This says what is wrong with a random operator's outputs. Its reference then gives only their shapes."""
     disputes: Sequence[Dispute] = ()
+    is_misinferred: Callable[[Sample], bool] = lambda sample: False
+    """onnx infers other lengths for this node's outputs than the right ones, so a case's model declares none."""
 
     # Conformance makes its cases from these fields.
     sweep: Callable[[Draw], Sample] | None = None

@@ -123,10 +123,13 @@ class Sample:
         types = {name: self.type_of(name) for name in self.values}
         return matching.bind(schema, list(map(types.get, self.node.input)), list(map(types.get, self.node.output)))
 
-    def model(self, opset: int) -> onnx.ModelProto:
+    def model(self, opset: int, *, output_lengths: bool = True) -> onnx.ModelProto:
         """The model declares no type for an output whose value is not known yet."""
         inputs = [self._value_info(name) for name in self.inputs]
         outputs = [self._value_info(name) for name in self.node.output if name]
+        if not output_lengths:
+            for length in (length for info in outputs for length in info.type.tensor_type.shape.dim):
+                length.Clear()
         graph = onnx.helper.make_graph([self.node], "test", inputs, outputs)
         opsets = [onnx.helper.make_opsetid(self.node.domain, opset)]
         # Before IR version 4 every initializer is an input, which no test needs.

@@ -17,6 +17,7 @@ SHAPE_KINDS = 6
 NEGATIVE_AXES_SINCE = 11
 SEVERAL_BLOCKS = 70_001
 """A GPU kernel needs several blocks of threads for this many elements."""
+_NARROWER_BITS = (7, 8, 15, 16, 24, 31, 32, 53)
 _SPECIAL_FLOATS = (0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 1.5, -1.5, 2.5, -2.5, np.inf, -np.inf, np.nan)
 
 
@@ -78,8 +79,13 @@ class Draw:
         if kind.kind == "c":
             array = np.asarray(array + 1j * self.rng.uniform(low, high, shape), kind)
         if special and (is_integer(kind) or is_float(kind)):
-            chosen = self.rng.permutation(_special_values(kind))[: (array.size + self.integer(0, 2)) // 3]
-            array.reshape(-1)[self.rng.permutation(array.size)[: len(chosen)]] = chosen
+            self.sprinkle(array, _special_values(kind))
+        return array
+
+    def sprinkle(self, array: Array, values: Array) -> Array:
+        """Overwrites up to a third of an array with some of these values, each used once."""
+        chosen = self.rng.permutation(values)[: (array.size + self.integer(0, 2)) // 3]
+        array.reshape(-1)[self.rng.permutation(array.size)[: len(chosen)]] = chosen
         return array
 
     def node(self, *inputs: Value, outputs: int = 1, **attributes: Any) -> Sample:
@@ -89,6 +95,12 @@ class Draw:
             given.pop()
         known = {name: value for name, value in attributes.items() if name in self.schema.attributes}
         return make_sample(self.schema.op, self.name, self.version, given, outputs, **known)
+
+
+def integer_boundaries(kind: np.dtype[Any]) -> Array:
+    """Returns the integers of a type that lie where a narrower integer, or a float's mantissa, runs out."""
+    near = (sign * (2**bits + step) for bits in _NARROWER_BITS for step in (-1, 0, 1) for sign in (1, -1))
+    return np.array([one for one in near if limits(kind).min <= one <= limits(kind).max], kind)
 
 
 @np.errstate(all="ignore")
