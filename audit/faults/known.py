@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from opgap.audit.effects import Effect, Fallback
 from opgap.audit.faults import record
@@ -100,13 +101,18 @@ class KnownFaults:
                 if fault.outcome.is_worse_than(outcome):
                     yield Harm(fault, node, types, today)
 
-    def met_by(self, node: NodeFacts, kernel: Schema) -> Iterator[Fault]:
+    def met_by(self, node: NodeFacts, kernel: Schema, to_the_last_digit: bool = False) -> Iterator[Fault]:
         """The faults that a node may meet on the kernel for this version of its operator."""
         own = bind(node.schema, *node.types).types
-        for fault in self._faults(kernel, kernel.version):
-            types = _types_at(fault, node.schema)
-            fits = all(own.get(name, one) == one for name, one in types.items())
-            if fits and fault.outcome.is_worse_than(Outcome.RIGHT) and may_trigger(node, self._provider, fault.release):
+        alike = (
+            (fault, True)
+            for fault in self._faults(kernel, kernel.version)
+            if all(own.get(name, one) == one for name, one in _types_at(fault, node.schema).items())
+        )
+        of_any_kernel = ((fault, False) for run in self._shipped for fault in run.faults if fault.case.op == kernel.op)
+        for fault, is_alike in chain(alike, of_any_kernel):
+            matters = to_the_last_digit or fault.outcome.is_worse_than(Outcome.RIGHT)
+            if matters and may_trigger(node, self._provider, fault.release, is_alike):
                 yield fault
 
     def _today(self, fault: Fault, fallback: Fallback, node: Schema, types: Mapping[str, str]) -> tuple[Outcome, str]:

@@ -22,15 +22,20 @@ class _Trigger:
     """No later recorded release has the fault."""
     provider: str | None = None
     """No other provider has the fault."""
+    is_in_shared_code: bool = False
+    """All versions and types share the faulty code, so it does not matter which of their cases happened to fail."""
 
 
-def may_trigger(node: NodeFacts, provider: str, release: str | None) -> bool:
-    """Whether the node may meet a fault that was recorded for its operator and types in this provider and release."""
+def may_trigger(node: NodeFacts, provider: str, release: str | None, is_alike: bool = True) -> bool:
+    """Whether the node may meet a fault that was recorded for its operator in this provider and release.
+
+    The node `is_alike` if it has the kernel and the types of the case that failed.
+    """
     triggers = [one for one in _TRIGGERS if node.schema.op in one.ops.split() and one.provider in (None, provider)]
     if not triggers or release is None:
-        return True
+        return is_alike
     current = (one for one in triggers if not one.last_release or release_key(release) <= release_key(one.last_release))
-    return any(one.holds(node) for one in current)
+    return any(one.holds(node) for one in current if is_alike or one.is_in_shared_code)
 
 
 def _is_dilated(node: NodeFacts) -> bool:
@@ -97,6 +102,15 @@ def _may_leave_a_half_unpaired(node: NodeFacts) -> bool:
     return node.setting("approximate") == "tanh" and "float16" in node.data.type and may_be_odd
 
 
+def _may_broadcast_several(node: NodeFacts) -> bool:
+    shapes = {one.shape for one in node.inputs if one}
+    return len(node.inputs) > 2 and (len(shapes) > 1 or any(shape is None or None in shape for shape in shapes))
+
+
+def _may_be_a_vector_of_nibbles(node: NodeFacts) -> bool:
+    return "int4" in node.data.type and node.data.rank in (None, 1)
+
+
 def _mixes_floats(arguments: Sequence[Argument]) -> bool:
     return len({one.type for one in arguments if one.is_float}) > 1
 
@@ -118,6 +132,9 @@ _TRIGGERS = (
     _Trigger("GRU LSTM RNN", lambda node: node.setting("layout") or "double" in node.data.type),
     _Trigger("Gelu", _may_leave_a_half_unpaired, provider="cuda"),
     _Trigger("Gelu", lambda node: node.data.rank in (None, 0), provider="cuda"),
+    _Trigger("Max Min", _may_broadcast_several, provider="cuda", is_in_shared_code=True),
+    _Trigger("Max Min", lambda node: not node.data.is_float, provider="cuda"),
+    _Trigger("Pow", lambda node: not node.data.is_float, provider="cuda", is_in_shared_code=True),
     _Trigger("EyeLike TopK", lambda node: node.data.may_be_empty),
     _Trigger(REDUCTIONS, _reduces_nothing, "1.24.4"),
     _Trigger(REDUCTIONS, lambda node: _reduces_nothing(node) and not node.setting("keepdims")),
@@ -133,6 +150,7 @@ _TRIGGERS = (
     _Trigger("ScatterElements ScatterND", lambda node: node.setting("reduction") not in (None, "none")),
     _Trigger("Squeeze", lambda node: len(node.inputs) > 1 and node.inputs[1] is None),
     _Trigger("DequantizeLinear", lambda node: node.setting("block_size") or node.data.rank in (None, 1)),
+    _Trigger("DequantizeLinear", _may_be_a_vector_of_nibbles, provider="cuda", is_in_shared_code=True),
     _Trigger("DequantizeLinear", lambda node: _mixes_floats(node.arguments[1:])),
     _Trigger(_EMPTY_FAILS_ON_WEBGPU, lambda node: node.data.may_be_empty, provider="webgpu"),
     _Trigger("BatchNormalization", lambda node: _mixes_floats(node.arguments), provider="webgpu"),

@@ -67,7 +67,7 @@ def _use_wheel_as(role):
     from opgap.runtime.native import nodes
 
     _use_wheel_as.cache_clear()
-    for cached in (wheel.operators, wheel.prove_operators, cuda.context, nodes._planned):
+    for cached in (wheel.operators, wheel.prove_operators, wheel.learn_numbering, cuda.context, nodes._planned):
         cached.cache_clear()
 
 

@@ -9,10 +9,13 @@ from session_models import ATAN, assert_right, closed_with_graph, floats, parse
 
 from opgap import runtime
 from opgap.audit.models.runtime import Runtime
+from opgap.conformance.isolation.child import bytes_of, ort_value
+from opgap.conformance.targets.ort import from_bytes, to_bytes
 from opgap.errors import OpgapError
-from opgap.registry import ceiling, snapshot
+from opgap.registry import ceiling, dtypes, snapshot
 from opgap.runtime.closing import close
 from opgap.runtime.native.operators import claimable
+from opgap.runtime.native.signatures import Signature
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -199,12 +202,48 @@ def test_scales_cost_no_wait(on_host, is_constant):
 
 
 def test_a_claimed_node_fetches_scales_that_it_could_not_read_ahead(anywhere, monkeypatch):
-    monkeypatch.setattr("opgap.runtime.closing.DETACHABLE_TYPES", frozenset())
+    """A claim also takes the nodes that an optimizer makes."""
+    monkeypatch.setattr("opgap.runtime.closing._route", lambda site, *_: Signature("Resize", site.facts.schema.version))
     model = parse(RESIZE.format(", float[4] s", ""))
     session = runtime.session(model, replace=["Resize"])
     assert [one.kind for one in session.gaps.closed] == ["kernel"]
     for scale in (2, 3):
         assert_right(session, model, {"x": floats(1, 2, 3, 4), "s": np.array([1, 1, scale, 2], np.float32)})
+
+
+@pytest.mark.parametrize("kind", ["int2", "uint2", "float8e8m0"])
+def test_a_type_that_the_c_api_numbers_otherwise_reaches_a_kernel_beside_another_node(anywhere, kind):
+    import onnxruntime
+
+    signature = f"g ({kind}[2, 4] x, float[2, 4] f) => ({kind}[4, 2] y, float[4, 2] g)"
+    session = runtime.session(parse(signature + " { y = Transpose(x) g = Transpose(f) }", opset=25))
+    x = np.float32([[1, 0, 0, 1], [1, 1, 0, 0]]) + (kind == "float8e8m0")
+    arrays = {"x": x.astype(dtypes.BY_NAME[kind].dtype), "f": x}
+    feeds = {name: ort_value(onnxruntime, *to_bytes(array)) for name, array in arrays.items()}
+    outputs = [from_bytes(bytes_of(y)).astype("f4").tolist() for y in session.run_with_ort_values(None, feeds)]
+    assert (outputs, session.gaps.remaining) == ([x.T.tolist()] * 2, ())
+
+
+@pytest.mark.parametrize(
+    ("graph", "kinds"),
+    [
+        ("(float16[3] a, float16[2, 1] b) => (float16[2, 3] y) { y = Max(a, b, a) }", ["kernel"]),
+        ("(float[3] a, float[2, 1] b) => (float[2, 3] y) { y = Max(a, b) }", []),
+        ("(int32[3] a, float[3] b) => (int32[3] y) { y = Pow(a, b) }", ["kernel"]),
+        ("(float[3] a, int32[3] b) => (float[3] y) { y = Pow(a, b) }", []),
+        ("(uint4[4] a, float16[4] b) => (float16[4] y) { y = DequantizeLinear <axis = 0> (a, b) }", ["kernel"]),
+        ("(double[3] a) => (float16[3] y) { y = Cast <to = 10> (a) }", ["kernel"]),
+        ('(double[4, 2] a) => (double[4, 2] y) { y = Einsum <equation = "Ba"> (a) }', ["formula"]),
+    ],
+)
+def test_a_fault_is_avoided_in_every_type_that_shares_its_code(graph, kinds):
+    assert [one.kind for one in decided(parse(f"g {graph}", opset=23)).report.closed] == kinds
+
+
+def test_lower_case_labels_keep_the_order_of_an_einsum_s_output(anywhere):
+    model = parse('g (double[2, 3, 4] x) => (double[3, 4, 2] y) { y = Einsum <equation = "bZa"> (x) }')
+    x = floats(2, 3, 4).astype(np.float64)
+    assert runtime.session(model).run(None, {"x": x})[0].tolist() == np.einsum("bZa", x).tolist()
 
 
 def test_subgraphs_and_functions(anywhere):

@@ -220,7 +220,8 @@ class Chooser:
     def _faults_met(self, site: Site, schema: Schema, placement: Placement) -> dict[tuple[str, str], Fault]:
         """The keys are the provider and the fault's case, without its version."""
         provider = {Placement.GPU: self._runtime.provider, Placement.CPU: CPU}.get(placement)
-        faults = self._faults[provider].met_by(site.facts, schema) if provider else ()
+        # A session has kernels that round rightly, so it need not put up with a wrong last digit.
+        faults = self._faults[provider].met_by(site.facts, schema, bool(self._kernels)) if provider else ()
         return {(str(provider), fault.case.family): fault for fault in faults}
 
 

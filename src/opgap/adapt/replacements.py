@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from string import ascii_letters, ascii_lowercase
 
 import onnx
 import onnx.parser
@@ -52,6 +53,8 @@ def of(site: Site, opset: int, today: Placement) -> Iterator[Replacement]:
     if site.facts.data.type in (*NARROW_FLOATS, "tensor(float)") and (formula := _formulas().get(site.node.op)):
         nodes = [_cast("in0", "x", "tensor(double)"), *formula.node, _cast("y", "out0", site.facts.data.type)]
         yield Replacement("formula", "becomes a formula in double", _model(site, nodes, opset))
+    if site.node.op == "Einsum":
+        yield from _with_lower_case_labels(site, opset)
     # A body rounds after every step, so a narrow float is widened first.
     is_faithful = site.node.op in _FAITHFUL_BODIES.split() and not any(
         one.type in NARROW_FLOATS for one in site.facts.arguments
@@ -65,6 +68,16 @@ def of(site: Site, opset: int, today: Placement) -> Iterator[Replacement]:
 def _formulas() -> dict[str, onnx.FunctionProto]:
     text = files("opgap.adapt").joinpath("formulas.onnxtxt").read_text("utf-8")
     return {function.name: function for function in onnx.parser.parse_model(text).functions}
+
+
+def _with_lower_case_labels(site: Site, opset: int) -> Iterator[Replacement]:
+    """The labels keep their order, which is that of the output's axes if the equation names none."""
+    equation = site.facts.setting("equation")
+    labels = "".join(sorted(set(equation) & set(ascii_letters)))
+    if labels != labels.lower() and len(labels) <= len(ascii_lowercase):
+        equation = equation.translate(str.maketrans(labels, ascii_lowercase[: len(labels)]))
+        node = onnx.helper.make_node("Einsum", *argument_names(len(site.inputs), 1), equation=equation)
+        yield Replacement("formula", "gets lower-case labels", _model(site, [node], opset))
 
 
 def function_body(site: Site, opset: int) -> Replacement | None:

@@ -20,7 +20,7 @@ from opgap.kernels.catalog import operators
 from opgap.registry.model import CPU, NHWC, ONNX, CpuMemory
 from opgap.registry.schemas import Schema
 from opgap.runtime import detaching, fitting
-from opgap.runtime.native.signatures import DETACHABLE_TYPES, Signature
+from opgap.runtime.native.signatures import Signature
 from opgap.runtime.report import Report, grouped
 
 _Form = tuple[Schema | None, Types, Types]
@@ -82,7 +82,7 @@ def close(
         weights.take_nodes(model, light)
 
     kernels = grouped(("kernel", f"runs on opgap's kernel, {reasons[site]}", site.node) for site in served)
-    remaining = grouped(_remaining(nodes, site_of, served, reasons, runtime))
+    remaining = grouped(_remaining(nodes, site_of, served, runtime))
     notes = [f"No node of {op} was replaced." for op in sorted(replaced - {site.node.op for site in served})]
     return Closing(
         is_rewritten, frozenset(served.values()), Report((*changes, *kernels), tuple(remaining), tuple(notes))
@@ -111,17 +111,13 @@ def _route(site: Site, placed: GraphNode, claimable: Collection[Signature]) -> S
     # A claimed node must fetch an input from the device on every run, unless it is a constant of its own graph.
     would_wait = any(one.values is None or site.node.scope for one in on_host)
     can_claim = claim in claimable and placed.placement is Placement.GPU
-    can_detach = all(one.type in DETACHABLE_TYPES for one in site.facts.arguments)
-    if can_claim and not (would_wait and can_detach):
-        return claim
-    return detaching.signature(site) if can_detach else None
+    return claim if can_claim and not would_wait else detaching.signature(site)
 
 
 def _remaining(
     nodes: Sequence[GraphNode],
     site_of: Mapping[GraphNode, Site],
     served: Collection[Site],
-    wanted: Collection[Site],
     runtime: Runtime,
 ) -> Iterator[tuple[str, str, GraphNode]]:
     providers = {Placement.GPU: runtime.provider, Placement.CPU: CPU}
@@ -131,9 +127,6 @@ def _remaining(
     for node in nodes:
         site = site_of.get(node)
         if node in closed or node.placement is Placement.CPU_PREFERRED:
-            continue
-        if site in wanted:
-            yield "unknown", "cannot reach opgap's kernel with these types here", node
             continue
         if node.placement in _FATES:
             yield str(node.placement), f"{_FATES[node.placement]}: {node.reason}", node

@@ -69,7 +69,10 @@ class Session(onnxruntime.InferenceSession):  # type: ignore[misc]
         result = closing.close(model, wheel.runtime(source), claimable(), replace, prefers_nhwc)
         with MAKING_SESSION, ExitStack() as stack:
             if result.signatures:
-                wheel.prove_operators(str(provider_options.get("device_id", 0)))
+                gpu = str(provider_options.get("device_id", 0))
+                wheel.prove_operators(gpu)
+                if any(signature.depends_on_numbering for signature in result.signatures):
+                    wheel.learn_numbering(gpu)
                 stack.enter_context(wheel.operators().serving(options, result.signatures))
             loaded: object = self._opgap_model.original
             if result.is_rewritten:

@@ -11,7 +11,7 @@ import onnxruntime
 from opgap.audit.models.runtime import Runtime
 from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError, device
-from opgap.registry import ceiling, snapshot, sources
+from opgap.registry import ceiling, dtypes, snapshot, sources
 from opgap.registry.model import CPU, Registry
 from opgap.registry.sources import SourceName
 from opgap.runtime import cuda
@@ -29,6 +29,14 @@ trial (float[2, 1, 3] x, int64[1] axes) => (float[] squeezed, float[] unsqueezed
     anchor = Constant <value = float16 {{0}}> ()
     squeezed = Squeeze(x, one)
     unsqueezed = {_DETACHED.domain}.Unsqueeze(squeezed, axes, anchor)
+}}"""
+
+_RENUMBERED = Signature("Unsqueeze", 13, (("int2", "int64"), ("int2",)))
+"""This version has no int2, so no model needs the domain that a failed trial spoils."""
+_NUMBERING_TRIAL = f"""
+<ir_version: 7, opset_import: ["": 13, "{_RENUMBERED.domain}": 1]>
+trial (int2[2] x, int64[1] axes, float16 anchor) => (int2[1, 2] y) {{
+    y = {_RENUMBERED.domain}.Unsqueeze(x, axes, anchor)
 }}"""
 
 
@@ -81,15 +89,29 @@ def prove_operators(gpu: str) -> None:
         raise UnavailableError(f"opgap's kernels do not work in {NAME}: {problem}")
 
 
+@cache
+def learn_numbering(gpu: str) -> None:
+    """Releases differ in whether they read a declared type by ONNX's number or by their C API's, so one is tried."""
+    try:
+        _session(onnx.parser.parse_model(_NUMBERING_TRIAL), [_RENUMBERED], gpu)
+    except onnxruntime.capi.onnxruntime_pybind11_state.InvalidGraph:
+        operators().numbering = dtypes.BY_C_API_NUMBER
+
+
+def _session(model: onnx.ModelProto, signatures: list[Signature], gpu: str) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    providers: Any = [(cuda.PROVIDER, {"device_id": gpu})]
+    with operators().serving(options, signatures):
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, providers, enable_fallback=0)
+
+
 def _trial(gpu: str) -> str | None:
     model = onnx.parser.parse_model(_TRIAL)
     for output in model.graph.output:
         output.type.tensor_type.ClearField("shape")
-    options, created = onnxruntime.SessionOptions(), operators().created
-    options.intra_op_num_threads = 1
-    providers: Any = [(cuda.PROVIDER, {"device_id": gpu})]
-    with operators().serving(options, [_CLAIMED, _DETACHED]):
-        session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers, enable_fallback=0)
+    created = operators().created
+    session = _session(model, [_CLAIMED, _DETACHED], gpu)
     require_started(session)
     if operators().created != created + 2:
         return "it did not give them their nodes"

@@ -51,6 +51,8 @@ class Operators:
     def __init__(self, ort: Any) -> None:
         self.created = 0
         """This many nodes have been given to the operators."""
+        self.numbering = dtypes.BY_NUMBER
+        """The runtime reads the types that an operator declares by these numbers."""
         self._library = Library()
         self._signatures: list[tuple[Signature, _CSignature]] = []
         self._claims: dict[Signature, c_void_p] = {}
@@ -124,12 +126,17 @@ class Operators:
             needs_claim=not signature.has_own_domain,
             input_count=len(inputs),
             output_count=len(outputs),
-            input_types=_type_numbers(inputs),
+            input_types=self._type_numbers(inputs),
             input_is_on_host=(c_uint64 * len(inputs))(*(n in signature.host_positions for n in range(len(inputs) - 1))),
-            output_types=_type_numbers(outputs),
+            output_types=self._type_numbers(outputs),
         )
         self._signatures.append((signature, declared))
         return c_void_p(self._library.exports.new_operator(ctypes.byref(declared)))
+
+    def _type_numbers(self, names: Collection[str | None]) -> "ctypes.Array[c_uint64]":
+        """An omitted argument needs some type too."""
+        numbers = {element.name: number for number, element in self.numbering.items()}
+        return (c_uint64 * len(names))(*(numbers[name or "float"] for name in names))
 
     def _describe_node(self, reply: int, number: int, info: int) -> None:
         self.created += 1
@@ -148,8 +155,3 @@ class Operators:
             self._library.exports.reply_with_error(c_void_p(reply), f"opgap: {text}".encode(errors="replace"))
         else:
             self._library.exports.reply_with(c_void_p(reply), words, c_size_t(len(words) // WORD_BYTES))
-
-
-def _type_numbers(names: Collection[str | None]) -> "ctypes.Array[c_uint64]":
-    """An omitted argument needs some type too."""
-    return (c_uint64 * len(names))(*(dtypes.BY_NAME[name or "float"].number for name in names))

@@ -15,9 +15,6 @@ from opgap.registry import dtypes
 SERVED_TYPES = frozenset(one.tensor for one in dtypes.ALL if one.cpp)
 """The runtime has no tensors of the other types."""
 
-DETACHABLE_TYPES = frozenset(one.tensor for one in dtypes.ALL if dtypes.BY_C_API_NUMBER[one.number] is one)
-"""Releases differ in which of the two numberings they expect of a custom operator's declared types."""
-
 ANCHOR_TYPE = "float16"
 """A detached node has one more input, of this type, since the runtime never moves such a node to the CPU."""
 
@@ -32,6 +29,12 @@ class Signature:
     @property
     def has_own_domain(self) -> bool:
         return self.types is not None
+
+    @property
+    def depends_on_numbering(self) -> bool:
+        """It declares a type that ONNX and the runtime's C API number differently."""
+        declared = (dtypes.BY_NAME[name] for side in self.types or () for name in side if name)
+        return any(dtypes.BY_C_API_NUMBER[one.number] is not one for one in declared)
 
     @property
     def domain(self) -> str:
