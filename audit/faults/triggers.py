@@ -144,7 +144,7 @@ _TRIGGERS = (
     _Trigger("ReduceMax ReduceMin ReduceSum", lambda node: "int64" in node.data.type),
     _Trigger("ReduceLogSumExp", lambda node: "float16" in node.data.type),
     _Trigger("ReduceMax ReduceMin", lambda node: not node.data.is_float, "1.24.4"),
-    _Trigger("Einsum", lambda node: not node.setting("equation").islower()),
+    _Trigger("Einsum", lambda node: not node.setting("equation").islower(), is_in_shared_code=True),
     _Trigger("Pad", lambda node: node.setting("mode") == "wrap"),
     _Trigger("Resize", _is_unusual_resize),
     _Trigger("ScatterElements ScatterND", lambda node: node.setting("reduction") not in (None, "none")),

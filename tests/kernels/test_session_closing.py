@@ -234,6 +234,7 @@ def test_a_type_that_the_c_api_numbers_otherwise_reaches_a_kernel_beside_another
         ("(uint4[4] a, float16[4] b) => (float16[4] y) { y = DequantizeLinear <axis = 0> (a, b) }", ["kernel"]),
         ("(double[3] a) => (float16[3] y) { y = Cast <to = 10> (a) }", ["kernel"]),
         ('(double[4, 2] a) => (double[4, 2] y) { y = Einsum <equation = "Ba"> (a) }', ["formula"]),
+        ('(float[4, 2] a) => (float[4, 2] y) { y = Einsum <equation = "Ba"> (a) }', ["formula"]),
     ],
 )
 def test_a_fault_is_avoided_in_every_type_that_shares_its_code(graph, kinds):
