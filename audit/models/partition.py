@@ -32,7 +32,7 @@ def partition(loader: Loader) -> Graph:
         if not any([_expand(graph, left, loader) for graph in graphs]):  # noqa: C419
             break
     for node, found in left.items():
-        _cast_for_cpu(node, found)
+        _cast_for_cpu(node, found, loader.runtime)
     return main
 
 
@@ -43,7 +43,7 @@ def place_alone(node: GraphNode, runtime: Runtime, opset: int) -> Placement:
         has_body = node.schema.has_function and functions.is_defined(node.schema)
         if has_body and functions.operator_body(node.schema, node.attributes, *node.types, {ONNX: opset}):
             return Placement.EXPANDED
-        _cast_for_cpu(node, found)
+        _cast_for_cpu(node, found, runtime)
     assert node.placement
     return node.placement
 
@@ -81,7 +81,7 @@ def _placement_round(graph: Graph, runtime: Runtime, opset: int) -> dict[GraphNo
         if node in perhaps and node not in surely:
             node.place(Placement.UNKNOWN, _UNSURE.text, _UNSURE)
         elif found.cause is None:
-            node.place(Placement.GPU, served)
+            node.place(Placement.CPU if runtime.provider == CPU else Placement.GPU, served)
             _check_construction(node, runtime.provider)
         elif found.cpu or (found.cpu is None and found.cause is SHAPE):
             _to_cpu(node, found.cause)
@@ -160,16 +160,18 @@ def _expand(graph: Graph, left: Mapping[GraphNode, KernelMatch], loader: Loader)
     return changed
 
 
-def _cast_for_cpu(node: GraphNode, found: KernelMatch) -> None:
+def _cast_for_cpu(node: GraphNode, found: KernelMatch, runtime: Runtime) -> None:
     """The runtime casts a float16 node to float, and gives it to the CPU."""
     assert found.cause
     if node.placement:
         return
     if found.cpu_as_float and not node.subgraphs:
         _to_cpu(node, found.cause, "; the CPU runs it in float, between casts")
+        if runtime.provider == CPU and node.placement is Placement.CPU:
+            node.cause = None  # The node is where it was meant to be.
     elif found.cpu_as_float is None:
         node.place(Placement.UNKNOWN, f"{found.cause.text}; whether the CPU has one is not known", found.cause)
     else:
-        node.place(
-            Placement.NONE, f"{found.cause.text}; the CPU has no kernel for it, so the model will not load", found.cause
-        )
+        assert node.schema
+        lacks = "; ".join(dict.fromkeys([found.cause.text, runtime.lack_of_cpu(node.schema, *node.types)]))
+        node.place(Placement.NONE, f"{lacks}, so the model will not load", replace(found.cause, text=lacks))

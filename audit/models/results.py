@@ -70,7 +70,7 @@ class PlacedNode:
     def falls_back(self) -> bool:
         """Whether a gap keeps it off the GPU, or it will not load."""
         gap = self.placement is Placement.UNKNOWN and self.cause is not None and self.cause.kind in GAPS
-        return gap or self.placement in (Placement.CPU, Placement.NONE)
+        return gap or self.placement is Placement.NONE or (self.placement is Placement.CPU and self.cause is not None)
 
 
 @dataclass(frozen=True)

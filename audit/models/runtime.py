@@ -11,7 +11,6 @@ from opgap.audit.models.graph import UNTYPED, Types
 from opgap.audit.models.results import Cause, CauseKind
 from opgap.audit.report.common import operator_name, short_types
 from opgap.audit.run import Declines
-from opgap.errors import OpgapError
 from opgap.registry import runtime_schemas, sources
 from opgap.registry.ceiling import Ceiling
 from opgap.registry.checkout.provider import Provider
@@ -59,10 +58,6 @@ class Runtime:
     optimizes: bool = False
     """Whether `predict` follows a default session, which optimizes the graph, and not the file's own graph."""
     _matches: dict[tuple[Schema, Types, Types], KernelMatch] = field(default_factory=dict, compare=False)
-
-    def __post_init__(self) -> None:
-        if self.provider == CPU:
-            raise OpgapError("a model's nodes fall back to cpu, so the provider must be another one")
 
     @cached_property
     def behaviour(self) -> providers.Behaviour:
@@ -141,7 +136,7 @@ class Runtime:
                 cpu=self._search(CPU, schema, node)[0],
                 cpu_as_float=FLOAT16 in inputs and self._search(CPU, schema, as_float)[0],
                 memory=self._memory(kernel) if kernel else None,
-                cause=None if gpu else self._cause(schema, node, gpu),
+                cause=None if gpu else self._cause(self.provider, schema, node, gpu),
             )
         return self._matches[key]
 
@@ -165,22 +160,26 @@ class Runtime:
             return cpu_memory_like(kernel, self._memory_source.of(_MEMORY_PROVIDER, kernel.domain, kernel.op))
         return kernel.cpu_memory
 
-    def _cause(self, schema: Schema, node: Node, found: bool | None) -> Cause:
-        kernels = self.registry.of(self.provider, schema.domain, schema.op)
+    def lack_of_cpu(self, schema: Schema, inputs: Types, outputs: Types) -> str:
+        """Says what the CPU lacks for a node that it has no kernel for."""
+        return self._cause(CPU, schema, bind(schema, inputs, outputs), False).text
+
+    def _cause(self, provider: str, schema: Schema, node: Node, found: bool | None) -> Cause:
+        kernels = self.registry.of(provider, schema.domain, schema.op)
         name = f"{operator_name(schema.domain, schema.op)}-{schema.version}"
         identity = schema.domain, schema.op, schema.version
         if found is None and UNTYPED in node.types.values():
             return Cause(CauseKind.UNKNOWN, f"the type of an output of {name} could not be inferred", *identity)
         if found is None:
-            return Cause(CauseKind.UNKNOWN, f"{self.provider}'s kernels for {name} could not all be read", *identity)
+            return Cause(CauseKind.UNKNOWN, f"{provider}'s kernels for {name} could not all be read", *identity)
         if not kernels:
-            return Cause(CauseKind.OPERATOR, f"{self.provider} has no kernel for {name.rpartition('-')[0]}", *identity)
+            return Cause(CauseKind.OPERATOR, f"{provider} has no kernel for {name.rpartition('-')[0]}", *identity)
         if not (current := serving(kernels, schema)):
             ranges = ", ".join(dict.fromkeys(one.versions for one in sorted(kernels, key=lambda one: one.since)))
-            return Cause(CauseKind.VERSION, f"{self.provider} has no kernel for {name}, only for {ranges}", *identity)
+            return Cause(CauseKind.VERSION, f"{provider} has no kernel for {name}, only for {ranges}", *identity)
         types = _unserved(current, node)
         listed = " with ".join(f"{name} = {short_types([one])}" for name, one in types)
-        return Cause(CauseKind.TYPE, f"{self.provider} has no kernel for {name} on {listed}", *identity, types)
+        return Cause(CauseKind.TYPE, f"{provider} has no kernel for {name} on {listed}", *identity, types)
 
 
 def _unserved(kernels: Sequence[Registration], node: Node) -> tuple[tuple[str, str], ...]:

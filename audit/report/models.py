@@ -13,7 +13,7 @@ from opgap.audit.report import remedies
 from opgap.audit.report.common import Links, caveats, numbers, operator_name
 from opgap.audit.run import Audit
 from opgap.page import Cell, Heading, Items, Page, Table, Text, code, count
-from opgap.registry.model import ONNX
+from opgap.registry.model import CPU, ONNX
 
 BEFORE_OPTIMIZATION = (
     "This is a prediction for the graph before optimization. By default a session first folds constants and fuses "
@@ -113,7 +113,7 @@ def page(survey: Survey, full: bool = False) -> Page:
         opset = f", opset {model.opsets[ONNX]}," if ONNX in model.opsets else ""
         blocks += [
             Heading(f"{code(model.path)}{opset} on {runtime.provider} in {runtime.registry.source}"),
-            summary(model),
+            summary(model, runtime.provider),
         ]
         for group in model.causes if full else model.causes[:_ROWS_SHOWN]:
             blocks += group_blocks(group)
@@ -140,10 +140,12 @@ def _counts(model: Prediction) -> Counter[Placement]:
     return Counter(node.placement for node in model.every_node() if node.placement is not Placement.EXPANDED)
 
 
-def summary(model: Prediction) -> str:
+def summary(model: Prediction, provider: str) -> str:
     counts = _counts(model)
     listed = ", ".join(f"{counts[one]} {one}" for one in Placement if counts[one])
     text = f"{count(counts.total(), 'node')} to run{f': {listed}' if listed else ''}."
+    if provider == CPU and model.loads:
+        return f"{'Whether it loads is unknown' if counts[Placement.UNKNOWN] else 'It loads'}. {text}"
     return f"{text} {_copies(model.copies)} between host and device." if model.loads else f"It will not load. {text}"
 
 

@@ -24,9 +24,10 @@ def document(result: Adaptation) -> dict[str, object]:
 
 def page(result: Adaptation) -> Page:
     runtime = result.runtime
+    before, after = (models.summary(one, runtime.provider) for one in (result.before, result.after))
     blocks: list[Heading | Items | Cell] = [
         Heading(f"{code(result.after.path)}, for {runtime.provider} in {runtime.registry.source}"),
-        Items([["Before:", models.summary(result.before)], ["After:", models.summary(result.after)]]),
+        Items([["Before:", before], ["After:", after]]),
     ]
     lines = [change.cells for change in result.changes]
     blocks += [Heading("Changes"), Items(lines)] if lines else ["Nothing was changed."]
