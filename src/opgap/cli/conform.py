@@ -28,6 +28,7 @@ def conform(
     ] = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Only the I-th of N parts of the cases.")] = None,
     seed: Annotated[int, typer.Option(help="Draw other sweeps.")] = 0,
+    search: Annotated[int, typer.Option(metavar="ROUNDS", help="Search for longer, with more rounds of sweeps.")] = 0,
     expected_failures: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Names or patterns, one a line, or an earlier JSON report.")
     ] = None,
@@ -58,6 +59,7 @@ def conform(
             names=names or (),
             shard=shard,
             seed=seed,
+            search=search,
             expected_failures=expected_failures,
             replay=replay,
             save=None if no_save else save,

@@ -3,18 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 import onnx
 
+from opgap.kernels import catalog
 from opgap.opinfo.core import oracle, retyping, versions
+from opgap.opinfo.core.hard_draws import HardDraw
+from opgap.opinfo.core.hard_sweeps import hardened
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.opinfo.core.node_cases import node_cases
 from opgap.opinfo.core.oracle import NODE_CASE, SPECIFICATION, Answer
-from opgap.opinfo.core.record import UndefinedError
-from opgap.opinfo.core.samples import Sample, is_valid
+from opgap.opinfo.core.record import OpInfo, UndefinedError
+from opgap.opinfo.core.samples import HARD_MARK, SWEEP_PREFIX, Sample, is_valid
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import RELATIVE_ERROR, Tolerance, difference
 from opgap.opinfo.core.values import Value, arrays_in
@@ -110,25 +114,60 @@ def case_at(name: str, answer: Answer | None, schema: Schema) -> Case | None:
 
 
 def cases_of(
-    history: Sequence[Schema], kernels: Sequence[Registration], wanted: NameTest = lambda name: True, seed: int = 0
+    history: Sequence[Schema],
+    kernels: Sequence[Registration],
+    wanted: NameTest = lambda name: True,
+    seed: int = 0,
+    search: int = 0,
 ) -> Iterator[Case]:
-    """Yields the cases for these versions and for the types that the kernels list. Only wanted ones are computed."""
+    """Yields the cases for these versions and for the types that the kernels list. Only wanted ones are computed.
+
+    `search` is the number of further rounds of hard sweeps.
+    """
     if not history:
         return
     info = opinfo_of(history[0].op)
     for sample in (*node_cases(info.op), *info.edge_cases):
         if answer := oracle.answer(sample):
             yield from _variants(answer, history, kernels, wanted)
-    if info.sweep is None:
-        return
+    # The hard sweeps of opgap's own kernels have not run on a GPU yet, so only a search has them.
+    rounds = 0 if not search and info.op in catalog.operators() else 1 + search
     for schema in history:
-        bindings = {_label(one): one for one in retyping.sweep_bindings(schema, serving(kernels, schema))}
-        for (label, binding), number in product(bindings.items(), range(info.draws)):
-            name = f"sweep_{info.op.lower()}_{number}-v{schema.version}-{label}"
+        for name, make in _draws(info, schema, serving(kernels, schema), seed, rounds):
             with suppress(UndefinedError):
-                answer = oracle.answer(info.sweep(Draw(name, schema, binding, number, seed))) if wanted(name) else None
-                if case := case_at(name, answer, schema):
+                if wanted(name) and (case := case_at(name, oracle.answer(make()), schema)):
                     yield case
+
+
+def _draws(
+    info: OpInfo, schema: Schema, kernels: Sequence[Registration], seed: int, rounds: int
+) -> Iterator[tuple[str, Callable[[], Sample]]]:
+    """Yields the name of each draw of the plain and the hard sweep at one version, with what makes its sample."""
+    stem, bindings = f"{SWEEP_PREFIX}{info.op.lower()}", retyping.sweep_bindings(schema, kernels)
+    typings = {_typing(schema, binding): binding for binding in bindings}
+    if info.sweep:
+        for (typing, binding), number in product(typings.items(), range(info.draws)):
+            name = f"{stem}_{number}{typing}"
+            yield name, partial(_drawn, info.sweep, Draw, name, schema, binding, number, seed)
+    hard = info.hard_sweep or (info.sweep and hardened(info.sweep, info.draws))
+    if not hard or not rounds:
+        return
+    usual = retyping.usual_binding(schema)
+    # A node that has no kernel may still run, as its function body.
+    if retyping.takes(kernels, schema, usual) or (schema.has_function and not kernels):
+        typings[_typing(schema, usual)] = usual
+    for typing, binding in typings.items():
+        for number in hard.numbers(rounds, None if binding == usual else typing):
+            name = f"{stem}{HARD_MARK}{number}{typing}"
+            yield name, partial(_drawn, hard.sample, HardDraw, name, schema, binding, number, seed)
+
+
+def _drawn(sweep: Callable[[Any], Sample], kind: type[Draw], *arguments: Any) -> Sample:
+    return sweep(kind(*arguments))
+
+
+def _typing(schema: Schema, binding: retyping.Binding) -> str:
+    return f"-v{schema.version}-{_label(binding)}".rstrip("-")
 
 
 def _variants(

@@ -38,6 +38,7 @@ def conform(
     names: Iterable[str] = (),
     shard: str | None = None,
     seed: int = 0,
+    search: int = 0,
     expected_failures: _PathLike | None = None,
     replay: _PathLike | None = None,
     save: _PathLike | None = None,
@@ -49,14 +50,16 @@ def conform(
 
     `target` is a name such as "ort-webgpu", or the path of a plugin's library. `python` is the interpreter of another
     environment, whose ONNX Runtime is tested. `options` are provider options. `names`, which may have `*` and `?`, and
-    `shard`, such as "2/4", choose among the cases. `seed` gives other sweeps. `replay` is a folder of saved cases to
-    run instead. Failures are shrunk and written under `save`. `jobs` cases run at once, each for at most `timeout`
-    seconds. `progress` is told what is going on, and what share is done.
+    `shard`, such as "2/4", choose among the cases. `seed` gives other sweeps, and `search` that many more rounds of
+    them. `replay` is a folder of saved cases to run instead. Failures are shrunk and written under `save`. `jobs` cases
+    run at once, each for at most `timeout` seconds. `progress` is told what is going on, and what share is done.
 
     Raises `OpgapError` for unusable input, and when the target cannot run on this machine.
     """
     if not 0 <= seed < 2**32 or not 0 < timeout < 1e6 or (jobs is not None and jobs < 1):
         raise OpgapError("the seed must be from 0 to 2^32 - 1, and the timeout and the number of jobs positive")
+    if search < 0:
+        raise OpgapError("the number of rounds to search cannot be negative")
     names = list(names)
     filters = [selection.matcher(names)] if names else []
     if shard is not None:
@@ -83,7 +86,7 @@ def conform(
 
         def cases(op: str) -> Iterable[Case]:
             if replay is None:
-                return cases_of(running.history(op), running.kernels(op), wanted, seed)
+                return cases_of(running.history(op), running.kernels(op), wanted, seed, search)
             return [case for case in saved if case.op == op and wanted(case.name)]
 
         if not filters and (caseless := [op for op in chosen if not any(True for _ in cases(op))]):

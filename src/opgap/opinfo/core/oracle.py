@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
+from opgap.opinfo.core.conditioning import largest_sensitivity, sensitivity_by_element
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.opinfo.core.samples import EDGE_PREFIX, Sample
 from opgap.opinfo.core.tolerance import RELATIVE_ERROR, Accuracy, Tolerance, difference, type_and_shape
@@ -49,7 +50,7 @@ def answer(sample: Sample) -> Answer | None:
     info = opinfo_of(sample.op)
     accuracy = info.accuracy if isinstance(info.accuracy, Accuracy) else info.accuracy(sample)
     if sample.outputs is not None:
-        source = SPECIFICATION if sample.name.startswith(EDGE_PREFIX) else NODE_CASE
+        source = SPECIFICATION if sample.name.startswith(EDGE_PREFIX) or sample.is_hard else NODE_CASE
         return Answer(sample, _tolerance(sample, accuracy), source)
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
@@ -60,10 +61,12 @@ def answer(sample: Sample) -> Answer | None:
 
 def mismatch(sample: Sample, outputs: Sequence[Value], tolerance: Tolerance) -> str | None:
     """Says what is wrong with some outputs, for a sample that has the right ones."""
-    check_random = opinfo_of(sample.op).check_random
-    if check_random and list(map(type_and_shape, outputs)) == list(map(type_and_shape, sample.expected)):
-        return check_random(sample, outputs)
-    return difference(outputs, sample.expected, tolerance)
+    info = opinfo_of(sample.op)
+    if list(map(type_and_shape, outputs)) != list(map(type_and_shape, sample.expected)):
+        return difference(outputs, sample.expected, tolerance)
+    if info.check_random:
+        return info.check_random(sample, outputs)
+    return difference(info.in_order(sample, outputs), info.in_order(sample, sample.expected), tolerance)
 
 
 def recomputed(stated: Answer) -> Answer | None:
@@ -117,7 +120,9 @@ def _computed(sample: Sample, accuracy: Accuracy) -> Answer | None:
         # Integer arithmetic is defined where it agrees with the real numbers, and so did not overflow.
         for whole, real, kind in zip(exact, _onnx_reference(_widened(sample, is_integer)), kinds, strict=True):
             if isinstance(whole, np.ndarray) and isinstance(real, np.ndarray) and is_integer(kind):
-                if not ((abs(whole - real) < 1) & (real >= limits(kind).min) & (real <= limits(kind).max)).all():
+                # A double rounds a large result, but by far less than an overflow changes it.
+                is_near = abs(whole - real) < 1 + (2.0**20 if sample.is_hard and kind.itemsize == 8 else 0)
+                if not (is_near & (real >= limits(kind).min) & (real <= limits(kind).max)).all():
                     return None
                 is_rounded |= bool((real != np.rint(real)).any())
     return Answer(answered, tolerance, "onnx.reference", is_rounded)
@@ -169,9 +174,24 @@ def _element_number(declared: onnx.TypeProto) -> int:
 
 def _tolerance(sample: Sample, accuracy: Accuracy) -> Tolerance:
     """A sum is no more precise than the node's coarsest float, nor than the last place of a large input."""
+    errors = (RELATIVE_ERROR.get(array.dtype.name, 0) for array in arrays_in(list(sample.values.values())))
+    coarsest = max(errors, default=0) if accuracy is Accuracy.SUM else 0
+    if sample.is_hard and not accuracy.is_exact and (magnitude := _sensitivity(sample, accuracy)) is not None:
+        # The inputs may be off by half of the share by which the outputs may.
+        return Tolerance(accuracy, magnitude / 2, min_relative_error=coarsest)
     if accuracy is not Accuracy.SUM:
         return Tolerance(accuracy)
     sizes = [abs(array.astype(np.float64)) for array in sample.input_arrays if is_float(array.dtype)]
     largest = max((size.max(initial=0, where=np.isfinite(size)) for size in sizes), default=0)
-    errors = (RELATIVE_ERROR.get(array.dtype.name, 0) for array in arrays_in(list(sample.values.values())))
-    return Tolerance(accuracy, max(min(largest, 1), largest / 100), min_relative_error=max(errors, default=0))
+    return Tolerance(accuracy, max(min(largest, 1), largest / 100), min_relative_error=coarsest)
+
+
+def _sensitivity(sample: Sample, accuracy: Accuracy) -> Any:
+    """Returns None if the node has no float data, or no answer for inputs next to its own."""
+    if not any(is_float(array.dtype) for array in sample.input_arrays[:1]):
+        return None
+    measure = largest_sensitivity if accuracy is Accuracy.SUM else sensitivity_by_element
+    with suppress(Exception), warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        wide = _widened(replace(sample, outputs=None), is_float)
+        return measure(wide, opinfo_of(sample.op).reference or _onnx_reference)
+    return None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from opgap.opinfo.core.hard_sweeps import HardSweep
 from opgap.opinfo.core.samples import Sample
 from opgap.opinfo.core.sweeps import SHAPE_KINDS, Draw
 from opgap.opinfo.core.tolerance import Accuracy
@@ -42,6 +43,8 @@ class OpInfo:
     """This sets the tolerance. It is a function where the tolerance depends on the node."""
     check_random: Callable[[Sample, Sequence[Any]], str | None] | None = None
     """This says what is wrong with a random operator's outputs. Its reference then gives only their shapes."""
+    in_order: Callable[[Sample, Sequence[Any]], Sequence[Any]] = lambda sample, outputs: outputs
+    """This sorts outputs whose order the specification leaves open, before they are compared."""
     disputes: Sequence[Dispute] = ()
     is_misinferred: Callable[[Sample], bool] = lambda sample: False
     """onnx infers other lengths for this node's outputs than the right ones, so a case's model declares none."""
@@ -50,6 +53,8 @@ class OpInfo:
     sweep: Callable[[Draw], Sample] | None = None
     """This makes one random sample. It is called `draws` times for each version and each choice of types."""
     draws: int = SHAPE_KINDS
+    hard_sweep: HardSweep | None = None
+    """This tries each pair of its options, with values that break kernels. By default `sweep` runs with hard draws."""
     edge_cases: Sequence[Sample] = ()
     """An edge case that states its outputs runs only in its own types."""
     retype_node_cases: bool = True

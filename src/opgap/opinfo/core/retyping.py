@@ -52,7 +52,7 @@ def sample_bindings(sample: Sample, schema: Schema, kernels: Sequence[Registrati
 
 def sweep_bindings(schema: Schema, kernels: Sequence[Registration]) -> Iterator[Binding]:
     """Yields a few bindings of plain tensors, among which each listed type appears."""
-    for choices in _choices(schema, kernels, dict.fromkeys(schema.constraints, "tensor({})".format)):
+    for choices in _choices(schema, kernels, _tensor_spellings(schema)):
         seen: set[tuple[str, str]] = set()
         for name in sorted(choices, key=lambda name: -len(choices[name])):
             for chosen in choices[name]:
@@ -61,6 +61,30 @@ def sweep_bindings(schema: Schema, kernels: Sequence[Registration]) -> Iterator[
                     binding[name] = chosen
                     seen.update(binding.items())
                     yield binding
+
+
+def usual_binding(schema: Schema) -> Binding:
+    """Returns the types that a model most likely has: float wherever that is allowed."""
+    allowed = {
+        name: [
+            one
+            for one in (*PREFERRED_TYPES, "uint8", *sorted(dtypes.BY_NAME))
+            if spell(one) in schema.constraints[name]
+        ]
+        for name, spell in _tensor_spellings(schema).items()
+    }
+    return {name: elements[0] for name, elements in allowed.items()}
+
+
+def takes(kernels: Sequence[Registration], schema: Schema, binding: Binding) -> bool:
+    listed = _choices(schema, kernels, _tensor_spellings(schema))
+    return any(all(binding[name] in elements for name, elements in choices.items()) for choices in listed)
+
+
+def _tensor_spellings(schema: Schema) -> dict[str, Callable[[str], str]]:
+    """A constraint of sequences or of optionals is left out, as it follows one of tensors."""
+    of_tensors = (name for name, types in schema.constraints.items() if any(one.startswith("tensor(") for one in types))
+    return dict.fromkeys(of_tensors, "tensor({})".format)
 
 
 def _partner(chosen: str, constraint: str, listed: Sequence[str]) -> str:

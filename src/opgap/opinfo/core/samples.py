@@ -16,7 +16,7 @@ from opgap.registry import matching, schemas
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import Parameter, Schema, parameter
 
-EDGE_PREFIX = "edge_"
+EDGE_PREFIX, SWEEP_PREFIX, HARD_MARK = "edge_", "sweep_", "_hard"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,11 @@ class Sample:
     @property
     def op(self) -> str:
         return self.node.op_type
+
+    @property
+    def is_hard(self) -> bool:
+        """Tells whether a hard sweep made the sample. Its name says so, as a saved case keeps nothing else."""
+        return self.name.startswith(f"{SWEEP_PREFIX}{self.op.lower()}{HARD_MARK}")
 
     @cached_property
     def schema(self) -> Schema:
@@ -96,6 +101,15 @@ class Sample:
     @property
     def has_only_tensors(self) -> bool:
         return not self.optionals and all(isinstance(value, np.ndarray) for value in self.values.values())
+
+    def present(self, outputs: Sequence[Array]) -> list[Array]:
+        """Of a value for each of the schema's outputs, returns those that the node asks for."""
+        return [value for name, value in zip(self.node.output, outputs, strict=False) if name]
+
+    def argument(self, name: str) -> Any:
+        """Returns the input or else the setting of that name, as some inputs are attributes in older versions."""
+        inputs = (x for one, x in zip(self.schema.inputs, self.operands, strict=False) if one.name == name)
+        return next((x for x in inputs if x is not None), self.settings.get(name))
 
     def with_outputs(self, outputs: Sequence[Value]) -> Self:
         return replace(self, outputs=dict(zip(filter(None, self.node.output), outputs, strict=True)))

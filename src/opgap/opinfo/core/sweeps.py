@@ -79,7 +79,7 @@ class Draw:
         if kind.kind == "c":
             array = np.asarray(array + 1j * self.rng.uniform(low, high, shape), kind)
         if special and (is_integer(kind) or is_float(kind)):
-            self.sprinkle(array, _special_values(kind))
+            self.sprinkle(array, special_values(kind))
         return array
 
     def sprinkle(self, array: Array, values: Array) -> Array:
@@ -104,7 +104,7 @@ def integer_boundaries(kind: np.dtype[Any]) -> Array:
 
 
 @np.errstate(all="ignore")
-def _special_values(kind: np.dtype[Any]) -> Array:
+def special_values(kind: np.dtype[Any]) -> Array:
     info = limits(kind)
     if is_integer(kind):
         return np.array([info.min, info.min + 1, 0, info.max - 1, info.max], kind)

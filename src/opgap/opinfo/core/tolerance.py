@@ -28,8 +28,8 @@ class Accuracy(Enum):
 @dataclass(frozen=True, eq=False)
 class Tolerance:
     accuracy: Accuracy = Accuracy.EXACT
-    min_magnitude: float = 0
-    """For `SUM`, the error is relative to at least this magnitude."""
+    min_magnitude: Any = 0
+    """The error is relative to at least this. It is a number for `SUM`, and otherwise may be like the first output."""
     integer_error: Any = 0
     """An integer may be off by this much. It is a number, or an array like the first output."""
     min_relative_error: float = 0
@@ -60,8 +60,8 @@ class Tolerance:
         size = abs(want.astype(np.float64))
         if self.accuracy is Accuracy.SUM:
             size = size.max(initial=self.min_magnitude, where=np.isfinite(size))
-        elif self.accuracy is Accuracy.ACTIVATION:
-            size = np.maximum(size, 1)
+        else:
+            size = np.maximum(np.maximum(size, self.min_magnitude), 1 if self.accuracy is Accuracy.ACTIVATION else 0)
         # GPUs flush what is subnormal in a float or a double to zero.
         flushed = np.finfo(np.float32 if want.itemsize < 8 else np.float64).smallest_normal
         return self.factor * relative * size + max(float(limits(want.dtype).smallest_subnormal), float(flushed))
