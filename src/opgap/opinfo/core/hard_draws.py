@@ -78,7 +78,7 @@ class HardDraw(Draw):
         """An input that is omitted at the end is sometimes there as an empty name, which a kernel counts."""
         sample = super().node(*inputs, outputs=outputs, **attributes)
         absent = [one for one in self.schema.inputs[len(sample.node.input) :] if one.option == "optional"]
-        if absent and self.choice(True, False, False, False):
+        if absent and not self.integer(0, 3):
             sample.node.input.extend([""] * len(absent))
         return sample
 
