@@ -4,6 +4,8 @@ It runs as a script in a process of its own, because a GPU wheel can crash while
 Usage: wheel_probe.py OUTPUT [PROVIDER]
 """
 
+from __future__ import annotations  # The wheel may be in an older Python than opgap needs.
+
 import json
 import sys
 from pathlib import Path
