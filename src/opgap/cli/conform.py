@@ -7,7 +7,8 @@ import typer
 
 from opgap.cli import options
 from opgap.cli.output import FORMAT, OutputOption, progress_bar, say, show, write
-from opgap.errors import choose
+from opgap.errors import OpgapError, choose
+from opgap.page import count
 
 
 def conform(
@@ -74,6 +75,8 @@ def conform(
         show(form, output, results.document(found), report.page(found, python), f"Conformance of {found.target}")
     if target is None and (output or form in ("json", "junit")):
         say(found.notes[0])
+    if unrun := found.harness_errors:
+        raise OpgapError(f"the run lacks {count(len(unrun), 'case')}, such as {unrun[0].name}: {unrun[0].reason}")
     if found.shows_nothing:
         say(f"opgap: no case passed on {found.target}")
     if found.fails_on(failing):

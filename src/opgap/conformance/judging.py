@@ -29,11 +29,11 @@ def _result(case: Case, response: Response, target: Target) -> Result:
     status, reason = status_of(case, response)
     result = Result(case.name, case.op, case.opset, status, reason, case.types, case.answer.oracle)
     predicted = None if response.lacks_feature else target.predicted_placement(case)
-    result = replace(result, predicted=predicted, claimed=target.claims(case))
+    result = replace(result, predicted=predicted, claimed=target.claims(case), harness_error=response.in_harness)
     if status not in FAILURES and not response.is_harmful:
         return result
     result = replace(result, node=describe(case.sample), outcome=_outcome(case, response))
-    if cpu_response := target.run_on_cpu(case):
+    if (cpu_response := target.run_on_cpu(case)) and not cpu_response.in_harness:
         on_cpu = _outcome(case, cpu_response)
         return replace(result, reason=f"{reason}{CPU_REMARKS.get(on_cpu, '')}", on_cpu=on_cpu)
     return result

@@ -58,6 +58,8 @@ class Result:
     """A failure has its kind here, and so has a wrong result that only the device's own rules excuse."""
     on_cpu: Outcome | None = None
     """A failure on a device has here what the CPU provider of the same build does with the case."""
+    harness_error: bool = False
+    """An error in opgap kept the case from running, so it says nothing about the kernel."""
 
     @property
     def placement(self) -> str:
@@ -95,11 +97,16 @@ class Report:
 
     @property
     def failed(self) -> bool:
-        """Whether a case failed or crashed that was not expected to, or the run shows nothing."""
+        """Whether a case failed or crashed that was not expected to, or the run is incomplete or shows nothing."""
         return self.fails_on(FAILURES)
 
     def fails_on(self, statuses: Collection[Status]) -> bool:
-        return self.shows_nothing or any(case.status in statuses and not case.expected for case in self.cases)
+        unexpected = any(case.status in statuses and not case.expected for case in self.cases)
+        return unexpected or self.shows_nothing or bool(self.harness_errors)
+
+    @property
+    def harness_errors(self) -> list[Result]:
+        return [case for case in self.cases if case.harness_error]
 
     @property
     def shows_nothing(self) -> bool:

@@ -13,6 +13,7 @@ from opgap.conformance.judging import judge
 from opgap.conformance.results import FAILURES, Status
 from opgap.conformance.runner import operator_names
 from opgap.conformance.targets import open_target
+from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError
 from opgap.registry.options import Options
 
@@ -47,6 +48,8 @@ def as_tests(
     def test(case: Case) -> None:
         (result,) = judge([case], running)
         message = f"{result.status} on {running.name}: {result.reason}"
+        if result.harness_error:
+            raise OpgapError(message)
         if result.status in FAILURES:
             (pytest.xfail if is_expected(case.name, result.status) else pytest.fail)(message)
         if result.status is not Status.PASS:

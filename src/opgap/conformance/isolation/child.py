@@ -2,7 +2,8 @@
 answer them, and under `server` the name of its class, unless that is `OrtServer`.
 
 For ONNX Runtime this is a script in any Python that has onnxruntime and NumPy, so it imports nothing else, and its
-messages hold only built-in types. A request has a `model` and, if that is to run, `feeds` and its nodes' `names`.
+messages hold only built-in types. That Python may be as old as 3.8, as the oldest wheels need. A request has a `model`
+and, if that is to run, `feeds` and its nodes' `names`.
 """
 
 from __future__ import annotations
@@ -12,15 +13,46 @@ import math
 import os
 import pickle
 import pkgutil
+import re
 import sys
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Dict  # noqa: UP035
 
 PROTOCOL = 4
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _FALLBACK_REFUSED = "fallback to CPU EP has been explicitly disabled"
 _COPY_PREFIX = "Memcpy"
+_FIRST_WITH_SESSION_KEYWORDS = (1, 8)
+_PYTHON_ERRORS = (AttributeError, ImportError, MemoryError, NameError, TypeError)
+_MISUSE = re.compile(
+    r"Numpy.type|Unable to handle object|Unexpected input data type|Invalid Feed Input|Model requires \d+ inputs"
+    r"|missing from input feed|model IR version|model file format version|only \*guarantees\* support"
+    r"|onnxruntime_pybind_mlvalue",
+    re.IGNORECASE,
+)
+"""The runtime says this of a model or of feeds that it cannot be given, before any kernel sees them."""
 
-Message = dict[str, Any]
+Message = Dict[str, Any]  # noqa: UP006 (Python 3.8 evaluates this line)
+
+
+class _RuntimeError(Exception):
+    """The runtime took a model or its feeds, and failed. Any other exception is the harness's own."""
+
+
+@contextmanager
+def _in_runtime() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, _PYTHON_ERRORS) or _MISUSE.search(str(error)):
+            raise
+        raise _RuntimeError(str(error)) from error
+
+
+def release_of(runtime: str) -> tuple[int, ...]:
+    """Returns the first two numbers of a name such as `onnxruntime 1.19.2`."""
+    return tuple(map(int, re.findall(r"\d+", runtime)[:2]))
 
 
 class OrtServer:
@@ -34,6 +66,7 @@ class OrtServer:
 
         self.ort, self.provider, self.provider_options = onnxruntime, provider, options
         self.name = f"onnxruntime {onnxruntime.__version__}"
+        self.is_early = release_of(self.name) < _FIRST_WITH_SESSION_KEYWORDS
         if not plugin and provider not in onnxruntime.get_available_providers():
             raise RuntimeError(f"{self.name} was built without {provider}")
         if provider == CUDA and hasattr(onnxruntime, "preload_dlls"):
@@ -50,6 +83,13 @@ class OrtServer:
         raise RuntimeError(f"{self.provider} finds no device")
 
     def answer(self, request: Message) -> Message:
+        """A reply with an `error` also says whether the model was `loaded`, or that the error is `in_harness`."""
+        try:
+            return self._answer(request)
+        except Exception as error:
+            return {"error": str(error) or type(error).__name__, "loaded": False, "in_harness": True}
+
+    def _answer(self, request: Message) -> Message:
         provider = request.get("provider", self.provider)
         try:
             session = self._session(request["model"], provider, strict=False)
@@ -59,20 +99,22 @@ class OrtServer:
             # The list lacks a node that was expanded, or that was wrapped in casts for the CPU. Old builds have none.
             if provider != CPU and not set(request["names"]) <= {node[0] for node in nodes or ()}:
                 session = self._session(request["model"], provider, strict=True)
-        except Exception as error:
+        except _RuntimeError as error:
             return {"nodes": None} if _FALLBACK_REFUSED in str(error) else {"error": str(error), "loaded": False}
         try:
             return {"outputs": self._run(session, request["feeds"], request["as_bytes"])}
-        except Exception as error:
+        except _RuntimeError as error:
             return {"error": str(error), "loaded": True}
 
     def _session(self, model: bytes, provider: str, *, strict: bool) -> Any:
         options = self.ort.SessionOptions()
         options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads, options.log_severity_level = 1, 4
-        options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(strict)))
-        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        session = self.create_session(model, options, provider)
+        if not self.is_early:
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(strict)))
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        with _in_runtime():
+            session = self.create_session(model, options, provider)
         session.disable_fallback()
         if provider not in session.get_providers():
             raise RuntimeError(f"{self.name} cannot start {provider}")
@@ -80,6 +122,8 @@ class OrtServer:
 
     def create_session(self, model: bytes, options: Any, provider: str) -> Any:
         """`provider` is this server's own, or the CPU's. A subclass may make its sessions in another way."""
+        if self.is_early:
+            return self.ort.InferenceSession(model, options, [provider])
         if provider != self.provider:
             return self.ort.InferenceSession(model, options, [(provider, {})], enable_fallback=False)
         if self.plugin_device is None:
@@ -100,9 +144,14 @@ class OrtServer:
     def _run(self, session: Any, feeds: Message, as_bytes: bool) -> list[Any]:
         """Tensors of numbers travel as their bytes, so that types which NumPy lacks arrive as they are."""
         if not as_bytes:
-            return [as_lists(value) for value in session.run(None, {k: from_lists(v) for k, v in feeds.items()})]
-        values = {name: ort_value(self.ort, *one) for name, one in feeds.items()}
-        return [bytes_of(value) for value in session.run_with_ort_values(None, values)]
+            run, unpack = session.run, as_lists
+            values = {name: from_lists(one) for name, one in feeds.items()}
+        else:
+            run, unpack = session.run_with_ort_values, bytes_of
+            values = {name: ort_value(self.ort, *one) for name, one in feeds.items()}
+        with _in_runtime():
+            outputs = run(None, values)
+        return list(map(unpack, outputs))
 
 
 def ort_value(ort: Any, element: int, shape: list[int], data: bytes) -> Any:
@@ -135,7 +184,7 @@ def from_lists(value: Any) -> Any:
 
 
 def as_lists(value: Any) -> Any:
-    """Strings, sequences and optionals travel as lists, since the two ends may have different NumPy versions."""
+    """What does not travel as bytes travels as lists, since the two ends may have different NumPy versions."""
     if isinstance(value, list):
         return [as_lists(item) for item in value]
     return None if value is None else (value.dtype.name, value.shape, value.ravel().tolist())

@@ -31,6 +31,10 @@ class CrashError(LostError):
     """The process did not hang, so the request is cheap to try again."""
 
 
+class StartError(LostError):
+    """No process would start, so the request has not run."""
+
+
 class Process:
     """This is a running child.py. It is closed after a `LostError`."""
 
@@ -113,7 +117,7 @@ class Pool:
         try:
             self._running.add(process := idle or self._start())
         except UnavailableError as error:
-            raise CrashError(f"no new process would start: {error}") from error
+            raise StartError(f"no new process would start: {error}") from error
         try:
             yield process
         except BaseException:

@@ -11,7 +11,7 @@ import onnx
 
 from opgap.conformance.cases import Case
 from opgap.conformance.isolation.child import Message
-from opgap.conformance.isolation.process import CrashError, LostError, Pool, Process
+from opgap.conformance.isolation.process import CrashError, LostError, Pool, Process, StartError, brief_error
 from opgap.conformance.results import Status
 from opgap.opinfo.core.tolerance import Tolerance
 from opgap.opinfo.core.values import Value
@@ -36,6 +36,16 @@ class Response:
     """This device cannot run the case, which says nothing about the kernel or about the node's placement."""
     is_harmful: bool = False
     """The device's own rules excuse a result that ONNX's do not, so a node is worse off here than on the CPU."""
+    in_harness: bool = False
+    """The case did not run because of an error in opgap's harness."""
+
+
+def unanswered(reply: Message) -> Response | None:
+    """Returns what stands for a reply of `Target.ask` that does not come from the provider."""
+    if reply.get("in_harness"):
+        reason = f"opgap could not run it: {brief_error(reply['error'])}"
+        return Response(Status.UNSUPPORTED, reason, lacks_feature=True, in_harness=True)
+    return Response(Status.CRASH, reply["crash"]) if "crash" in reply else None
 
 
 class Target(ABC):
@@ -148,5 +158,7 @@ class Target(ABC):
                 return self.ask_once(request)
             except CrashError:  # An earlier case may have done the damage.
                 return self.ask_once(request, fresh=True)
+        except StartError as error:
+            return {"error": str(error), "loaded": False, "in_harness": True}
         except LostError as error:
             return {"crash": str(error)}

@@ -10,7 +10,7 @@ from opgap.conformance.cases import Case
 from opgap.conformance.isolation.child import Message
 from opgap.conformance.isolation.process import Process, brief_error
 from opgap.conformance.results import Status
-from opgap.conformance.targets.base import Response, Target
+from opgap.conformance.targets.base import Response, Target, unanswered
 from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError, UnsupportedError, backend, device
 from opgap.kernels.registrations import registrations
@@ -47,7 +47,7 @@ class CupyTarget(Target):
 
     def run(self, case: Case) -> Response:
         reply = self.ask({"model": case.model, "feeds": {k: np.asarray(v) for k, v in case.sample.inputs.items()}})
-        return Response(Status.CRASH, reply["crash"]) if "crash" in reply else reply["response"]
+        return unanswered(reply) or reply["response"]
 
 
 class Server:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 
@@ -11,19 +12,33 @@ import onnx
 import onnx.parser
 
 from opgap.conformance.cases import Case
-from opgap.conformance.isolation.child import Message, as_lists, from_lists
+from opgap.conformance.isolation.child import CPU, Message, as_lists, from_lists, release_of
 from opgap.conformance.isolation.process import Process, brief_error
 from opgap.conformance.results import Status
-from opgap.conformance.targets.base import Response, Target
+from opgap.conformance.targets.base import Response, Target, unanswered
 from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError
 from opgap.opinfo.core.values import Array, Value, arrays_in, element_of, type_number
 from opgap.registry import installed, schemas
-from opgap.registry.model import INT_MAX, Registration, Registry
+from opgap.registry.model import INT_MAX, ONNX, ONNX_ML, Registration, Registry
 
 LOAD_SECONDS = 600
 _NO_KERNEL = re.compile("Could not find an implementation|Failed to find kernel|is not currently registered")
-_SIMPLEST_MODEL = '<ir_version: 7, opset_import: ["": 13]> simplest (float[1] x) => (float[1] y) { y = Neg(x) }'
+_INSERTED_CAST = re.compile(r"Inserted\w*Cast_")
+"""The runtime wraps a float16 node in casts when no kernel takes it as it is."""
+_LIMITS_OF_SETTING = {
+    "missing type information needed to construct": "this release's Python API passes no optional sequence",
+    "Failed to construct locale": "this machine lacks the node's locale",
+}
+"""These errors come from what surrounds the kernel. Each has the reason that its case is given."""
+_SIMPLEST_GRAPH = "simplest (float[1] x) => (float[1] y) { y = Neg(x) }"
+_OLDEST_OPSET = 7
+
+# Each of these releases was the first to do something that the harness uses.
+_FIRST_WITH_OPSET_13 = (1, 6)
+_FIRST_TO_RETURN_BYTES = (1, 12)
+_FIRST_TO_FORBID_FALLBACK = (1, 16)
+_FIRST_TO_TAKE_BYTES = (1, 20)
 
 
 class OrtTarget(Target):
@@ -38,6 +53,9 @@ class OrtTarget(Target):
 
     def start(self) -> Process:
         process = Process(self.setup(), self.python)
+        if self.ort_name != CPU and release_of(process.runtime) < _FIRST_TO_FORBID_FALLBACK:
+            process.close()
+            raise UnavailableError(f"{process.runtime} cannot show that a node stays off the CPU, which takes 1.16")
         if problem := self.health_check(process):
             printed = process.last_line()
             process.close()
@@ -46,21 +64,42 @@ class OrtTarget(Target):
 
     def health_check(self, process: Process) -> str | None:
         """Says why the runtime cannot run the simplest node. After some CUDA errors it never can again."""
-        model = onnx.parser.parse_model(_SIMPLEST_MODEL).SerializeToString()
+        model = _simplest_model({ONNX: 13 if release_of(process.runtime) >= _FIRST_WITH_OPSET_13 else _OLDEST_OPSET})
         request = {"model": model, "names": [""], "feeds": {"x": ("float32", (1,), [1])}, "as_bytes": False}
         reply = process.exchange(request, LOAD_SECONDS)
         return None if "outputs" in reply else brief_error(reply.get("error", "a node of Neg ran elsewhere"))
 
     def read_registry(self) -> Registry:
         with suppress(OpgapError):
-            return installed.read(sorted({"cpu", self.provider}), self.python)
+            listed = installed.read(sorted({"cpu", self.provider}), self.python)
+            return replace(listed, opsets=self._loadable(listed.opsets))
         self.notes.append(f"The kernels of {self.runtime} could not be listed, so every type is tried.")
-        return self.claiming_everything(schemas.newest_opsets())
+        return self.claiming_everything(self._loadable(schemas.newest_opsets()))
+
+    def _loadable(self, opsets: Mapping[str, int]) -> dict[str, int]:
+        """Lowers opsets to those that the runtime loads. It may know a version that it calls unreleased."""
+
+        def loads(domain: str, version: int) -> bool:
+            if version > schemas.newest_opsets()[domain]:  # No case is made for it, so nothing rests on it.
+                return True
+            model = _simplest_model({ONNX: _OLDEST_OPSET, domain: version})
+            return "nodes" in self.ask({"model": model, "provider": CPU})
+
+        newest = {
+            domain: next((version for version in range(opsets[domain], 0, -1) if loads(domain, version)), 1)
+            for domain in (ONNX, ONNX_ML)
+        }
+        return {**opsets, **newest}
 
     def claiming_everything(self, opsets: Mapping[str, int]) -> Registry:
         """This registry has no provider, so it predicts no placement."""
         everything = (Registration(self.provider, *key, 1, INT_MAX, {}) for key in schemas.operators())
         return Registry(self.runtime, (), tuple(everything), opsets)
+
+    @property
+    def takes_bytes(self) -> bool:
+        """An older Python API makes a tensor only from a NumPy array."""
+        return release_of(self.runtime) >= _FIRST_TO_TAKE_BYTES
 
     def run(self, case: Case, provider: str | None = None) -> Response:
         """`provider` names another provider of the same runtime."""
@@ -68,18 +107,28 @@ class OrtTarget(Target):
         if narrow and not is_numeric(case):
             why = f"the Python API passes no {element_of(narrow[0])} beside strings or sequences"
             return Response(Status.UNSUPPORTED, why)
-        reply = self.ask(request_for([case], self.model_of(case)) | {"provider": provider or self.ort_name})
-        if "crash" in reply:
-            return Response(Status.CRASH, reply["crash"])
+        if narrow and release_of(self.runtime) < _FIRST_TO_RETURN_BYTES:
+            return Response(Status.UNSUPPORTED, f"the Python API of {self.runtime} passes no {element_of(narrow[0])}")
+        request = request_for([case], self.model_of(case), as_bytes=self.takes_bytes or bool(narrow))
+        if narrow and not self.takes_bytes:
+            request = _with_feeds_in_model(request)
+        reply = self.ask(request | {"provider": provider or self.ort_name})
+        for words, why in _LIMITS_OF_SETTING.items():
+            if words in reply.get("error", ""):
+                return Response(Status.UNSUPPORTED, why, lacks_feature=True)
+        if response := unanswered(reply):
+            return response
         if "outputs" in reply:
-            return Response(outputs=list(map(from_bytes if is_numeric(case) else from_lists, reply["outputs"])))
+            return Response(outputs=list(map(from_bytes if request["as_bytes"] else from_lists, reply["outputs"])))
         if "error" in reply:
             return self.error_response(case, reply)
         return fallback(sorted({op for _, op, _, where in reply["nodes"] or () if where != self.ort_name}) or [case.op])
 
     def error_response(self, case: Case, reply: Message) -> Response:
         """A model that does not load is a failure only if a kernel claims its node."""
-        if reply["loaded"] or (self.claims(case) and not _NO_KERNEL.search(reply["error"])):
+        is_unlisted = not self.registry.providers
+        has_no_kernel = _NO_KERNEL.search(reply["error"]) or (is_unlisted and _INSERTED_CAST.search(reply["error"]))
+        if reply["loaded"] or (self.claims(case) and not has_no_kernel):
             return Response(Status.FAIL, re.sub(r"'case\d+'", "''", brief_error(reply["error"])))
         return Response(Status.UNSUPPORTED, f"no kernel of {self.runtime} takes it")
 
@@ -87,6 +136,12 @@ class OrtTarget(Target):
         allowed = (np.max(case.answer.tolerance.allowed(array), initial=0) for array in arrays_in(case.expected))
         tolerances = ["-t", "0", "-a", f"{max(allowed, default=0):.3g}"]
         return ["onnx_test_runner", "-e", self.provider, "-o", "0", *tolerances, str(folder)]
+
+
+def _simplest_model(opsets: Mapping[str, int]) -> bytes:
+    imports = [onnx.helper.make_opsetid("" if domain == ONNX else domain, one) for domain, one in opsets.items()]
+    graph = onnx.parser.parse_graph(_SIMPLEST_GRAPH)
+    return bytes(onnx.helper.make_model_gen_version(graph, opset_imports=imports).SerializeToString())
 
 
 def fallback(ops: Sequence[str]) -> Response:
@@ -97,12 +152,12 @@ def is_numeric(case: Case) -> bool:
     return case.sample.has_only_tensors and all(array.dtype != object for array in case.sample.values.values())
 
 
-def request_for(cases: Sequence[Case], first: onnx.ModelProto | None = None) -> Message:
+def request_for(cases: Sequence[Case], first: onnx.ModelProto | None = None, *, as_bytes: bool = True) -> Message:
     """Puts cases of one opset into one model, whose nodes are named `case0`, `case1` and so on.
 
-    `first` is the first case's model, if that is not its own. It sets the opset.
+    `first` is the first case's model, if that is not its own. It sets the opset. Only numbers go `as_bytes`.
     """
-    as_bytes, first = all(map(is_numeric, cases)), first or cases[0].model
+    as_bytes, first = as_bytes and all(map(is_numeric, cases)), first or cases[0].model
     model = onnx.ModelProto(ir_version=first.ir_version, opset_import=first.opset_import)
     feeds: dict[str, object] = {}
     for number, case in enumerate(cases):
@@ -119,6 +174,14 @@ def request_for(cases: Sequence[Case], first: onnx.ModelProto | None = None) -> 
         feeds |= {prefix + name: to_bytes(x) if as_bytes else as_lists(x) for name, x in case.sample.inputs.items()}
     node_names = [node.name for node in model.graph.node]
     return {"model": model.SerializeToString(), "names": node_names, "feeds": feeds, "as_bytes": as_bytes}
+
+
+def _with_feeds_in_model(request: Message) -> Message:
+    """Makes each feed the default value of its input. Such an input is no constant, so the kernel runs as if fed."""
+    model = onnx.load_from_string(request["model"])
+    for name, (number, shape, data) in request["feeds"].items():
+        model.graph.initializer.add(name=name, data_type=number, dims=shape, raw_data=data)
+    return request | {"model": model.SerializeToString(), "feeds": {}}
 
 
 def to_bytes(array: Array) -> tuple[int, list[int], bytes]:

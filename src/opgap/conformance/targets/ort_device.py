@@ -39,7 +39,7 @@ class DeviceTarget(OrtTarget):
         return next((one for one in ("none", "unknown", "cpu") if one in found), "gpu")
 
     def run_batch(self, cases: Sequence[Case]) -> list[Response]:
-        if not self.shares_sessions:
+        if not self.shares_sessions or not self.takes_bytes:
             return super().run_batch(cases)
         settled = self._run_together([case for case in cases if is_numeric(case) and not case.sample.has_subgraph])
         return [settled.get(case) or self.run(case) for case in cases]
