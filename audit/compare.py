@@ -63,7 +63,7 @@ def compare(old: Registry, new: Registry, ceiling: Ceiling) -> Comparison:
         for key in sorted(keys)
         if key[0] in doubted and (versions := _doubtful_versions(key, old, new, ceiling))
     ]
-    notes = [*old.notes, *new.notes, *ceiling.notes]
+    notes = [*old.notes_on(providers), *new.notes_on(providers), *ceiling.notes]
     if apart := sorted({*old.providers, *new.providers} - set(providers)):
         notes.append(f"Not compared, as only one source has them: {', '.join(apart)}.")
     return Comparison(old, new, providers, ceiling, tuple(differences), tuple(unknown), tuple(dict.fromkeys(notes)))

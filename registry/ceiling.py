@@ -18,6 +18,8 @@ _ADDED_LATE = {(ONNX, "Attention", 25): 28}
 """Schemas that ONNX added to an opset after releasing it, and the newest opset of the release that did so."""
 _IR_VERSIONS = {27: 13, 28: 14}
 """The IR version of each onnx release that the oldest supported onnx does not know, by its newest opset."""
+_LOADED_UP_TO = dict.fromkeys(("1.28", "1.29", "1.30", "1.31"), 26)
+"""These wheels have opset 27, and refuse it as under development unless ALLOW_RELEASED_ONNX_OPSET_ONLY is 0."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Ceiling:
         if self.release > max(known)[0]:
             return None
         return max((ir for opset, ir in known if opset <= self.release), default=None)
+
+
+def newest_loaded(release: str | None, opset: int) -> int:
+    """The newest ai.onnx opset, up to `opset`, that a release's wheel loads. A checkout is taken to load all it has."""
+    return min(opset, _LOADED_UP_TO.get((release or "").rpartition(".")[0], opset))
 
 
 def from_pin(dependencies: str) -> dict[str, int] | None:

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -67,13 +67,18 @@ def _ask(python: Path | None, failure: str, *arguments: str) -> Any:
     return run_probe("wheel_probe.py", python, failure, *arguments)
 
 
-def run_probe(script: str, python: Path | None, failure: str, *arguments: str) -> Any:
-    """Runs a script of this folder, and returns its answer. An error's message starts with `failure`."""
+def run_probe(
+    script: str, python: Path | None, failure: str, *arguments: str, variables: Mapping[str, str] | None = None
+) -> Any:
+    """Runs a script of this folder with more environment `variables`, and returns its answer.
+
+    An error's message starts with `failure`.
+    """
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder, "answer.json")
         # As a script, it keeps the current folder off the import path: a checkout has an `onnxruntime` package.
         command = [python or sys.executable, Path(__file__).with_name(script), answer, *arguments]
-        null, environment = subprocess.DEVNULL, python_environment(python)
+        null, environment = subprocess.DEVNULL, {**python_environment(python), **(variables or {})}
         try:
             with Child(command, stdin=null, stdout=null, stderr=subprocess.PIPE, env=environment) as probe:
                 _, messages = probe.communicate(timeout=_TIMEOUT_SECONDS)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -135,6 +135,11 @@ class Registry:
     """The kernels that only other values of the options give. They are not among `kernels`."""
     plugins: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The providers that were read from a plugin, each with the plugin's own version, such as `0.4.0`."""
+
+    def notes_on(self, providers: Collection[str]) -> tuple[str, ...]:
+        """The notes, without those that name only the source's other providers."""
+        named = {note: set(self.providers).intersection(re.findall(r"\w+", note)) for note in self.notes}
+        return tuple(note for note, names in named.items() if not names or names.intersection(providers))
 
     def may_hide(self, provider: str, domain: str, op: str, version: int) -> bool:
         """Whether the provider may have a kernel for this schema version that was not read."""

@@ -1,29 +1,15 @@
-"""Records what opgap ships about a release. docs/formats.md has the steps.
+"""Records what opgap ships about a release. docs/sources.md has the steps."""
 
-Usage: python -m opgap.registry.release SNAPSHOT CHECKOUT FOLDER
-       python -m opgap.registry.release PROVIDER FOLDER
-"""
-
-import sys
-from collections.abc import Iterator
+import argparse
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from opgap import outputs, stored
-from opgap.registry import plugins, runtime_schemas, schemas, snapshot, sources
-from opgap.registry.matching import cpu_memory_like
-from opgap.registry.model import ONNX, CpuMemory, Registration, Registry
-
-_SEEN_ON_DEVICE = {"BitShift", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "LpNormalization"}
-"""CUDA kernels that are newer than the checkout, and that the wheel was seen to run with nothing in CPU memory."""
-
-
-def _with_memory(kernel: Registration, checkout: Registry) -> Registration:
-    if kernel.provider == "cpu":
-        return kernel
-    memory = cpu_memory_like(kernel, checkout.of(kernel.provider, kernel.domain, kernel.op))
-    return replace(kernel, cpu_memory=memory or (CpuMemory() if kernel.op in _SEEN_ON_DEVICE else None))
+from opgap.registry import gpu_wheel, plugins, runtime_schemas, schemas, shipped, snapshot, sources
+from opgap.registry.model import ONNX, Registry
 
 
 def _wheel_schemas() -> Iterator[dict[str, Any]]:
@@ -48,26 +34,50 @@ def _wheel_schemas() -> Iterator[dict[str, Any]]:
             }
 
 
-def record(wheel: str, checkout: str, folder: str) -> None:
-    """Write into `folder` the snapshot `wheel` with the memory types of `checkout`, and the runtime's own schemas."""
-    registry = sources.read(wheel)
-    read = sources.read(checkout, [name for name in registry.providers if name != "cpu"])
-    registry = replace(registry, kernels=tuple(_with_memory(kernel, read) for kernel in registry.kernels))
-    kernels = stored.one_item_a_line(snapshot.document(registry), "kernels")
-    outputs.write(Path(folder, "snapshots", f"{registry.release}.json"), kernels.encode())
-    own_schemas = stored.one_item_a_line({"source": registry.source, "schemas": list(_wheel_schemas())}, "schemas")
-    outputs.write(Path(folder, runtime_schemas.FILE), own_schemas.encode())
+def record_schemas(folder: Path) -> None:
+    """Write into `folder` the importable onnxruntime's own schemas."""
+    import onnxruntime
+
+    document = {"source": f"onnxruntime {onnxruntime.__version__}", "schemas": list(_wheel_schemas())}
+    outputs.write(folder / runtime_schemas.FILE, stored.one_item_a_line(document, "schemas").encode())
 
 
-def record_plugin(provider: str, folder: str) -> None:
+def record_releases(new: Iterable[Registry], folder: Path) -> None:
+    """Write into `folder` the shipped releases and these. A new one takes the place of any other of its minor."""
+    known = (*map(shipped.read, shipped.releases()), *new)
+    by_minor = {shipped.minor(str(one.release)): replace(one, kernels=shipped.in_order(one.kernels)) for one in known}
+    ordered = [by_minor[minor] for minor in sorted(by_minor, key=shipped.numbers)]
+    whole = stored.one_item_a_line(snapshot.document(ordered[-1]), "kernels")
+    texts = {folder / "snapshots" / f"{ordered[-1].release}.json": whole}
+    for one, later in pairwise(ordered):
+        texts[folder / shipped.FOLDER / f"{one.release}.json"] = shipped.differences(one, later)
+    for file, text in texts.items():
+        outputs.write(file, text.encode())
+    for file in {*folder.glob("snapshots/*.json"), *folder.glob(f"{shipped.FOLDER}/*.json")} - texts.keys():
+        file.unlink()
+
+
+def record_plugin(provider: str, folder: Path) -> None:
     """Write into `folder` the snapshot of an installed plugin wheel, in place of any earlier one."""
     registry = sources.read("installed", [provider])
     text = stored.one_item_a_line(snapshot.document(registry), "options", "inactive", "kernels")
     outputs.write(Path(folder, "snapshots", plugins.SHIPPED_FOLDER, f"{provider}.json"), text.encode())
 
 
+def _main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", nargs="+", help="an onnxruntime-gpu wheel's file, `schemas`, or a plugin's provider")
+    parser.add_argument("folder", type=Path, help="opgap's registry folder")
+    parser.add_argument("--python", type=Path, help="the interpreter for the wheels, if this one does not fit them")
+    arguments = parser.parse_args()
+    if wheels := [Path(one) for one in arguments.what if one.endswith(".whl")]:
+        record_releases([gpu_wheel.read(wheel, arguments.python) for wheel in wheels], arguments.folder)
+    for one in arguments.what:
+        if one == "schemas":
+            record_schemas(arguments.folder)
+        elif not one.endswith(".whl"):
+            record_plugin(one, arguments.folder)
+
+
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        record_plugin(*sys.argv[1:])
-    else:
-        record(*sys.argv[1:])
+    _main()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opgap.errors import OpgapError
-from opgap.registry import plugins, snapshot, table
+from opgap.registry import plugins, shipped, snapshot, table
 from opgap.registry.checkout.reader import Checkout, Flags
 from opgap.registry.model import Registry, select_providers
 from opgap.registry.options import Options, configure
@@ -16,10 +16,15 @@ from opgap.tree import ENCODING, read_file
 SourceName = str | os.PathLike[str] | None
 
 
-def open_checkout(source: SourceName, flags: Flags | None = None) -> Checkout | None:
-    """The checkout that `source` names, if it names one. A folder does not shadow a release or `installed`."""
+def is_checkout(source: SourceName) -> bool:
+    """A folder does not shadow a release or `installed`."""
     name = "" if source is None else os.fspath(source)
-    return Checkout(Path(name), flags) if name and Path(name).is_dir() and not _is_reserved(name) else None
+    return bool(name) and Path(name).is_dir() and not _is_reserved(name)
+
+
+def open_checkout(source: SourceName, flags: Flags | None = None) -> Checkout | None:
+    """The checkout that `source` names, if it names one."""
+    return Checkout(Path(source), flags) if source and is_checkout(source) else None
 
 
 def library_of(source: SourceName) -> Path | None:
@@ -29,7 +34,7 @@ def library_of(source: SourceName) -> Path | None:
 
 
 def _is_reserved(name: str) -> bool:
-    return name in snapshot.shipped_releases() or name.lower() == "installed"
+    return bool(shipped.release_for(name)) or name.lower() == "installed"
 
 
 def read(
@@ -49,7 +54,7 @@ def _read(
         return source.registry(providers)
     if checkout := open_checkout(source, flags):
         return checkout.registry(providers)
-    releases = snapshot.shipped_releases()
+    releases = shipped.releases()
     name = releases[-1] if source is None else os.fspath(source)
     path = Path(name)
     by_name = _is_reserved(name)
@@ -57,7 +62,11 @@ def _read(
         raise OpgapError("the name of the source is empty")
     if not by_name and not path.is_file():
         if re.fullmatch(r"\d+(\.\d+)+", name):
-            raise OpgapError(f"no snapshot of release {name} ships with opgap; it has {', '.join(releases)}")
+            have = f"it has {shipped.minor(releases[0])} to {shipped.minor(releases[-1])}"
+            raise OpgapError(
+                f"no snapshot of release {name} ships with opgap; {have}. If {name} exists, give its checkout, or "
+                "install it and give `installed`"
+            )
         raise OpgapError(f"{name}: no such file or folder")
     if flags:
         raise OpgapError(f"build flags apply to a checkout, and {name} is not one")
@@ -71,6 +80,7 @@ def _read(
     return replace(
         registry,
         providers=names,
+        notes=registry.notes_on(names),
         kernels=tuple(kernel for kernel in registry.kernels if kernel.provider in names),
         unresolved=tuple(item for item in registry.unresolved if providers is None or item.provider in names),
         options=tuple(option for option in registry.options if option.provider in names),
@@ -79,10 +89,15 @@ def _read(
     )
 
 
-def _read_shipped(release: str, providers: Sequence[str] | None) -> Registry:
+def _read_shipped(name: str, providers: Sequence[str] | None) -> Registry:
     """The newest release comes with the newest plugins. They are read only if the wheel lacks a wanted provider."""
-    registry = snapshot.read_shipped(release)
-    if release == snapshot.shipped_releases()[-1] and not (providers and set(providers) <= set(registry.providers)):
+    release = shipped.release_for(name)
+    assert release
+    registry = shipped.read(release)
+    if name not in (release, shipped.minor(release)):
+        note = f"opgap has no record of release {name} itself, and takes the kernels of {release}."
+        registry = replace(registry, notes=(note, *registry.notes))
+    if release == shipped.releases()[-1] and not (providers and set(providers) <= set(registry.providers)):
         for plugin in plugins.shipped():
             registry = plugins.joined(registry, plugin)
     return registry

@@ -12,7 +12,7 @@ from opgap.audit.models.results import Cause, CauseKind
 from opgap.audit.report.common import operator_name, short_types
 from opgap.audit.run import Declines
 from opgap.registry import runtime_schemas, sources
-from opgap.registry.ceiling import Ceiling
+from opgap.registry.ceiling import Ceiling, newest_loaded
 from opgap.registry.checkout.provider import Provider
 from opgap.registry.matching import Node, bind, cpu_memory_like, serves, serving
 from opgap.registry.model import ANY_CONSTRAINT, CPU, NHWC, ONNX, CpuMemory, Registration, Registry
@@ -79,7 +79,8 @@ class Runtime:
         newest = dict(runtime_schemas.newest_opsets())
         for kernel in self.registry.kernels:
             newest[kernel.domain] = max(newest.get(kernel.domain, 0), kernel.since)
-        return {**newest, **self.ceiling.wanted, NHWC: self.ceiling.wanted[ONNX]}
+        loaded = newest_loaded(self.registry.release, self.ceiling.wanted[ONNX])
+        return {**newest, **self.ceiling.wanted, ONNX: loaded, NHWC: loaded}
 
     @cached_property
     def _memory_source(self) -> Registry | None:

@@ -1,6 +1,6 @@
 """opgap from Python, for the commands that read or patch a source. Unusable input raises OpgapError.
 
-A `source` is a checkout, an OperatorKernels.md, a snapshot, a shipped release such as "1.32.0", "installed", a
+A `source` is a checkout, an OperatorKernels.md, a snapshot, a release such as "1.24" or "1.24.3", "installed", a
 plugin's library, or None for the newest shipped release. A `provider` of None is a library's own, and otherwise cuda.
 `opset` is a number or "latest". `flags` are a checkout's build flags: a value
 defines a macro, and None undefines one. `options` are provider options, such as `{"enableInt64": "1"}`.
@@ -306,7 +306,7 @@ def diff(
 ) -> compare.Comparison:
     """The coverage won and lost from `old` to `new`, up to the higher of their ceilings."""
     before, after = (
-        registry(source, providers=providers, flags=flags if source and Path(source).is_dir() else None)
+        registry(source, providers=providers, flags=flags if sources.is_checkout(source) else None)
         for source in (old, new)
     )
     if options:

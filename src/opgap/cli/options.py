@@ -27,7 +27,7 @@ def _as_input(file: Path | None) -> Path | None:
 _PROVIDERS = ["cpu", "cuda", "webgpu", "js", "cann", "dml", "cupy"]
 
 SOURCE_HELP = (
-    "A checkout, an OperatorKernels.md, a .json snapshot, a shipped release such as 1.32.0, 'installed', "
+    "A checkout, an OperatorKernels.md, a .json snapshot, a release such as 1.24, 'installed', "
     "or a plugin's library, which is run."
 )
 

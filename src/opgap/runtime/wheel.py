@@ -11,7 +11,7 @@ import onnxruntime
 from opgap.audit.models.runtime import Runtime
 from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError, device
-from opgap.registry import ceiling, snapshot, sources
+from opgap.registry import ceiling, shipped, sources
 from opgap.registry.model import CPU, Registry
 from opgap.registry.sources import SourceName
 from opgap.runtime import cuda
@@ -55,7 +55,7 @@ def runtime(source: SourceName) -> Runtime:
 @cache
 def _own_registry() -> Registry:
     """A shipped snapshot is quicker to read, and says which inputs the kernels keep in CPU memory."""
-    is_shipped = onnxruntime.__version__ in snapshot.shipped_releases()
+    is_shipped = shipped.release_for(onnxruntime.__version__)
     try:
         return sources.read(onnxruntime.__version__ if is_shipped else "installed", ["cuda", CPU])
     except OpgapError as error:
