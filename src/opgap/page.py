@@ -40,6 +40,17 @@ class Table:
     rows: Sequence[Sequence[Cell]]
 
 
+@dataclass(frozen=True)
+class Code(Text):
+    """As a block of its own, this text keeps its lines."""
+
+    language: str = ""
+
+    @property
+    def lines(self) -> list[str]:
+        return list(map(printable, self.text.strip("\n").split("\n")))
+
+
 Page = Sequence[Heading | Items | Table | Cell]
 """The blocks run from top to bottom. A cell on its own is a paragraph."""
 
@@ -77,6 +88,9 @@ def markdown(page: Page) -> str:
                 lines = [[_inline(cell).replace("|", r"\|") for cell in row] for row in (columns, *rows)]
                 lines.insert(1, ["---"] * len(columns))
                 blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+            case Code(text=text, language=language):
+                fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+                blocks.append("\n".join([fence + language, *block.lines, fence]))
             case _:
                 blocks.append(_inline(block))
     return "\n\n".join(blocks) + "\n"

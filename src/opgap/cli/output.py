@@ -15,7 +15,7 @@ import rich.text
 import typer
 
 from opgap import outputs, page
-from opgap.page import Cell, Heading, Items, Page, Table, Text
+from opgap.page import Cell, Code, Heading, Items, Page, Table, Text
 
 
 def as_output(file: Path | None) -> Path | None:
@@ -103,6 +103,8 @@ def _print(console: rich.console.Console, content: Page) -> None:
                 console.print(grid)
             case Table():
                 console.print(_table(block, console.width))
+            case Code():
+                console.print(rich.text.Text("\n".join(block.lines)), soft_wrap=True)
             case _:
                 console.print(_rich(block))
 
