@@ -20,12 +20,13 @@ from opgap.opinfo.core.lookup import all_opinfos
 from opgap.opinfo.core.retyping import binding_of
 from opgap.opinfo.core.samples import cpp_sample
 from opgap.opinfo.core.values import dtype, element_of
+from opgap.optester import values
 from opgap.registry.checkout.reader import Checkout
 from opgap.registry.model import ONNX, Registration
 from opgap.registry.schemas import history, schema_at
 from opgap.rewrite.changes.base import Range
 from opgap.rewrite.changes.versions import VersionChange
-from opgap.rewrite.optests import optest_edits, values
+from opgap.rewrite.optests import optest_edits
 from opgap.rewrite.optests.choice import choose
 from opgap.rewrite.optests.examples import evaluate
 from opgap.templates import Templates
@@ -361,6 +362,9 @@ def test_a_template_can_be_overridden(root, tmp_path):
         (("uint2", ("1", "2", "3", "0", "1")), "{UInt2x4(1, 2, 3, 0), UInt2x4(1, 0, 0, 0)}"),
         (("float4e2m1", ("1.5",)), "{Float4E2M1x2(1.5f, 0.0f)}"),
         (("float8e5m2fnuz", ("2.0",)), "{Float8E5M2FNUZ(2.0f)}"),
+        (("int64", ("-9223372036854775808", "-1")), "{N<int64_t>::min(), -1}"),
+        (("uint64", ("18446744073709551615", "1")), "{18446744073709551615ULL, 1}"),
+        (("float8e5m2", ("0x7c",)), "{Float8E5M2(0x7c, Float8E5M2::FromBits())}"),
         (("string", ("a b",)), '{"a b"}'),
     ],
 )

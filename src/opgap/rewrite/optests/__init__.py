@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 
+from opgap import optester
 from opgap.edits import Edit
 from opgap.errors import OpgapError
 from opgap.opinfo.core.samples import Sample
+from opgap.optester import Harness, values
 from opgap.registry.checkout.reader import Checkout
 from opgap.registry.options import settings_of, with_values
 from opgap.registry.schemas import Schema
@@ -16,9 +18,9 @@ from opgap.rewrite.changes.base import Change
 from opgap.rewrite.changes.new_kernel import NewKernel
 from opgap.rewrite.changes.types import TypeChange
 from opgap.rewrite.changes.versions import VersionChange
-from opgap.rewrite.optests import new_kernel, places, values
+from opgap.rewrite.optests import new_kernel, places
 from opgap.rewrite.optests.choice import Choice, Writable, choose, choose_types
-from opgap.rewrite.optests.harness import Harness, read_harness
+from opgap.rewrite.optests.harness import read_harness
 from opgap.rewrite.optests.places import Place
 from opgap.templates import Templates
 
@@ -59,7 +61,9 @@ def optest_edits(changes: Sequence[Change], checkout: Checkout, provider: str, t
         # A test's session has only the kernels that its options turn on.
         settings = settings_of(with_values(checkout.provider(provider).contents.options, options), provider)
         change = replace(change, added=tuple(kernel for kernel in change.added if kernel.needs <= settings))
-        for schema, label, example in _examples(change, provider, partial(values.writable, harness)):
+        for schema, label, example in _examples(
+            change, provider, partial(values.writable, parses_graphs=harness.parses_graphs)
+        ):
             if example:
                 name, text = _test(schema, label, example, replace(harness, options=options), place, texts, templates)
                 tests[f"{place.suite}.{name}"] = text
@@ -85,23 +89,11 @@ def _test(
     schema: Schema, label: str, example: Sample, harness: Harness, place: Place, texts: _Texts, templates: Templates
 ) -> tuple[str, str | None]:
     """Returns a name that no other test has, and the test's text. The text is None if the file already has it."""
-    words = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", label))
-    stem = "_".join(filter(None, (schema.op, f"Opset{schema.version}", words, harness.provider)))
-    render = partial(
-        templates.render,
-        "tests/case.j2",
-        suite=place.suite,
-        schema=schema,
-        harness=harness,
-        attributes=values.attributes(example),
-        inputs=values.arguments(example, schema, example.node.input, schema.inputs),
-        outputs=values.arguments(example, schema, example.node.output, schema.outputs),
-        bounds=example.bounds,
-    )
+    stem = "_".join(filter(None, (schema.op, f"Opset{schema.version}", optester.camel_case(label), harness.provider)))
     names = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
     while True:
         name = next(names)
-        text = render(name=name).strip()
+        text = optester.case_text(templates, place.suite, name, example, schema, harness)
         if not places.is_taken(texts, place.suite, name):
             return name, text
         if "".join(text.split()) in "".join(texts.get(place.file, "").split()):
@@ -109,11 +101,11 @@ def _test(
 
 
 def _edits(place: Place, tests: Sequence[str], before: str | None, templates: Templates) -> list[Edit]:
-    lines = templates.render("tests/includes.j2", code="\n".join(tests)).splitlines()
-    includes = [line for line in lines if line and re.split(r'[/"<]', line[:-1])[-1] not in place.included]
-    body = templates.render("tests/block.j2", tests=tests, in_namespace=place.in_namespace)
     if not before:
-        return [Edit(place.file, 0, 0, templates.render("tests/file.j2", includes=includes, body=body))]
+        return [Edit(place.file, 0, 0, optester.file_text(templates, tests))]
+    lines = optester.includes(templates, tests)
+    includes = [line for line in lines if re.split(r'[/"<]', line[:-1])[-1] not in place.included]
+    body = templates.render("tests/block.j2", tests=tests, in_namespace=place.in_namespace)
     # Each line is an edit of its own, so that operators which share a file add it once.
     added = [Edit(place.file, place.includes_end, place.includes_end, f"{line}\n") for line in includes]
     return [*added, Edit(place.file, place.offset, place.offset, body)]

@@ -1,11 +1,10 @@
 """Reads what a checkout's test support offers. Its age decides how a test can insist on one provider."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from opgap.cpp.source import blank_comments
 from opgap.errors import OpgapError
+from opgap.optester import Harness
 from opgap.registry.checkout.reader import Checkout
 from opgap.registry.model import ONNX
 
@@ -18,24 +17,6 @@ _REGISTRY_FILE = "include/onnxruntime/core/framework/kernel_registry.h"
 _USUAL_FACTORIES = ("Cpu", "Cuda", "WebGpu", "Cann")
 """These are assumed in a partial checkout that lacks the file which declares them."""
 _FIRST_OPSET_WITH_PARSER = 15
-
-
-@dataclass(frozen=True)
-class Harness:
-    provider: str
-    """This is the name as it is spelled in Default...ExecutionProvider()."""
-    forbids_fallback: bool
-    """The session has an option that forbids the CPU fallback."""
-    lists_kernels: bool
-    """Any build can list a registry's kernels. Older ones can only look a node up."""
-    has_edges: bool
-    """OpTester has AddOptionalInputEdge for an omitted input. Old trees call it AddMissingOptionalInput."""
-    parses_graphs: bool
-    """The pinned onnx reads its text format."""
-    takes_options: bool = False
-    """There is a ...ExecutionProviderWithOptions() that takes a session's configuration."""
-    options: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """A test needs these provider options."""
 
 
 def read_harness(checkout: Checkout, provider: str) -> Harness:

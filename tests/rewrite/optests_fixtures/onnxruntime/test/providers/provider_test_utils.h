@@ -175,6 +175,7 @@ class OpTester {
   template <typename T>
   void AddOptionalOutputEdge() { Add<T>("output", "", {}, {}); }
   void SetOutputAbsErr(const char* name, float error) { Record("tolerance", name, Json(error)); }
+  void SetOutputRelErr(const char* name, float error) { Record("relative tolerance", name, Json(error)); }
   void SetCustomOutputVerifier(void (*verify)(const std::vector<OrtValue>&, const std::string&)) {
     Record("verifier", "", "0");
     verify({{last_dims_}}, "");
