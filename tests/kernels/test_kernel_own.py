@@ -34,7 +34,7 @@ def written(opgap, op, formula):
 def test_the_starter_fails_and_the_formula_passes(host, opgap):
     file = written(opgap, "Mish", "x")
     status, out, err = opgap("kernel", file)
-    assert (status, "Failures" in out, "not ready" in err) == (1, True, True)
+    assert (status, "Wrong results" in out, "not ready" in err) == (1, True, True)
     file.write_bytes(
         b"\xef\xbb\xbf" + file.read_bytes().replace(b"return x", f"return {MISH}".encode()).replace(b"\n", b"\r\n")
     )

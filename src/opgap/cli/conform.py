@@ -33,11 +33,17 @@ def conform(
     expected_failures: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Names or patterns, one a line, or an earlier JSON report.")
     ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An earlier JSON report: show what broke and what was mended.")
+    ] = None,
+    stored: Annotated[
+        Path | None, typer.Option("--report", metavar="FILE", help="Run nothing, and take this JSON report instead.")
+    ] = None,
     fail_on: Annotated[
         list[str] | None,
         typer.Option(metavar="fallback|unsupported|disputed", help="Exit 1 on this status too. Repeatable."),
     ] = None,
-    save: Annotated[Path, typer.Option(metavar="FOLDER", help="Where shrunk failures go.")] = Path("opgap-failures"),
+    save: Annotated[Path, typer.Option(metavar="FOLDER", help="Where each cause is saved.")] = Path("opgap-failures"),
     no_save: Annotated[bool, typer.Option("--no-save", help="Neither shrink nor save failures.")] = False,
     replay: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Run saved cases instead.")] = None,
     jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Processes; by default one a core, up to 8.")] = None,
@@ -51,29 +57,36 @@ def conform(
     from opgap.conformance import report, results
 
     conditions = [choose("--fail-on condition", one, ("fallback", "unsupported", "disputed")) for one in fail_on or ()]
-    with progress_bar() as progress:
-        found = conformance.conform(
-            ops or (),
-            target=target,
-            python=python,
-            options=options.provider_options(option),
-            names=names or (),
-            shard=shard,
-            seed=seed,
-            search=search,
-            expected_failures=expected_failures,
-            replay=replay,
-            save=None if no_save else save,
-            jobs=jobs,
-            timeout=timeout,
-            progress=progress,
-        )
+    if stored:
+        if any((ops, target, option, python, names, shard, seed, search, replay, expected_failures)):
+            raise OpgapError("--report shows a run that is over; it goes with --baseline, --fail-on and --format")
+        found = conformance.load(stored)
+        found = conformance.compare(conformance.load(baseline), found) if baseline else found
+    else:
+        with progress_bar() as progress:
+            found = conformance.conform(
+                ops or (),
+                target=target,
+                python=python,
+                options=options.provider_options(option),
+                names=names or (),
+                shard=shard,
+                seed=seed,
+                search=search,
+                expected_failures=expected_failures,
+                baseline=baseline,
+                replay=replay,
+                save=None if no_save else save,
+                jobs=jobs,
+                timeout=timeout,
+                progress=progress,
+            )
     failing = [*results.FAILURES, *map(results.Status, conditions)]
     if form == "junit":
         write(report.junit(found, failing), output)
     else:
         show(form, output, results.document(found), report.page(found, python), f"Conformance of {found.target}")
-    if target is None and (output or form in ("json", "junit")):
+    if target is None and not stored and (output or form in ("json", "junit")):
         say(found.notes[0])
     if unrun := found.harness_errors:
         raise OpgapError(f"the run lacks {count(len(unrun), 'case')}, such as {unrun[0].name}: {unrun[0].reason}")

@@ -1,6 +1,7 @@
 """Test a provider's claims by running them."""
 
-from opgap.conformance.results import Report, Result, Status, load
+from opgap.conformance.comparison import compare
+from opgap.conformance.results import Cause, Change, Kind, Report, Result, Status, load
 from opgap.conformance.runner import conform
 
-__all__ = ["Report", "Result", "Status", "conform", "load"]
+__all__ = ["Cause", "Change", "Kind", "Report", "Result", "Status", "compare", "conform", "load"]

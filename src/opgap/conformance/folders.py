@@ -1,6 +1,7 @@
 """Saves and loads a case as a folder, in the layout that ONNX Runtime's onnx_test_runner reads."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from opgap.page import command_line
 from opgap.registry.options import Options
 from opgap.tree import read_file
 
-_MODEL, _DATA = "model.onnx", "test_data_set_0"
+MODEL, DATA = "model.onnx", "test_data_set_0"
 _SUFFIX = ".case"
 """onnx_test_runner skips a folder that has exactly the name of an ONNX test that it knows to be broken."""
 _FOLDER_ENDING = re.compile(rf"({re.escape(_SUFFIX)})?(\.\d+)?$")
@@ -37,24 +38,25 @@ def replay_command(folder: str, target: str, python: Path | None, options: Optio
     return command_line([*words, "--python", str(python)] if python else words)
 
 
-def save(case: Case, name: str, reason: str | None, target: Target, root: Path) -> Path:
-    """Returns the folder, which is under `root` and named after the case that failed."""
+def save(case: Case, name: str, reason: str | None, target: Target, root: Path, texts: Mapping[str, str]) -> Path:
+    """Returns the folder, which is under `root` and named after the case that failed. `texts` are further files."""
     is_onnx_test = re.fullmatch(r"test_\w+", name)
     folder = generated.free_folder(root / (name + _SUFFIX if is_onnx_test else name))
     model = target.model_of(case)
-    files = {_MODEL: model.SerializeToString()}
+    files = {MODEL: model.SerializeToString()}
     for side, infos in ("input", model.graph.input), ("output", model.graph.output):
         for number, info in enumerate(infos):
             _, to_proto, _ = _FORMATS[info.type.WhichOneof("value")]
             proto = to_proto(case.sample.values[info.name], info.name)
-            files[f"{_DATA}/{side}_{number}.pb"] = proto.SerializeToString()
+            files[f"{DATA}/{side}_{number}.pb"] = proto.SerializeToString()
     lines = [f"{case.op}-{case.opset} on {target.name} ({target.runtime}): {reason}", "", "To replay it:", ""]
     lines.append(replay_command(str(folder), target.name, target.python, target.options))
     if native := target.native_replay(case, folder):
         lines.append(command_line(native))
     lines += ["", onnx.printer.to_text(model), ""]
     lines += [f"{name} = {value!r}" for name, value in case.sample.values.items()]
-    files["README.txt"] = ("\n".join(lines) + "\n").encode(errors="replace")
+    for file, text in {"README.txt": "\n".join(lines), **texts}.items():
+        files[file] = (text.rstrip() + "\n").encode(errors="replace")
     generated.write_folder(folder, files)
     return folder
 
@@ -63,20 +65,20 @@ def load(folder: Path) -> list[Case]:
     """Returns the case in this folder, or else those in its subfolders."""
     if not folder.is_dir():
         raise OpgapError(f"{folder}: no such folder")
-    models = sorted(folder.glob(_MODEL)) or sorted(folder.glob(f"*/{_MODEL}"))
+    models = sorted(folder.glob(MODEL)) or sorted(folder.glob(f"*/{MODEL}"))
     if not models:
-        raise OpgapError(f"{folder} holds no saved case: it has no {_MODEL}, and nor has any folder in it")
+        raise OpgapError(f"{folder} holds no saved case: it has no {MODEL}, and nor has any folder in it")
     return [_load(model.parent) for model in models]
 
 
 def _load(folder: Path) -> Case:
     try:
-        model = onnx.load_from_string(read_file(folder / _MODEL))
+        model = onnx.load_from_string(read_file(folder / MODEL))
         if len(model.graph.node) != 1 or model.graph.initializer:
             raise OpgapError(f"{folder} is not a case: its model must have one node and no initializer")
         onnx.checker.check_model(model)
         inputs, outputs = (
-            [_read(folder / _DATA / f"{side}_{number}.pb", info) for number, info in enumerate(infos)]
+            [_read(folder / DATA / f"{side}_{number}.pb", info) for number, info in enumerate(infos)]
             for side, infos in (("input", model.graph.input), ("output", model.graph.output))
         )
         sample = from_model(_FOLDER_ENDING.sub("", folder.resolve().name), model, inputs, outputs)

@@ -22,20 +22,24 @@ def status_of(case: Case, response: Response) -> tuple[Status, str | None]:
 
 
 def judge(cases: Sequence[Case], target: Target) -> list[Result]:
-    return [_result(case, response, target) for case, response in zip(cases, target.run_batch(cases), strict=True)]
+    return [result_of(case, response, target) for case, response in zip(cases, target.run_batch(cases), strict=True)]
 
 
-def _result(case: Case, response: Response, target: Target) -> Result:
+def own_result(case: Case, response: Response) -> Result:
+    """This has what the response alone shows."""
     status, reason = status_of(case, response)
     result = Result(case.name, case.op, case.opset, status, reason, case.types, case.answer.oracle)
-    predicted = None if response.lacks_feature else target.predicted_placement(case)
-    result = replace(result, predicted=predicted, claimed=target.claims(case), harness_error=response.in_harness)
     if status not in FAILURES and not response.is_harmful:
-        return result
-    result = replace(result, node=describe(case.sample), outcome=_outcome(case, response))
-    if (cpu_response := target.run_on_cpu(case)) and not cpu_response.in_harness:
+        return replace(result, harness_error=True) if response.in_harness else result
+    return replace(result, node=describe(case.sample), outcome=_outcome(case, response), raised_in=response.raised_in)
+
+
+def result_of(case: Case, response: Response, target: Target) -> Result:
+    predicted = None if response.lacks_feature else target.predicted_placement(case)
+    result = replace(own_result(case, response), predicted=predicted, claimed=target.claims(case))
+    if result.outcome and (cpu_response := target.run_on_cpu(case)) and not cpu_response.in_harness:
         on_cpu = _outcome(case, cpu_response)
-        return replace(result, reason=f"{reason}{CPU_REMARKS.get(on_cpu, '')}", on_cpu=on_cpu)
+        return replace(result, reason=f"{result.reason}{CPU_REMARKS.get(on_cpu, '')}", on_cpu=on_cpu)
     return result
 
 

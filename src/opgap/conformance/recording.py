@@ -50,19 +50,14 @@ def _id(case: Result) -> CaseId:
 
 
 def _fault(case: Result, origin: str, passing: set[tuple[str, int, tuple[tuple[str, str], ...]]]) -> Fault:
-    """A report of release 0.1.0 has no outcomes, so they are read from the reason."""
-    reason = case.reason or ""
-    failure = Outcome.ERROR if reason.startswith("error:") else Outcome.WRONG
-    outcome = case.outcome or (Outcome.CRASH if case.status is Status.CRASH else failure)
-    on_cpu = case.on_cpu or (Outcome.ERROR if reason.endswith(CPU_REMARKS[Outcome.ERROR]) else None)
-    for remark in CPU_REMARKS.values():
-        reason = reason.removesuffix(remark)
+    """A report of release 0.1.0 says only in a reason how the CPU provider fares."""
+    on_cpu = case.on_cpu or (Outcome.ERROR if (case.reason or "").endswith(CPU_REMARKS[Outcome.ERROR]) else None)
     # A child's last words and a library's error can name the machine.
-    reason = re.sub(r"^(the process ended \(.*?\)).*", r"\1", reason)
+    reason = re.sub(r"^(the process ended \(.*?\)).*", r"\1", case.own_reason)
     reason = re.sub(r"^error: (Exception during initialization: )?| ; GPU=.*", "", reason)
     always = (case.op, case.opset, tuple(case.types.items())) not in passing
     node, detail = _cut(case.node or "", _NODE_LENGTH), _cut(reason, _DETAIL_LENGTH)
-    return Fault(_id(case), node, outcome, detail, on_cpu, always, origin)
+    return Fault(_id(case), node, case.own_outcome, detail, on_cpu, always, origin)
 
 
 def _cut(text: str, length: int) -> str:

@@ -2,19 +2,27 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 from opgap.audit.report.common import numbers, short_types
+from opgap.conformance.causes import wording
+from opgap.conformance.causes.grouping import causes_of
 from opgap.conformance.folders import replay_command
-from opgap.conformance.results import FAILURES, Report, Result, Status
-from opgap.conformance.shrinking import symptom
+from opgap.conformance.results import FAILURES, Cause, Change, Comparison, Report, Result, Status
 from opgap.page import Cell, Heading, Items, Page, Table, Text, code, count, printable
 
 _Blocks = list[Heading | Items | Table | Cell]
 
 _LINES_SHOWN = 40
+_CHANGES = {
+    Change.GAINED: "Newly passing",
+    Change.MOVED: "With another status",
+    Change.LOST: "Lost, since no kernel takes them now",
+    Change.NEW: "Failing, and not in the baseline",
+    Change.BROKE: "Broken",
+}
 
 
 def summary(cases: Iterable[Result]) -> str:
@@ -32,11 +40,14 @@ def page(report: Report, python: Path | None = None) -> Page:
     blocks += _section("Listed types that no case has", _untested(report))
     blocks += _placement(cases)
     blocks += _section("Expected to fail, but passed", [[code(c.name)] for c in cases if c.expected and not c.reason])
-    blocks += _section("Failures", failure_lines(case for case in failures if not case.expected), shown=None)
+    blocks += _changes(report.comparison) if report.comparison else []
+    blocks += _causes(report)
     if saved := [case.saved for case in cases if case.saved]:
         replay = replay_command(str(Path(saved[0]).parent), report.target, python, report.options)
-        blocks.append(f"{count(len(saved), 'failure')} shrunk and saved. To run them again: {code(replay)}")
+        blocks.append(f"{count(len(saved), 'example')} shrunk and saved. To run them again: {code(replay)}")
     blocks += report.notes
+    if report.comparison:
+        blocks.append(Text(_against(report.comparison), "bold"))
     expected = sum(case.expected for case in failures)
     setting = [report.runtime, *([f"plugin {report.plugin}"] if report.plugin else [])]
     setting += [f"{key}={value}" for key, value in report.options.items()]
@@ -68,29 +79,65 @@ def _types(cases: Iterable[Result], statuses: set[Status]) -> frozenset[str]:
     return frozenset(name for case in cases if case.status in statuses for name in [*case.types.values()][:1])
 
 
-def failure_lines(failures: Iterable[Result]) -> list[list[Cell]]:
-    """A line for each failure that was saved or is an edge case, and one for the rest of each kind."""
-    kinds = defaultdict(list)
-    for case in failures:
-        is_named = case.saved or case.name.startswith("edge_")
-        kinds[case.op, case.status, symptom(case.reason), is_named and case.name.partition("-v")[0]].append(case)
+def cause_line(cause: Cause, cases: Mapping[str, Result]) -> list[Cell]:
+    """`cases` are the report's, by name."""
+    failures = [cases[name] for name in cause.cases if name in cases]
+    line: list[Cell] = [Text(f"{cause.title}:", "red"), wording.reach(cause, failures)]
+    if expected := sum(one.expected for one in failures):
+        line.append(f"Of these, {expected} {'are' if expected > 1 else 'is'} expected.")
+    line.append(f"For example, {wording.example(cause)}")
+    if doubt := wording.doubt(cause):
+        line.append(Text(doubt, "yellow"))
+    if cause.example.saved:
+        line.append(f"See {code(cause.example.saved)}.")
+    return line
+
+
+def _causes(report: Report) -> _Blocks:
+    """A cause is left out if all of its failures are expected."""
+    cases = {case.name: case for case in report.cases if case.status in FAILURES}
+    unexpected = {name for name, case in cases.items() if not case.expected}
+    blocks: _Blocks = []
+    causes = [cause for cause in causes_of(report) if not unexpected.isdisjoint(cause.cases)]
+    for kind, heading in wording.HEADINGS.items():
+        own = [cause for cause in causes if cause.kind is kind]
+        title = f"{heading}: {count(len(own), 'cause')} of {count(sum(len(one.cases) for one in own), 'failure')}"
+        blocks += _section(title, [cause_line(cause, cases) for cause in own], shown=None)
+    return blocks
+
+
+def _changes(comparison: Comparison) -> _Blocks:
+    """What fails is told by its causes, which follow these sections."""
+    mended = set(comparison.names(Change.MENDED))
     lines: list[list[Cell]] = []
-    for alike in kinds.values():
-        case = min(alike, key=lambda one: (not one.saved, len(one.name), -one.opset))
-        lines.append([Text(case.status, "red"), f"{_one_of(case, alike)}:", case.reason or ""])
-    return lines
+    for cause in comparison.mended:
+        passing = len(mended.intersection(cause.cases))
+        share = "every case" if passing == len(cause.cases) else f"{passing} of {len(cause.cases)} cases"
+        lines.append([Text(f"{cause.title}:", "green"), f"{share}, as in", wording.example(cause)])
+    blocks = _section("Mended", lines, shown=None)
+    for change, title in _CHANGES.items():
+        by_op = comparison.changes.get(change, {})
+        blocks += _section(title, [[f"{op}: {_one_of(names)}"] for op, names in by_op.items() if names], shown=None)
+    return blocks
+
+
+def _against(comparison: Comparison) -> str:
+    totals = [f"{len(names)} {change}" for change in Change if (names := comparison.names(change))]
+    sweeps = "" if comparison.has_same_sweeps else " The seeds differ, so the sweeps are not compared."
+    shared = count(comparison.shared, "case")
+    return f"Against {comparison.baseline}, with {shared} in common: {', '.join(totals) or 'nothing changed'}.{sweeps}"
 
 
 def _reasons(cases: Iterable[Result], status: Status) -> list[list[Cell]]:
     groups = defaultdict(list)
     for case in cases:
         if case.status is status:
-            groups[re.sub(r"^\w+-\d+: |; (\d+ of|output|error).*", "", case.reason or "")].append(case)
-    return [[f"{why}: {_one_of(own[0], own)}"] for why, own in groups.items()]
+            groups[re.sub(r"^\w+-\d+: |; (\d+ of|output|error).*", "", case.reason or "")].append(case.name)
+    return [[f"{why}: {_one_of(own)}"] for why, own in groups.items()]
 
 
-def _one_of(case: Result, alike: Sequence[Result]) -> str:
-    return code(case.name) + (f" and {len(alike) - 1} more" if len(alike) > 1 else "")
+def _one_of(names: Sequence[str]) -> str:
+    return code(names[0]) + (f" and {len(names) - 1} more" if len(names) > 1 else "")
 
 
 def _untested(report: Report) -> list[list[Cell]]:
@@ -120,19 +167,39 @@ def _section(title: str, lines: Sequence[Sequence[Cell]], shown: int | None = _L
 
 
 def junit(report: Report, failing: Sequence[Status] = FAILURES) -> str:
-    """A suite for each operator. An expected failure is skipped, and so is any other status than `failing`."""
+    """A suite for each cause, the worst first, and then one for the other cases of each operator.
+
+    An expected failure is skipped, and so is any other status than `failing`.
+    """
     root = ElementTree.Element("testsuites", name=f"opgap conform {report.target}")
-    suites: dict[str, ElementTree.Element] = {}
+    suites: dict[Cause | str, ElementTree.Element] = {}
+    cause_of: dict[str, Cause] = {}
+    for cause in causes_of(report):
+        suites[cause] = ElementTree.SubElement(root, "testsuite", name=printable(f"{cause.kind}: {cause.title}"))
+        cause_of |= dict.fromkeys(cause.cases, cause)
+    lost = report.comparison.changes.get(Change.LOST, {}) if report.comparison else {}
+    unlisted = {(op, name) for op, names in lost.items() for name in names}
+
+    def add(suite: Cause | str, place: str, name: str) -> ElementTree.Element:
+        if suite not in suites:
+            suites[suite] = ElementTree.SubElement(root, "testsuite", name=printable(str(suite)))
+        place = printable(f"{report.target}.{place}")
+        return ElementTree.SubElement(suites[suite], "testcase", classname=place, name=printable(name))
+
     for case in report.cases:
-        if case.op not in suites:
-            suites[case.op] = ElementTree.SubElement(root, "testsuite", name=case.op)
-        place = f"{report.target}.{case.op}.v{case.opset}"
-        test = ElementTree.SubElement(suites[case.op], "testcase", classname=place, name=printable(case.name))
+        own = cause_of.get(case.name) if case.status in FAILURES else None
+        test = add(own or case.op, f"{case.op}.v{case.opset}", case.name)
+        is_lost = (case.op, case.name) in unlisted
+        unlisted.discard((case.op, case.name))
         if case.status is not Status.PASS:
-            counts = case.status in failing and not case.expected
-            tag = ("error" if case.status is Status.CRASH else "failure") if counts else "skipped"
-            message = printable(f"{'expected ' * case.expected}{case.status}: {case.reason}")
-            ElementTree.SubElement(test, tag, message=message).text = case.saved and printable(f"Saved in {case.saved}")
+            counts = is_lost or (case.status in failing and not case.expected)
+            is_error = case.harness_error or (counts and case.status is Status.CRASH)
+            tag = "error" if is_error else "failure" if counts else "skipped"
+            message = printable(f"{'expected ' if case.expected else ''}{case.status}: {case.reason}")
+            saved = own and own.example.saved
+            ElementTree.SubElement(test, tag, message=message).text = printable(f"Saved in {saved}") if saved else None
+    for op, name in sorted(unlisted):
+        ElementTree.SubElement(add(op, op, name), "failure", message="lost: no kernel lists its types now")
     for group in (root, *suites.values()):
         for name, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
             group.set(name, str(len(group.findall(f".//{tag}"))))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opgap import stored
 from opgap.audit.faults.outcomes import Outcome
+from opgap.audit.schema_changes import listing
 from opgap.tree import read_file
 
 
@@ -60,11 +61,94 @@ class Result:
     """A failure on a device has here what the CPU provider of the same build does with the case."""
     harness_error: bool = False
     """An error in opgap kept the case from running, so it says nothing about the kernel."""
+    raised_in: str | None = None
+    """An error has here the file and line of the runtime's source that raised it, if its message names them."""
+
+    @property
+    def own_reason(self) -> str:
+        """The reason without its remark on the CPU provider."""
+        reason = self.reason or ""
+        for remark in CPU_REMARKS.values():
+            reason = reason.removesuffix(remark)
+        return reason
+
+    @property
+    def own_outcome(self) -> Outcome:
+        """A failure's outcome. A report of release 0.1.0 has none, so there it is read from the reason."""
+        failure = Outcome.ERROR if self.own_reason.startswith("error:") else Outcome.WRONG
+        return self.outcome or (Outcome.CRASH if self.status is Status.CRASH else failure)
 
     @property
     def placement(self) -> str:
         """Where the node ran, in the terms of `predicted`."""
         return {Status.FALLBACK: "cpu", Status.UNSUPPORTED: "none"}.get(self.status, "gpu")
+
+
+class Kind(StrEnum):
+    """The kinds of cause, the worst first."""
+
+    WRONG = "wrong"
+    CRASH = "crash"
+    ERROR = "error"
+    LIMIT = "limit"
+    """The kernel claims the node, and then says that it does not support it."""
+    LAST_DIGIT = "last-digit"
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Failures that one change to a kernel is likely to mend."""
+
+    kind: Kind
+    ops: tuple[str, ...]
+    symptom: str
+    """What the kernel does, such as `gives wrong values`."""
+    when: tuple[str, ...]
+    """Every one of the failures has these traits, and few of the cases that pass."""
+    cases: tuple[str, ...]
+    passing: int | None
+    """So many cases have the traits and pass. It is None where the traits were revised after the count."""
+    example: Result
+    """One of the failures, which may have been shrunk."""
+    confirmed: bool | None = None
+    """Whether the example also fails as the first case of a new process. It is None if that was not tried."""
+
+    @property
+    def title(self) -> str:
+        others = f", as {'do' if self.ops[2:] else 'does'} {listing(self.ops[1:])}" if self.ops[1:] else ""
+        return f"{self.ops[0]} {self.symptom}{f' when {listing(self.when)}' if self.when else ''}{others}"
+
+
+class Change(StrEnum):
+    """What can become of a case between two runs."""
+
+    BROKE = "broke"
+    """It fails, and before it did not, or did less harm."""
+    NEW = "new"
+    """It fails, and the baseline does not have it."""
+    LOST = "lost"
+    """It passed, and now no kernel of the target takes it."""
+    MENDED = "mended"
+    GAINED = "gained"
+    """It passes, and before it was not run on the target, or was disputed."""
+    MOVED = "moved"
+    """It has changed its status in any other way, as when a failure now falls back."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: str
+    """What ran the baseline's cases."""
+    shared: int
+    """Both runs have so many cases."""
+    changes: Mapping[Change, Mapping[str, tuple[str, ...]]] = field(hash=False)
+    """The names of the cases that changed, by operator."""
+    mended: tuple[Cause, ...]
+    """These are the baseline's causes of which at least one case now passes."""
+    has_same_sweeps: bool
+
+    def names(self, change: Change) -> list[str]:
+        return [name for names in self.changes.get(change, {}).values() for name in names]
 
 
 @dataclass(frozen=True)
@@ -94,15 +178,21 @@ class Report:
     """The plugin's own version, if the provider is a plugin."""
     options: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The provider options that the user gave."""
+    causes: tuple[Cause, ...] = ()
+    """Each failure is in exactly one. The worst come first."""
+    is_filtered: bool = False
+    """Only some of the operators' cases ran."""
+    comparison: Comparison | None = None
 
     @property
     def failed(self) -> bool:
-        """Whether a case failed or crashed that was not expected to, or the run is incomplete or shows nothing."""
+        """Whether a case failed or crashed that was not expected to, a kernel was lost, or the run shows too little."""
         return self.fails_on(FAILURES)
 
     def fails_on(self, statuses: Collection[Status]) -> bool:
         unexpected = any(case.status in statuses and not case.expected for case in self.cases)
-        return unexpected or self.shows_nothing or bool(self.harness_errors)
+        has_lost = bool(self.comparison and self.comparison.names(Change.LOST))
+        return unexpected or has_lost or self.shows_nothing or bool(self.harness_errors)
 
     @property
     def harness_errors(self) -> list[Result]:

@@ -11,9 +11,10 @@ from pathlib import Path
 from opgap.audit.coverage import union
 from opgap.conformance import folders, selection
 from opgap.conformance.cases import Case, cases_of
-from opgap.conformance.failures import save_failures
+from opgap.conformance.causes.inquiry import Suspect, investigate, suspects
+from opgap.conformance.comparison import Baseline
 from opgap.conformance.judging import judge
-from opgap.conformance.results import FAILURES, Report, Result, Untested
+from opgap.conformance.results import Report, Result, Untested, load
 from opgap.conformance.targets import open_target
 from opgap.conformance.targets.base import Target
 from opgap.errors import OpgapError
@@ -40,6 +41,7 @@ def conform(
     seed: int = 0,
     search: int = 0,
     expected_failures: _PathLike | None = None,
+    baseline: _PathLike | None = None,
     replay: _PathLike | None = None,
     save: _PathLike | None = None,
     jobs: int | None = None,
@@ -51,8 +53,9 @@ def conform(
     `target` is a name such as "ort-webgpu", or the path of a plugin's library. `python` is the interpreter of another
     environment, whose ONNX Runtime is tested. `options` are provider options. `names`, which may have `*` and `?`, and
     `shard`, such as "2/4", choose among the cases. `seed` gives other sweeps, and `search` that many more rounds of
-    them. `replay` is a folder of saved cases to run instead. Failures are shrunk and written under `save`. `jobs` cases
-    run at once, each for at most `timeout` seconds. `progress` is told what is going on, and what share is done.
+    them. `replay` is a folder of saved cases to run instead. `baseline` is the JSON of an earlier run to compare with.
+    An example of each cause of failure is shrunk and written under `save`. `jobs` cases run at once, each for at most
+    `timeout` seconds. `progress` is told what is going on, and what share is done.
 
     Raises `OpgapError` for unusable input, and when the target cannot run on this machine.
     """
@@ -64,13 +67,19 @@ def conform(
     filters = [selection.matcher(names)] if names else []
     if shard is not None:
         filters.append(selection.shard(shard))
-    is_expected = selection.expected_failures(expected_failures)
+    is_listed, used_seed = selection.expected_failures(expected_failures), seed if replay is None else None
+    earlier = None if baseline is None else Baseline(load(baseline), used_seed)
+
+    def is_expected(result: Result) -> bool:
+        return is_listed(result.name, result.status) or bool(earlier and earlier.excuses(result))
+
     if save is not None and Path(save).exists() and not Path(save).is_dir():
         raise OpgapError(f"cannot save failures in {save}: it is not a folder")
     chosen = operator_names(ops)
     saved = [] if replay is None else [c for c in folders.load(Path(replay)) if not chosen or c.op in chosen]
 
     offered: set[str] = set()
+    jobs = jobs or min(os.cpu_count() or 1, _MOST_JOBS)
 
     def wanted(name: str) -> bool:
         offered.add(name)
@@ -91,14 +100,9 @@ def conform(
 
         if not filters and (caseless := [op for op in chosen if not any(True for _ in cases(op))]):
             raise OpgapError(f"there is no case for {', '.join(caseless)}")
-        results, failing = _run(every, cases, running, jobs or min(os.cpu_count() or 1, _MOST_JOBS), progress)
-        unexpected = [(case, result) for case, result in failing if not is_expected(case.name, result.status)]
-        places: dict[str, str] = {}
-        try:
-            if save is not None and replay is None:
-                places.update(save_failures(unexpected, running, Path(save), progress))
-        except OSError as error:  # The results are worth more than the folders.
-            running.notes.append(f"Failures could not be saved in {save}: {error.strerror}.")
+        results, found = _run(every, cases, running, jobs, is_expected, progress)
+        folder = None if save is None or replay is not None else Path(save)
+        causes = investigate(found, results, running, folder, jobs, progress)
 
     without = sorted(set(every) - {result.op for result in results})
     scope = ", ".join(chosen) or "any operator"
@@ -109,21 +113,25 @@ def conform(
         raise OpgapError(f"there is no case{which} for {scope}")
     if without and not filters:
         running.notes.append(f"There is no case for {', '.join(without)}.")
-    results = [replace(one, expected=is_expected(one.name, one.status), saved=places.get(one.name)) for one in results]
-    untested = () if filters or replay is not None else tuple(_untested(every, results, running))
-    notes, used_seed = tuple(running.notes), seed if replay is None else None
+    places = {cause.example.name: cause.example.saved for cause in causes if cause.example.saved}
+    results = [replace(one, saved=places[one.name]) if one.name in places else one for one in results]
+    is_filtered = bool(filters) or replay is not None
+    untested = () if is_filtered else tuple(_untested(every, results, running))
     plugin = running.registry.plugins.get(running.provider)
-    return Report(
+    report = Report(
         running.name,
         tuple(results),
         running.runtime,
-        notes,
+        tuple(running.notes),
         untested,
         used_seed,
         running.provider,
         plugin,
         running.options,
+        tuple(causes),
+        is_filtered,
     )
+    return replace(report, comparison=earlier.compare(report)) if earlier else report
 
 
 def operator_names(ops: Iterable[str]) -> list[str]:
@@ -140,32 +148,40 @@ def _untested(ops: Sequence[str], results: Sequence[Result], target: Target) -> 
 
 
 def _run(
-    ops: Sequence[str], cases: Callable[[str], Iterable[Case]], target: Target, jobs: int, progress: _Progress
-) -> tuple[list[Result], list[tuple[Case, Result]]]:
-    """Returns the results, and the failures with their cases. One operator runs while the next one's cases are made."""
-    failing: dict[str, Case] = {}
+    ops: Sequence[str],
+    cases: Callable[[str], Iterable[Case]],
+    target: Target,
+    jobs: int,
+    is_expected: Callable[[Result], bool],
+    progress: _Progress,
+) -> tuple[list[Result], list[Suspect]]:
+    """Returns the results, and the likely causes of the failures. One operator runs while the next one's are made."""
     shares: list[float] = []
 
-    def run(batch: Sequence[Case], share: float) -> list[Result]:
-        results = judge(batch, target)
-        failing.update({case.name: case for case, one in zip(batch, results, strict=True) if one.status in FAILURES})
+    def run(batch: Sequence[Case], share: float) -> list[tuple[Case, Result]]:
+        results = [replace(one, expected=is_expected(one)) for one in judge(batch, target)]
         shares.append(share)
         progress(batch[0].op, sum(shares))
-        return results
+        return list(zip(batch, results, strict=True))
+
+    def gather(batches: Sequence[Future[list[tuple[Case, Result]]]]) -> tuple[list[Result], list[Suspect]]:
+        """The pool has started an operator's batches before it starts this, and afterwards its cases can be freed."""
+        ran = sorted((one for batch in batches for one in batch.result()), key=lambda one: (one[1].opset, one[1].name))
+        return [result for _, result in ran], suspects(ran)
 
     pool = ThreadPoolExecutor(jobs)
     try:
-        futures: list[Future[list[Result]]] = []
-        for op in ops:
+        gathering = []
+        for op in sorted(ops):
             groups = defaultdict(list)
             for case in cases(op):
                 groups[target.batch_key(case)].append(case)
             total = len(ops) * sum(map(len, groups.values()))
             batches = [same[i : i + _BATCH] for same in groups.values() for i in range(0, len(same), _BATCH)]
-            futures += [pool.submit(run, batch, len(batch) / total) for batch in batches]
+            gathering.append(pool.submit(gather, [pool.submit(run, batch, len(batch) / total) for batch in batches]))
             if not batches:
                 shares.append(1 / len(ops))
-        results = sorted((one for future in futures for one in future.result()), key=lambda r: (r.op, r.opset, r.name))
+        by_op = [future.result() for future in gathering]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    return results, [(failing[one.name], one) for one in results if one.name in failing]
+    return [one for results, _ in by_op for one in results], [one for _, found in by_op for one in found]

@@ -1,6 +1,5 @@
 """Makes a failing case as small as it can be while it fails in the same way."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -11,12 +10,6 @@ from opgap.opinfo.core import oracle
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.opinfo.core.samples import Sample
 from opgap.opinfo.core.values import Array, converted, element_of, is_float, is_integer
-
-
-def symptom(reason: str | None) -> str:
-    """Strips a reason of its numbers and types, so that failures of one kind compare equal."""
-    text = (reason or "").partition(" (the CPU provider")[0]
-    return "values differ" if " differ; at " in text else re.sub(r"( ?\S*\d\S*)+", " ", text)
 
 
 def shrunk(case: Case, fails: Callable[[Case], bool], most_tries: int) -> Case:

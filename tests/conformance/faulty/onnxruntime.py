@@ -15,7 +15,7 @@ real = importlib.import_module("onnxruntime")
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 Session = real.InferenceSession
-poisoned = []
+poisoned, ran = [], []
 
 
 class FaultySession(Session):
@@ -51,6 +51,9 @@ class FaultySession(Session):
         outputs = super().run_with_ort_values(*arguments)
         for output in outputs if self.op == "Cos" and self.provider == CUDA else ():
             output.update_inplace(output.numpy() * 1.01)
+        for output in outputs if self.op == "Sinh" and "Cosh" in ran else ():  # Cosh leaves stray memory behind.
+            output.update_inplace(output.numpy() + 1)
+        ran.append(self.op)
         return outputs
 
 

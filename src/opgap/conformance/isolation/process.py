@@ -132,6 +132,12 @@ class Pool:
             self._running.pop().close()
 
 
+def source_line(message: str) -> str | None:
+    """Returns the last file and line that a runtime's error names, without the folder that it was built in."""
+    found = re.findall(r"(?<!\S)\S+\.(?:cc|h|cu):\d+", message)
+    return re.sub(r"^.*?/(?=core/|contrib_ops/|[^/]*$)", "", found[-1].replace("\\", "/")) if found else None
+
+
 def brief_error(message: str) -> str:
     """Strips a runtime's error of its codes, source paths and C++ signatures."""
     message = re.sub(r"\x1b\[[0-9;]*m|^.*Status Message: |\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
+from contextlib import closing
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -38,6 +40,8 @@ class Response:
     """The device's own rules excuse a result that ONNX's do not, so a node is worse off here than on the CPU."""
     in_harness: bool = False
     """The case did not run because of an error in opgap's harness."""
+    raised_in: str | None = None
+    """An error has here the file and line that raised it, if they are known."""
 
 
 def unanswered(reply: Message) -> Response | None:
@@ -123,6 +127,10 @@ class Target(ABC):
         """Returns the words of a command that runs a saved case without opgap, if there is one."""
         return []
 
+    def stock_session(self) -> Message | None:
+        """Returns the `provider`, `options` and `plugin` with which a stock runtime does what the target does."""
+        return None
+
     # The remaining methods are the same for every target.
 
     def open(self) -> Self:
@@ -134,6 +142,12 @@ class Target(ABC):
 
     def close(self) -> None:
         self._pool.close()
+
+    def alone(self) -> closing[Self]:
+        """Gives this target with a new process of its own, for the length of a `with` block."""
+        fresh = copy(self)
+        fresh._pool = Pool(self.start)
+        return closing(fresh)
 
     def history(self, op: str) -> list[schemas.Schema]:
         """Returns the versions of an operator that the target loads."""

@@ -13,7 +13,7 @@ import onnx.parser
 
 from opgap.conformance.cases import Case
 from opgap.conformance.isolation.child import CPU, Message, as_lists, from_lists, release_of
-from opgap.conformance.isolation.process import Process, brief_error
+from opgap.conformance.isolation.process import Process, brief_error, source_line
 from opgap.conformance.results import Status
 from opgap.conformance.targets.base import Response, Target, unanswered
 from opgap.errors import OpgapError
@@ -129,8 +129,12 @@ class OrtTarget(Target):
         is_unlisted = not self.registry.providers
         has_no_kernel = _NO_KERNEL.search(reply["error"]) or (is_unlisted and _INSERTED_CAST.search(reply["error"]))
         if reply["loaded"] or (self.claims(case) and not has_no_kernel):
-            return Response(Status.FAIL, re.sub(r"'case\d+'", "''", brief_error(reply["error"])))
+            reason = re.sub(r"'case\d+'", "''", brief_error(reply["error"]))
+            return Response(Status.FAIL, reason, raised_in=source_line(reply["error"]))
         return Response(Status.UNSUPPORTED, f"no kernel of {self.runtime} takes it")
+
+    def stock_session(self) -> Message | None:
+        return None if "server" in (setup := self.setup()) else setup
 
     def native_replay(self, case: Case, folder: Path) -> list[str]:
         allowed = (np.max(case.answer.tolerance.allowed(array), initial=0) for array in arrays_in(case.expected))

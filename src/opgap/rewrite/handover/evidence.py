@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opgap import page
 from opgap.conformance import Report, Result, Status, load, targets
-from opgap.conformance.report import by_version, failure_lines, summary
+from opgap.conformance.causes.grouping import causes_of
+from opgap.conformance.report import by_version, cause_line, summary
 from opgap.conformance.results import FAILURES
 from opgap.conformance.targets.cupy import CupyTarget
 from opgap.errors import OpgapError
@@ -44,10 +45,13 @@ def read_run(file: str | os.PathLike[str], patch: Patch, say: Callable[[str], ob
 def summarize(run: Report, patch: Patch, new_kernels: Sequence[NewKernel]) -> RunSummary:
     cases = _cases(run, patch)
     passed = {(case.op, case.opset) for case in cases if case.status is Status.PASS}
-    lines = failure_lines(case for case in cases if case.status in FAILURES)
+    failed = {case.name: case for case in cases if case.status in FAILURES}
+    causes = (cause for cause in causes_of(run) if not failed.keys().isdisjoint(cause.cases))
+    # The folder of an example is on the author's machine, so a pull request does not name it.
+    lines = (cause_line(replace(one, example=replace(one.example, saved=None)), failed) for one in causes)
     failures = [" ".join(getattr(cell, "text", str(cell)) for cell in line) for line in lines]
     if len(failures) > _FAILURES_SHOWN:
-        failures[_FAILURES_SHOWN:] = [f"{len(failures) - _FAILURES_SHOWN} more kinds of failure"]
+        failures[_FAILURES_SHOWN:] = [f"{len(failures) - _FAILURES_SHOWN} more causes"]
     new = [(change.op, one.since) for change in patch.changes if change.added for one in change.ranges]
     ran = {case.op for case in cases if case.status is Status.PASS or case.status in FAILURES}
     target = targets.find(run.target)

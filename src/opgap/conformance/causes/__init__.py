@@ -1,0 +1,1 @@
+"""Turns many failures into a few causes, each with a small case that has failed alone."""
