@@ -102,7 +102,7 @@ def ranked(found: Audit, models: Sequence["ModelPath"]) -> Audit:
     from opgap.audit.models import survey
     from opgap.audit.models.runtime import Runtime
 
-    runtime = Runtime(found.registry, found.provider, found.ceiling, found.writable)
+    runtime = Runtime(found.registry, found.provider, found.ceiling, found.writable, optimizes=True)
     ranking = survey.rank(found.gaps, survey.survey(models, runtime))
     if not set(schemas.operators()) <= set(found.operators):
         others = tuple(pair for pair in ranking.others if (pair[0].domain, pair[0].op) in found.operators)

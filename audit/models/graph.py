@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import onnx
+from numpy.typing import NDArray
 
 from opgap.audit.models.results import Cause, Placement
 from opgap.registry.model import ONNX, CpuMemory
@@ -14,6 +15,8 @@ from opgap.registry.schemas import Schema
 Attributes = Mapping[str, onnx.AttributeProto]
 Types = tuple[str | None, ...]
 """The type of each argument: None for an omitted one, and UNTYPED where it could not be inferred."""
+Dims = tuple[int | str | None, ...]
+"""A shape. A length that is not fixed has a name, or None."""
 UNTYPED = "?"
 
 
@@ -25,18 +28,31 @@ class Value:
     """The graph that is fed this value."""
     size: int | None = None
     """The number of elements, for an initializer or a constant."""
+    declared: onnx.TypeProto | None = None
+    stored: onnx.TensorProto | onnx.AttributeProto | None = None
+    """Where the file holds an initializer or a constant."""
+    shape: Dims | None = None
+    """The shape as far as the runtime infers it. Only the optimizer sets this field and the next two."""
+    vague: bool = False
+    """Whether the runtime may know more of the shape than opgap does."""
+    data: NDArray[Any] | None = None
+    """The elements, if they are few and known."""
+
+    @property
+    def is_constant(self) -> bool:
+        return self.size is not None and self.input_of is None
 
 
 @dataclass(eq=False, slots=True)
 class GraphNode:
-    """A node of the model, or of a function body that took a node's place."""
+    """A node of the model, of a function body that took a node's place, or one that the optimizer added."""
 
     name: str
     domain: str
     op: str
     attributes: Attributes
-    inputs: Sequence[Value | None]
-    outputs: Sequence[Value | None]
+    inputs: list[Value | None]
+    outputs: list[Value | None]
     output_name: str
     scope: tuple[str, ...]
     """The subgraphs and function calls that it is in, outermost first."""
@@ -55,6 +71,23 @@ class GraphNode:
     drawn_by: Cause | None = None
     """The gap that drew a node to the CPU although it has a kernel."""
     memory: CpuMemory | None = None
+    added: str = ""
+    """For a node that the optimizer adds, why it does."""
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether a report lists it by itself, and not in the body of another node."""
+        return self.in_file or bool(self.added)
+
+    def input(self, position: int) -> Value | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def integer(self, name: str, default: int) -> int:
+        """The value of an attribute."""
+        return self.attributes[name].i if name in self.attributes else default
+
+    def integers(self, name: str) -> list[int] | None:
+        return list(self.attributes[name].ints) if name in self.attributes else None
 
     @property
     def types(self) -> tuple[Types, Types]:
@@ -104,6 +137,10 @@ def descend(nodes: Iterable[GraphNode]) -> list[GraphNode]:
 
 def elements(dims: Sequence[int]) -> int:
     return math.prod(dims[:64])  # No tensor has more dimensions, and the product of millions would take hours.
+
+
+def without_elements(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:
+    return onnx.TensorProto(name=text(sparse.values.name), data_type=sparse.values.data_type, dims=sparse.dims)
 
 
 def text(name: str | bytes) -> str:

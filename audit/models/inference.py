@@ -1,4 +1,4 @@
-"""The types of a node's outputs. Shapes play no part in placement, so they are not followed."""
+"""The types of a node's outputs. Only the optimizer follows shapes too."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -39,7 +39,7 @@ def type_string(proto: onnx.TypeProto) -> str:
     return UNTYPED if UNTYPED in name else name
 
 
-def type_proto(name: str | None, shape: Sequence[int | None] | None = None) -> onnx.TypeProto:
+def type_proto(name: str | None, shape: Sequence[int | str | None] | None = None) -> onnx.TypeProto:
     """The reverse of `type_string`."""
     kind, _, inner = (name or "").removesuffix(")").partition("(")
     match kind:

@@ -19,6 +19,7 @@ from opgap.audit.models.graph import (
     subgraphs_of,
     text,
     types_of,
+    without_elements,
 )
 from opgap.audit.models.results import Cause, CauseKind, Placement
 from opgap.audit.models.runtime import Runtime
@@ -48,6 +49,8 @@ class _Frame:
     values: dict[str, Value | None] = field(default_factory=dict)
     """The value of each name. An input that the call of a function omits has None."""
     declared: Mapping[str, str] = field(default_factory=dict)
+    protos: Mapping[str, onnx.TypeProto] = field(default_factory=dict)
+    """The declared types again, with their shapes."""
     results: Mapping[str, Value] = field(default_factory=dict)
     """In a function, the values that the call's consumers already hold."""
     captured: dict[Value, None] = field(default_factory=dict)
@@ -97,21 +100,22 @@ class Loader:
 
     def _graph(self, proto: onnx.GraphProto, frame: _Frame, fed: Sequence[str | None]) -> Graph:
         graph = frame.graph
-        frame.declared = {one.name: inference.type_string(one.type) for one in (*proto.value_info, *proto.output)}
+        frame.protos = {one.name: one.type for one in (*proto.value_info, *proto.output)}
+        frame.declared = {name: inference.type_string(one) for name, one in frame.protos.items()}
         self._count_against_limit(
             frame, len(proto.input) + len(proto.initializer) + len(frame.declared), frame.declared
         )
         for index, one in enumerate(proto.input):
             passed = fed[index] if index < len(fed) else None
             declared = inference.type_string(one.type)
-            frame.values[one.name] = Value(passed or UNTYPED if declared == UNTYPED else declared, input_of=graph)
-        stored = [(one, one.dims) for one in proto.initializer]
-        for tensor, dims in (*stored, *((one.values, one.dims) for one in proto.sparse_initializer)):
+            kind = passed or UNTYPED if declared == UNTYPED else declared
+            frame.values[one.name] = Value(kind, input_of=graph, declared=one.type)
+        for tensor in (*proto.initializer, *map(without_elements, proto.sparse_initializer)):
             # Since IR version 4, an initializer that is also an input is a default that the caller may replace.
-            replaceable = tensor.name in frame.values and self._model.ir_version >= 4
-            frame.values[tensor.name] = Value(
-                inference.tensor_type(tensor.data_type), input_of=graph if replaceable else None, size=elements(dims)
-            )
+            value = Value(inference.tensor_type(tensor.data_type), size=elements(tensor.dims), stored=tensor)
+            if (default_of := frame.values.get(tensor.name)) and self._model.ir_version >= 4:
+                value.input_of, value.declared = graph, default_of.declared
+            frame.values[tensor.name] = value
         graph.listed = self._nodes(proto.node, frame, graph.running)
         for one in proto.output:
             try:
@@ -171,6 +175,7 @@ class Loader:
                     _invalid(node, f"its output {code(text(name))} is defined twice")
                 if value.type == UNTYPED:
                     value.type = frame.declared.get(name, UNTYPED)
+                value.declared = frame.protos.get(name, value.declared)
                 frame.values[name] = value
         return node
 
@@ -305,7 +310,7 @@ def _constant(node: GraphNode) -> None:
             kind = _LITERALS.get(name.removeprefix("value_").removesuffix("s"), UNTYPED)
             size = len(attribute.floats) + len(attribute.ints) + len(attribute.strings) or 1
         for value in filter(None, node.outputs):
-            value.type, value.size, value.producer = kind, size, None
+            value.type, value.size, value.producer, value.stored = kind, size, None, attribute
 
 
 def _attributes(protos: Iterable[onnx.AttributeProto], given: Attributes | None) -> Attributes:

@@ -1,11 +1,12 @@
 """Places the nodes as the runtime does: the provider chooses, the CPU takes what it can, the rest is expanded."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from opgap.audit.models import functions, providers
 from opgap.audit.models.graph import Graph, GraphNode
 from opgap.audit.models.loading import Loader
+from opgap.audit.models.optimizer.passes import Optimizer
 from opgap.audit.models.results import Cause, CauseKind, Placement
 from opgap.audit.models.runtime import KernelMatch, Runtime
 from opgap.audit.models.shape_arithmetic import Kept, kept_on_cpu
@@ -18,16 +19,34 @@ _UNSURE = Cause(
 )
 
 
-def partition(loader: Loader) -> Graph:
-    """The model's main graph, with every node placed."""
-    main = loader.load()
+@dataclass
+class _Offer:
+    """The unplaced nodes of a graph as the provider sees them, with those that the runtime keeps on the CPU."""
+
+    matches: dict[GraphNode, KernelMatch]
+    surely: Kept
+    perhaps: Kept
+
+    @property
+    def taken(self) -> set[GraphNode]:
+        return {node for node, found in self.matches.items() if found.gpu and node not in self.perhaps}
+
+
+def partition(loader: Loader, optimizer: Optimizer | None = None) -> Graph:
+    """The model's main graph, with every node placed. With an `optimizer`, it is the graph of a default session."""
+    main, runtime, opset = loader.load(), loader.runtime, loader.opsets[ONNX]
     while loader.has_functions and any([_expand_ahead(graph, loader) for graph in list(main.graphs())]):  # noqa: C419
         pass
+    if optimizer:
+        optimizer.optimize(main)
     while True:
         left: dict[GraphNode, KernelMatch] = {}
         graphs = list(main.graphs())
-        for graph in graphs:
-            left |= _placement_round(graph, loader.runtime, loader.opsets[ONNX])
+        offers = [_first_offer(graph, runtime, opset) for graph in graphs]
+        if optimizer and runtime.changes_layout:
+            optimizer.change_layout(main, set().union(*(offer.taken for offer in offers)))
+        for graph, offer in zip(graphs, offers, strict=True):
+            left |= _settle(_second_offer(graph, offer, runtime, opset) if runtime.changes_layout else offer, runtime)
         # An expansion starts another round, in which the nodes that were left are offered again.
         if not any([_expand(graph, left, loader) for graph in graphs]):  # noqa: C419
             break
@@ -39,7 +58,7 @@ def partition(loader: Loader) -> Graph:
 def place_alone(node: GraphNode, runtime: Runtime, opset: int) -> Placement:
     """Places a node that reads nothing from another one. It is `EXPANDED` if its function body would take its place."""
     assert node.schema
-    if found := _placement_round(Graph(running=[node]), runtime, opset).get(node):
+    if found := _settle(_first_offer(Graph(running=[node]), runtime, opset), runtime).get(node):
         has_body = node.schema.has_function and functions.is_defined(node.schema)
         if has_body and functions.operator_body(node.schema, node.attributes, *node.types, {ONNX: opset}):
             return Placement.EXPANDED
@@ -61,15 +80,41 @@ def _expand_ahead(graph: Graph, loader: Loader) -> bool:
     return _expand(graph, left, loader)
 
 
-def _placement_round(graph: Graph, runtime: Runtime, opset: int) -> dict[GraphNode, KernelMatch]:
-    """Offers the unplaced nodes to both providers, and gives those that neither takes."""
-    matches = {node: _match(node, runtime, opset) for node in graph.running if node.placement is None}
+def _matches(nodes: Iterable[GraphNode], runtime: Runtime, opset: int) -> dict[GraphNode, KernelMatch]:
+    """The kernels for the unplaced ones of `nodes`. Where those are not known, neither is the placement."""
+    matches = {node: _match(node, runtime, opset) for node in nodes if node.placement is None}
     for node, found in matches.items():
         if found.gpu is None and found.cause:
             node.place(Placement.UNKNOWN, found.cause.text, found.cause)
-    surely, perhaps = kept_on_cpu(graph, matches) if runtime.behaviour.shape_arithmetic_on_cpu else ({}, {})
-    if runtime.changes_layout and perhaps:
-        surely, perhaps = _kept_again(graph, matches, surely, perhaps)
+    return matches
+
+
+def _first_offer(graph: Graph, runtime: Runtime, opset: int) -> _Offer:
+    matches = _matches(graph.running, runtime, opset)
+    return _Offer(matches, *(kept_on_cpu(graph, matches) if runtime.behaviour.shape_arithmetic_on_cpu else ({}, {})))
+
+
+def _second_offer(graph: Graph, first: _Offer, runtime: Runtime, opset: int) -> _Offer:
+    """After it has changed the layout, the runtime offers the provider the nodes that it left, and the new ones.
+
+    The nodes that it took are no longer looked at, so their results in CPU memory draw nothing after them.
+    """
+    new = _matches((node for node in graph.running if node not in first.matches), runtime, opset)
+    matches = {node: first.matches[node] for node in graph.running if node in first.matches} | new
+    taken = first.taken
+    if not new and not (taken and first.perhaps):
+        return replace(first, matches=matches)
+
+    def kept(before: Kept) -> tuple[Kept, Kept]:
+        offered = {node: found for node, found in matches.items() if node in before or node in new or not found.gpu}
+        return kept_on_cpu(graph, offered, taken)
+
+    return _Offer(matches, kept(first.surely)[0], kept(first.perhaps)[1])
+
+
+def _settle(offer: _Offer, runtime: Runtime) -> dict[GraphNode, KernelMatch]:
+    """Places the nodes with one provider or the other, and gives those that neither takes."""
+    matches, surely, perhaps = offer.matches, offer.surely, offer.perhaps
     left = {}
     served = f"{runtime.provider} has a kernel"
     for node, found in matches.items():
@@ -90,23 +135,6 @@ def _placement_round(graph: Graph, runtime: Runtime, opset: int) -> dict[GraphNo
         else:
             left[node] = found
     return left
-
-
-def _kept_again(
-    graph: Graph, matches: Mapping[GraphNode, KernelMatch], surely: Kept, perhaps: Kept
-) -> tuple[Kept, Kept]:
-    """After it has changed the layout, the runtime offers the provider the nodes that it left.
-
-    The nodes that it took are no longer looked at, so their results in CPU memory draw nothing after them.
-    """
-    taken = {node for node, found in matches.items() if found.gpu and node not in perhaps}
-    if not taken:
-        return surely, perhaps
-
-    def offered(kept: Kept) -> dict[GraphNode, KernelMatch]:
-        return {node: found for node, found in matches.items() if node in kept or not found.gpu}
-
-    return kept_on_cpu(graph, offered(surely), taken)[0], kept_on_cpu(graph, offered(perhaps), taken)[1]
 
 
 def _match(node: GraphNode, runtime: Runtime, opset: int) -> KernelMatch:

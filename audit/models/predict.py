@@ -6,16 +6,25 @@ from collections.abc import Iterator, Mapping, Sequence
 import onnx
 
 from opgap.audit.models import reexport, remedies
-from opgap.audit.models.copies import count_copies
+from opgap.audit.models.copies import Copy, find_copies
 from opgap.audit.models.graph import GraphNode, descend
+from opgap.audit.models.harmless import excuse_shape_arithmetic
 from opgap.audit.models.loading import Loader
+from opgap.audit.models.optimizer.passes import Optimizer
 from opgap.audit.models.partition import partition
 from opgap.audit.models.results import GAPS, Cause, CauseKind, Group, PlacedNode, Placement, Prediction
 from opgap.audit.models.runtime import Runtime
 from opgap.registry import ceiling, runtime_schemas
 from opgap.registry.model import ONNX, Registry
 
-_WORST_FIRST = [Placement.NONE, Placement.CPU, Placement.UNKNOWN, Placement.EXPANDED, Placement.CPU_PREFERRED]
+_WORST_FIRST = [
+    Placement.NONE,
+    Placement.CPU,
+    Placement.UNKNOWN,
+    Placement.EXPANDED,
+    Placement.GPU,
+    Placement.CPU_PREFERRED,
+]
 _LEAVES = (Placement.NONE, Placement.CPU)
 
 
@@ -25,27 +34,36 @@ def place(model: onnx.ModelProto, registry: Registry, provider: str = "cuda") ->
 
 
 def predict(model: onnx.ModelProto, runtime: Runtime, path: str = "", advise: bool = True) -> Prediction:
-    """Places every node. With `advise`, each cause also gets its remedies."""
+    """Places every node, in a default session if `runtime.optimizes`. With `advise`, each cause gets its remedies."""
     loader = Loader(model, runtime)
-    main = partition(loader)
-    nodes = descend(main.listed)
-    leaving = [node for node in nodes if node.in_file and any(one.placement in _LEAVES for one in _with_body(node))]
     refusal = _refusal(model, loader)
+    optimizer = Optimizer(loader) if runtime.optimizes and not refusal else None
+    main = partition(loader, optimizer)
+    if optimizer:
+        excuse_shape_arithmetic(main, find_copies(main))
+        optimizer.admit_doubts()
+    nodes = descend([*main.listed, *(optimizer.added if optimizer else ())])
+    listed = [node for node in nodes if node.is_listed]
+    leaving = [node for node in listed if any(one.placement in _LEAVES for one in _with_body(node))]
     opset = None
     if advise and (leaving or loader.opsets[ONNX] > runtime.opsets[ONNX]):
-        opset = reexport.gpu_opset((node for node in nodes if node.in_file), loader, leaving)
+        opset = reexport.gpu_opset(listed, loader, leaving)
     if refusal:
-        nodes = [node for node in nodes if node.in_file]
+        nodes = listed
         for node in nodes:
             node.place(Placement.NONE, f"the model will not load: {refusal.text}", refusal)
             node.drawn_by = None
     placed, frozen = _freeze(nodes)
-    total, copies = count_copies(main)
-    groups = list(_groups(nodes, frozen, copies, runtime if advise else None, opset))
+    copies = find_copies(main)
+    # In a default session each copy is charged to one cause, so that the causes add up to the total.
+    charged = Counter(cause for copy in copies for cause in copy.causes[: 1 if optimizer else None])
+    groups = list(_groups(nodes, frozen, charged, runtime if advise else None, opset))
+    if optimizer:
+        groups += _other_copies(copies, groups, frozen, runtime.provider)
     if refusal and not groups:
         groups = [Group(refusal, Placement.NONE, (), 0, 0, ())]
     groups.sort(key=lambda group: (_WORST_FIRST.index(group.placement), -group.copies, -len(group.nodes)))
-    return Prediction(path, loader.imports, placed, tuple(groups), total, opset)
+    return Prediction(path, loader.imports, placed, tuple(groups), len(copies), opset)
 
 
 def _with_body(node: GraphNode) -> Sequence[GraphNode]:
@@ -70,7 +88,7 @@ def _refusal(model: onnx.ModelProto, loader: Loader) -> Cause | None:
 
 
 def _freeze(nodes: Sequence[GraphNode]) -> tuple[tuple[PlacedNode, ...], dict[GraphNode, PlacedNode]]:
-    """The nodes of the file, each holding those of ONNX's bodies that follow it; and every node's result."""
+    """The listed nodes, each holding those of ONNX's bodies that follow it; and every node's result."""
     frozen = {}
     placed: list[PlacedNode] = []
     body: list[PlacedNode] = []
@@ -78,7 +96,9 @@ def _freeze(nodes: Sequence[GraphNode]) -> tuple[tuple[PlacedNode, ...], dict[Gr
         assert node.placement
         held: tuple[PlacedNode, ...] = ()
         reason = node.reason
-        if node.in_file and body:
+        if node.added:
+            reason = f"a default session adds it {node.added}; {reason}"
+        if node.is_listed and body:
             held, body = tuple(reversed(body)), []
             reason += f"; its function body has {_tally(held)}"
         frozen[node] = PlacedNode(
@@ -92,8 +112,9 @@ def _freeze(nodes: Sequence[GraphNode]) -> tuple[tuple[PlacedNode, ...], dict[Gr
             node.output_name,
             node.scope,
             held,
+            node.added,
         )
-        (placed if node.in_file else body).append(frozen[node])
+        (placed if node.is_listed else body).append(frozen[node])
     return tuple(reversed(placed)), frozen
 
 
@@ -125,3 +146,20 @@ def _groups(
         counts = (followers[cause], copies[cause]) if on_cpu else (0, 0)
         placed = tuple(frozen[node] for node in members)
         yield Group(cause, placement, placed, *counts, tuple(advice))
+
+
+def _other_copies(
+    copies: Sequence[Copy], groups: Sequence[Group], frozen: Mapping[GraphNode, PlacedNode], provider: str
+) -> list[Group]:
+    """A group for each cause of the copies that `groups` do not explain."""
+    explained = {group.cause for group in groups if group.copies}
+    rest: dict[tuple[Cause, Placement], list[GraphNode]] = defaultdict(list)
+    for copy in copies:
+        if not (causes := copy.causes):
+            rest[copy.memory_cause(provider), Placement.GPU].append(copy.nodes[0])
+        elif causes[0] not in explained:
+            rest[causes[0], Placement.CPU_PREFERRED].append(copy.nodes[0])
+    return [
+        Group(cause, placement, tuple(frozen[node] for node in dict.fromkeys(blamed)), 0, len(blamed), ())
+        for (cause, placement), blamed in rest.items()
+    ]

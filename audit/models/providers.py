@@ -20,7 +20,7 @@ _TESTS: dict[str, Callable[[Any, Sequence[Any]], bool]] = {
     "are not": lambda value, values: any(str(one).lower() != values[i % len(values)] for i, one in enumerate(value)),
     "are asymmetric": lambda value, values: value[: len(value) // 2] != value[len(value) // 2 :],
     "is given": lambda value, values: True,
-    "is not a constant": lambda value, values: value.size is None or value.input_of is not None,
+    "is not a constant": lambda value, values: not value.is_constant,
 }
 _OF_ARGUMENTS = ("is given", "is not a constant")
 _OF_LISTS = ("are not", "are asymmetric")
@@ -65,6 +65,8 @@ class Behaviour:
     shape_arithmetic_on_cpu: bool = True
     channels_last: bool = False
     """The provider asks for the channels-last layout, unless its option `preferredLayout` is NCHW."""
+    keeps_layout: Sequence[str] = ()
+    """The operators that such a provider still runs with channels first."""
     known: bool = False
 
     def matching_rule(self, node: GraphNode, fails: bool) -> Rule | None:

@@ -10,6 +10,7 @@ class Placement(StrEnum):
     CPU = "cpu"
     CPU_PREFERRED = "cpu-preferred"
     EXPANDED = "expanded"
+    REMOVED = "removed"
     NONE = "none"
     UNKNOWN = "unknown"
 
@@ -23,6 +24,8 @@ class CauseKind(StrEnum):
     """The provider prefers channels last, and the runtime cannot give it that."""
     SHAPE = "shape"
     """The runtime's choice to keep shape arithmetic on the CPU."""
+    MEMORY = "memory"
+    """A kernel of the provider keeps an argument in CPU memory, which costs a copy."""
     CEILING = "ceiling"
     INVALID = "invalid"
     UNKNOWN = "unknown"
@@ -61,6 +64,8 @@ class PlacedNode:
     """The subgraphs and function calls that it is in, outermost first."""
     body: tuple["PlacedNode", ...] = ()
     """For an expanded operator, the nodes of ONNX's function body, with those of any body inside it."""
+    added: str = ""
+    """For a node that the file does not have, why a default session adds it."""
 
     @property
     def label(self) -> str:
@@ -121,7 +126,8 @@ class Prediction:
     path: str
     opsets: Mapping[str, int] = field(hash=False)
     nodes: tuple[PlacedNode, ...]
-    """The file's nodes, in order. A subgraph's follow their owner, and a model function's follow each call."""
+    """The file's nodes, in order. A subgraph's follow their owner, and a model function's follow each call. The
+    nodes that a default session adds come last."""
     causes: tuple[Group, ...]
     copies: int
     """The number of copies between host and device, apart from those of the model's inputs and outputs."""

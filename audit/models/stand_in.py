@@ -1,8 +1,10 @@
 """A copy of a model that a real session can load and report on: every node is named, and no weights file is needed."""
 
+import itertools
 import os
 from collections.abc import Iterator
 
+import numpy as np
 import onnx
 
 from opgap.audit.models.graph import elements, nodes_in, subgraphs_of
@@ -14,6 +16,8 @@ TAG = r"opgap(\d+)node"
 _MAX_ZEROS = 2**30
 """This many bytes of zeros may be added, since a model in memory must stay under protobuf's 2 GiB."""
 _PACKED_BITS = {one.number: one.bits for one in dtypes.ALL if one.is_packed}
+_ARBITRARY = {getattr(onnx.TensorProto, name) for name in ("FLOAT", "FLOAT16", "BFLOAT16", "DOUBLE", "INT8", "UINT8")}
+"""A small tensor of these types may hold any number, unlike a shape or an axis."""
 
 
 def tagged(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -38,10 +42,14 @@ def external_locations(model: onnx.ModelProto) -> list[onnx.StringStringEntryPro
     return [entry for one in tensors for entry in one.external_data if entry.key == "location"]
 
 
-def drop_external_data(model: onnx.ModelProto) -> None:
-    """Replace each tensor that is stored in another file by something that is placed alike."""
+def drop_external_data(model: onnx.ModelProto, optimized: bool = False) -> None:
+    """Replace each tensor that is stored in another file by something that is placed alike.
+
+    For an `optimized` session, a small tensor stays a constant where it can.
+    """
     room = min(_MAX_ZEROS, 2**31 - 2**20 - model.ByteSize())
     external = [pair for pair in _tensors(model) if pair[0].data_location == onnx.TensorProto.EXTERNAL]
+    seeds = itertools.count()
     inputs = {one.name for one in model.graph.input}
     for tensor, in_main_graph in sorted(external, key=lambda pair: (pair[1], _bytes(pair[0]))):
         if (room := room - _bytes(tensor)) < 0:
@@ -51,6 +59,9 @@ def drop_external_data(model: onnx.ModelProto) -> None:
             continue
         del tensor.external_data[:]
         tensor.data_location, tensor.raw_data = onnx.TensorProto.DEFAULT, bytes(_bytes(tensor))
+        if optimized and elements(tensor.dims) <= SMALL and tensor.data_type in _ARBITRARY:
+            tensor.raw_data = _arbitrary(tensor, next(seeds))
+            continue
         # Zeros are no valid shape or step. Inference does not read an initializer that the caller may replace.
         if in_main_graph and elements(tensor.dims) <= SMALL and tensor.name not in inputs:
             model.graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
@@ -59,6 +70,12 @@ def drop_external_data(model: onnx.ModelProto) -> None:
     if len(kept) < len(model.graph.initializer):
         del model.graph.initializer[:]
         model.graph.initializer.extend(kept)
+
+
+def _arbitrary(tensor: onnx.TensorProto, seed: int) -> bytes:
+    """The optimizer drops some nodes that read 0 or 1, and merges those that read equal constants."""
+    numbers = np.random.default_rng(seed).uniform(2, 4, max(elements(tensor.dims), 0))
+    return numbers.astype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)).tobytes()
 
 
 def _compute(tensor: onnx.TensorProto, graph: onnx.GraphProto) -> None:

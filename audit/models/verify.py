@@ -1,24 +1,28 @@
 """Holds a prediction against the placement of a real session."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+from itertools import zip_longest
 
 import onnx
 
 from opgap.audit.models import stand_in
 from opgap.audit.models.predict import predict
-from opgap.audit.models.results import Disagreement, Placement, Verification
+from opgap.audit.models.results import Disagreement, PlacedNode, Placement, Verification
 from opgap.audit.models.runtime import Runtime
 from opgap.registry.model import CPU, provider_name
 
 Observer = Callable[[bytes], Iterable[tuple[str, str, str, str]] | str]
 """Gives the name, operator, domain and provider of each node of a session, or the error that it failed with."""
+_Key = tuple[str, str]
+"""A node's tag and its operator. The calls of a function share its nodes' tags."""
 
 _SIDES = {Placement.GPU: "gpu", Placement.CPU: "cpu", Placement.CPU_PREFERRED: "cpu", Placement.UNKNOWN: "unknown"}
-_ADDED = re.compile(r"InsertedPrecisionFreeCast_|Memcpy|opgap weight")
-"""How the names of nodes start that are not the model's."""
-_BODIES = "(function bodies)"
+_NOT_COMPARED = re.compile(r"InsertedPrecisionFreeCast_|Memcpy|opgap weight")
+"""These are the names of the casts around a float16 node on the CPU, of the copies, and of the stand-ins."""
+_UNTAGGED = "(added, or in a function body)"
 _LAYOUT_OPS = {
     "Transpose",
     "Squeeze",
@@ -33,10 +37,10 @@ _LAYOUT_OPS = {
 
 
 def verify(observe: Observer, model: onnx.ModelProto, runtime: Runtime) -> Verification:
-    """A node that the prediction calls unknown is observed, and not compared."""
+    """The session must optimize if `runtime` does. A node that is called unknown is observed, and not compared."""
     copy = stand_in.tagged(model)
     prediction = predict(copy, runtime, advise=False)
-    stand_in.drop_external_data(copy)
+    stand_in.drop_external_data(copy, runtime.optimizes)
     seen = observe(copy.SerializeToString())
     if isinstance(seen, str) or not prediction.loads:
         error = seen if isinstance(seen, str) else None
@@ -44,44 +48,73 @@ def verify(observe: Observer, model: onnx.ModelProto, runtime: Runtime) -> Verif
         disagreements = () if said[0] == said[1] else (Disagreement("(the model)", "", *said),)
         return Verification(1, disagreements, error=error)
 
-    # The calls of a function share its nodes' tags, and the nodes of ONNX's bodies have none.
-    def key(name: str, op: str) -> tuple[str, str]:
-        tag = re.search(stand_in.TAG, name)
-        return tag[0] if tag else _BODIES, op
-
-    observed: dict[tuple[str, str], set[str]] = defaultdict(set)
-    predicted: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for name, op, _, provider in seen:
-        if not _ADDED.match(name):
-            observed[key(name, op)].add("cpu" if provider_name(provider) == CPU else "gpu")
+    gone = {node.name for node in prediction.nodes if node.placement is Placement.REMOVED}
+    key_of = partial(_key, gone)
+    predicted: dict[_Key, list[str]] = defaultdict(list)
     for node in prediction.every_node():
-        predicted[key(node.name, node.op)] |= {_SIDES[node.placement]} if node.placement in _SIDES else set()
+        predicted[key_of(node)] += [_SIDES[node.placement]] if node.placement in _SIDES else []
+    observed: dict[_Key, list[str]] = defaultdict(list)
+    for name, op, _, provider in seen:
+        if not _NOT_COMPARED.match(name):
+            # A node that the session adds may be named after one of the file's.
+            tag = re.search(stand_in.TAG, name)
+            key = (tag[0], op) if tag and (tag[0], op) in predicted and "/duplicated" not in name else (_UNTAGGED, op)
+            observed[key].append("cpu" if provider_name(provider) == CPU else "gpu")
     originals = predict(model, runtime, advise=False).nodes
-    labels = {copied.name: node.label for copied, node in zip(prediction.nodes, originals, strict=True)}
+    in_file = {
+        key: node for key, node in zip(map(key_of, prediction.nodes), originals, strict=True) if key[0] != _UNTAGGED
+    }
     # An unknown node may have been expanded, into nodes that were not predicted.
     doubt = any("unknown" in sides for sides in predicted.values())
 
-    def is_layouts(name: str, op: str) -> bool:
-        """Whether the change of layout may have added these nodes, or has removed this one."""
-        is_gone = bool(predicted[name, op]) and not observed[name, op]
-        return runtime.changes_layout and op in _LAYOUT_OPS and (name == _BODIES or is_gone)
+    def is_layouts(key: _Key) -> bool:
+        """Whether a change of layout that the prediction does not follow may have added or removed it."""
+        is_gone = bool(predicted[key]) and not observed[key]
+        is_unfollowed = runtime.changes_layout and not runtime.optimizes
+        return is_unfollowed and key[1] in _LAYOUT_OPS and (key[0] == _UNTAGGED or is_gone)
 
-    compared = [
-        one
-        for one in {**predicted, **observed}
-        if "unknown" not in predicted[one] and not (doubt and one[0] == _BODIES) and not is_layouts(*one)
-    ]
-    own = [key(node.name, node.op) for node in prediction.nodes]
-    return Verification(
-        len(compared),
-        tuple(
-            Disagreement(labels.get(name, name), op, _said(predicted[name, op]), _said(observed[name, op]))
-            for name, op in compared
-            if predicted[name, op] != observed[name, op]
-        ),
-        tuple("removed" if is_layouts(*one) else _said(observed[one]) for one in own),
-    )
+    def absence(key: _Key) -> str:
+        """The word for a node that does not run."""
+        is_expanded = key in in_file and in_file[key].placement is Placement.EXPANDED
+        is_removed = is_layouts(key) or (runtime.optimizes and not is_expanded)
+        return (Placement.REMOVED if is_removed else Placement.EXPANDED).value
+
+    compared, wrong = 0, []
+    for key in {**predicted, **observed}:
+        if "unknown" in predicted[key] or (doubt and key[0] == _UNTAGGED) or is_layouts(key):
+            continue
+        if key[0] == _UNTAGGED and runtime.optimizes:
+            pairs = list(_paired(predicted[key], observed[key]))
+        else:
+            pairs = [(_said(predicted[key]) or absence(key), _said(observed[key]) or absence(key))]
+        compared += len(pairs)
+        name = in_file[key].label if key in in_file else key[0]
+        wrong += [Disagreement(name, key[1], ours, theirs) for ours, theirs in pairs if ours != theirs]
+    agreed = {key: set(observed[key]) for key in predicted}
+    sides = []
+    for node, key in zip(prediction.nodes, map(key_of, prediction.nodes), strict=True):
+        if key[0] == _UNTAGGED and node.placement not in _SIDES:
+            sides.append(node.placement.value)
+        elif key[0] == _UNTAGGED and _SIDES[node.placement] in agreed[key]:
+            sides.append(_SIDES[node.placement])
+        else:
+            sides.append(_said(observed[key]) or absence(key))
+    return Verification(compared, tuple(wrong), tuple(sides))
 
 
-def _said(sides: set[str]) -> str:
-    return "+".join(sorted(sides)) or Placement.EXPANDED.value
+def _key(gone: Collection[str], node: PlacedNode) -> _Key:
+    """The nodes of a branch lose their names when the session puts them in place of their If, which is then `gone`."""
+    owner = next((one.rpartition(".")[0] for one in reversed(node.scope) if "." in one), None)
+    tag = None if node.added or owner in gone else re.search(stand_in.TAG, node.name)
+    return tag[0] if tag else _UNTAGGED, node.op
+
+
+def _paired(predicted: list[str], observed: list[str]) -> Iterator[tuple[str, str]]:
+    """Nodes without a tag cannot be told apart, so as many as possible are taken to agree."""
+    ours, theirs = Counter(predicted), Counter(observed)
+    yield from ((side, side) for side in (ours & theirs).elements())
+    yield from zip_longest((ours - theirs).elements(), (theirs - ours).elements(), fillvalue="absent")
+
+
+def _said(sides: list[str]) -> str:
+    return "+".join(sorted(set(sides)))

@@ -24,8 +24,10 @@ _TITLES = {
     Placement.CPU: "On the CPU",
     Placement.UNKNOWN: "Unknown",
     Placement.EXPANDED: "Expanded",
+    Placement.GPU: "Copied",
     Placement.CPU_PREFERRED: "On the CPU by choice",
 }
+_NEVER_RUN = (Placement.EXPANDED, Placement.REMOVED)
 _NAMES_SHOWN = 5
 _ROWS_SHOWN = 20
 
@@ -37,7 +39,8 @@ def document(survey: Survey) -> dict[str, object]:
             "source": runtime.registry.source,
             "provider": runtime.provider,
             "opsets": dict(runtime.ceiling.wanted),
-            "notes": [BEFORE_OPTIMIZATION, *survey.notes],
+            "optimized": runtime.optimizes,
+            "notes": list(survey.notes) if runtime.optimizes else [BEFORE_OPTIMIZATION, *survey.notes],
             "unreadable": _unreadable(survey),
             "models": list(map(model_document, survey.models)),
         }
@@ -61,6 +64,7 @@ def model_document(model: Prediction) -> dict[str, object]:
             "reason": node.reason,
             "output": node.output,
             **({"cause": causes[key]} if node.cause and (key := (node.cause, node.placement)) in causes else {}),
+            **({"added": True} if node.added else {}),
             **({"scope": node.scope} if node.scope else {}),
             **({"body": list(map(node_document, node.body))} if node.body else {}),
         }
@@ -114,6 +118,7 @@ def page(survey: Survey, full: bool = False) -> Page:
         blocks += [
             Heading(f"{code(model.path)}{opset} on {runtime.provider} in {runtime.registry.source}"),
             summary(model, runtime.provider),
+            *_optimization(model),
         ]
         for group in model.causes if full else model.causes[:_ROWS_SHOWN]:
             blocks += group_blocks(group)
@@ -124,7 +129,9 @@ def page(survey: Survey, full: bool = False) -> Page:
         if full:
             rows = [[_name(node.label), _name(node.op), node.placement, node.reason] for node in model.every_node()]
             blocks += [Heading("Nodes"), Table(["node", "operator", "placement", "reason"], rows)]
-    return [*blocks, Text(BEFORE_OPTIMIZATION, "dim"), *caveats(survey.notes, runtime.registry, links=Links())]
+    if not runtime.optimizes:
+        blocks.append(Text(BEFORE_OPTIMIZATION, "dim"))
+    return [*blocks, *caveats(survey.notes, runtime.registry, links=Links())]
 
 
 def _name(name: str) -> str:
@@ -136,8 +143,14 @@ def _copies(number: int) -> str:
 
 
 def _counts(model: Prediction) -> Counter[Placement]:
-    """Constants and calls are left out, as they never run."""
-    return Counter(node.placement for node in model.every_node() if node.placement is not Placement.EXPANDED)
+    return Counter(node.placement for node in model.every_node() if node.placement not in _NEVER_RUN)
+
+
+def _optimization(model: Prediction) -> list[str]:
+    removed = sum(node.placement is Placement.REMOVED for node in model.every_node())
+    added = sum(bool(node.added) for node in model.nodes)
+    changes = [f"{verb} {count(number, 'node')}" for verb, number in (("removes", removed), ("adds", added)) if number]
+    return [f"A default session first {' and '.join(changes)}."] if changes else []
 
 
 def summary(model: Prediction, provider: str) -> str:
@@ -150,7 +163,7 @@ def summary(model: Prediction, provider: str) -> str:
 
 
 def _overview(models: Sequence[Prediction]) -> Table:
-    shown = [one for one in Placement if one is not Placement.EXPANDED]
+    shown = [one for one in Placement if one not in _NEVER_RUN]
     rows = []
     for model in models:
         counts = _counts(model)
@@ -167,6 +180,8 @@ def group_blocks(group: Group) -> list[Heading | Items]:
     line = count(len(group.nodes), "node") + (f", {_copies(group.copies)}" if group.copies else "")
     line += f": {names}" if names else ""
     items: list[list[Cell]] = [[line]]
+    for why, number in Counter(node.added for node in group.nodes if node.added).items():
+        items.append([f"A default session adds {number} of them {why}."])
     if group.followers:
         items.append([f"The runtime then keeps {count(group.followers, 'more node')} on the CPU, to avoid a copy."])
     items += remedies.items(group.remedies)
@@ -205,7 +220,7 @@ def ranked_document(audit: Audit, ranking: Ranking, new: Collection[Gap] | None)
 def _ranked_notes(audit: Audit, ranking: Ranking) -> list[str]:
     unknown = sum(_counts(model)[Placement.UNKNOWN] for model in ranking.survey.models)
     doubt = [f"The placement of {count(unknown, 'node')} is unknown; `opgap model` says why."] if unknown else []
-    return list(dict.fromkeys([*audit.notes, *ranking.survey.notes, *doubt, BEFORE_OPTIMIZATION]))
+    return list(dict.fromkeys([*audit.notes, *ranking.survey.notes, *doubt]))
 
 
 def ranked_page(audit: Audit, ranking: Ranking, links: Links, new: Collection[Gap] | None, full: bool) -> Page:

@@ -174,27 +174,31 @@ def model(
     *,
     provider: str | None = None,
     opset: int | str | None = None,
+    optimize: bool = True,
     verify: bool = False,
     flags: Flags | None = None,
     options: Options | None = None,
 ) -> "Survey":
-    """Where each node of `models` runs before graph optimization, why, and what would bring it to the GPU.
+    """Where a default session runs each node of `models`, why, and what would bring it to the GPU.
 
-    A file that cannot be read is listed in `unreadable`, and is an error only if no other can be. `verify` also loads
-    each model in a real session, which needs the provider and its device.
+    Without `optimize`, the session has graph optimization off. A file that cannot be read is listed in `unreadable`,
+    and is an error only if no other can be. `verify` also loads each model in a real session, which needs the provider
+    and its device.
     """
     from opgap.audit.models import survey
     from opgap.audit.models import verify as verifying
 
     if not verify:
-        return survey.survey(_listed(models), _runtime(source, provider, opset, flags, options))
+        runtime = _runtime(source, provider, opset, flags, options)
+        return survey.survey(_listed(models), replace(runtime, optimizes=optimize))
     from opgap.conformance import placement
 
     library = sources.library_of(source)
     # No source tells of CUDA's options, so those are for the session alone.
     is_cuda = not library and provider_name(provider or "cuda") == "cuda"
-    runtime = _runtime(source, provider, opset, flags, None if is_cuda else options)
-    observe = partial(placement.observe, target=str(library or f"ort-{runtime.provider}"), options=options)
+    runtime = replace(_runtime(source, provider, opset, flags, None if is_cuda else options), optimizes=optimize)
+    target = str(library or f"ort-{runtime.provider}")
+    observe = partial(placement.observe, target=target, options=options, optimize=optimize)
     return survey.survey(_listed(models), runtime, partial(verifying.verify, observe))
 
 
@@ -228,7 +232,7 @@ def _runtime(
 
 
 def place(proto: "onnx.ModelProto", found: Registry, *, provider: str = "cuda") -> tuple["PlacedNode", ...]:
-    """The nodes that `model` would give for a model in memory. `found` is a result of `registry`."""
+    """The nodes that `model` gives without `optimize`, for a model in memory. `found` is a result of `registry`."""
     from opgap.audit.models import predict
 
     (provider,) = select_providers(found.providers, [provider_name(provider)], found.source)

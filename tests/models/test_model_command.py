@@ -98,7 +98,7 @@ def test_a_type_gap_names_a_type_that_is_served(report):
 def test_an_opset_above_the_ceiling_will_not_load(opgap, report, tmp_path):
     model = report(unary("Relu", opset=22), "--opset", 21)
     assert (model["loads"], model["gpu_opset"]) == (False, 21)
-    done = opgap("model", save(unary("Relu", opset=99), tmp_path / "m.onnx"))
+    done = opgap("model", save(unary("Relu", opset=99), tmp_path / "m.onnx"), "--no-optimize")
     assert (done.status, "will not load" in done.out, "before optimization" in done.out) == (0, True, True)
 
 

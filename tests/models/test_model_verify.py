@@ -7,6 +7,7 @@ from importlib.util import find_spec
 import onnx
 import pytest
 from model_text import RandomModel, external, parse, save, shipped, unary
+from optimizable import OptimizableModel
 
 from opgap import api
 from opgap.audit.models import stand_in
@@ -21,14 +22,19 @@ def runtime_of(registry):
     return Runtime(registry, "cuda", ceiling.choose(registry.opsets, None))
 
 
-def session_nodes(providers, data):
+def session_nodes(providers, optimize, data):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-    parts = onnxruntime.InferenceSession(data, options, providers).get_provider_graph_assignment_info()
+    try:
+        session = onnxruntime.InferenceSession(data, options, providers, enable_fallback=False)
+    except RuntimeError as error:
+        return str(error)
+    parts = session.get_provider_graph_assignment_info()
     return [(node.name, node.op_type, node.domain, part.ep_name) for part in parts for node in part.get_nodes()]
 
 
@@ -42,14 +48,29 @@ def check(request):
         pytest.skip("needs onnxruntime-gpu and a GPU")
     kernels = tuple(one for one in shipped().kernels if CUDA in request.param or one.provider == "cpu")
     runtime = runtime_of(replace(shipped(), kernels=kernels))
-    return lambda model: verify(partial(session_nodes, request.param), model, runtime)
+
+    def check(model, optimize=False):
+        return verify(partial(session_nodes, request.param, optimize), model, replace(runtime, optimizes=optimize))
+
+    return check
 
 
-def test_random_models_agree_with_a_real_session(check):
-    for seed in range(30):
-        found = check(RandomModel(seed).proto)
-        assert found.compared > 1
-        assert found.disagreements == (), seed
+@pytest.mark.parametrize(
+    ("maker", "optimize", "count"), [(RandomModel, False, 30), (RandomModel, True, 15), (OptimizableModel, True, 80)]
+)
+def test_random_models_agree_with_a_real_session(check, maker, optimize, count):
+    results = {seed: check(maker(seed).proto, optimize) for seed in range(count)}
+    # The runtime's optimizer breaks a few valid models.
+    loaded = {seed: found for seed, found in results.items() if found.error is None}
+    assert len(loaded) >= 0.95 * count if optimize else len(loaded) == count
+    assert {seed: found.disagreements for seed, found in loaded.items() if found.disagreements} == {}
+
+
+def test_missing_weights_stay_constants_in_a_default_session(check):
+    model = parse("(float[N] x) => (float[?] y) { a = Relu(x) c = Neg(w) m = Mul(a, scale) y = Add(m, c) }")
+    model.graph.initializer.extend(external(name, onnx.TensorProto.FLOAT, [1]) for name in ("w", "scale"))
+    found = check(model, optimize=True)
+    assert (found.observed[1], found.disagreements) == ("removed", ())
 
 
 @pytest.mark.parametrize("room", [2**30, 100])
@@ -63,7 +84,7 @@ def test_a_model_without_its_weights_can_be_verified(check, monkeypatch, room):
 
 
 def test_a_disagreement_is_reported_by_the_nodes_own_name(opgap, monkeypatch, tmp_path):
-    def everything_on_the_cpu(data, target, options):
+    def everything_on_the_cpu(data, target, options, optimize):
         return [(node.name, node.op_type, "", CPU) for node in onnx.ModelProto.FromString(data).graph.node]
 
     monkeypatch.setattr("opgap.conformance.placement.observe", everything_on_the_cpu)

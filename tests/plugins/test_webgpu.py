@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 from model_text import RandomModel, parse, save, unary
+from optimizable import OptimizableModel
 
 from opgap import api
 from opgap.audit.faults import record
@@ -78,6 +79,14 @@ def test_predictions_agree_with_a_real_session(target):
     for model in (pooled, unary("Relu", opset=6), *(RandomModel(seed).proto for seed in range(30))):
         found = verify(lambda data: target.ask({"model": data})["nodes"], model, runtime)
         assert (found.compared > 0, found.disagreements) == (True, ())
+
+
+def test_predictions_agree_with_a_default_session(target):
+    runtime = Runtime(target.registry, "webgpu", ceiling.choose(target.registry.opsets, None), optimizes=True)
+    for seed in range(40):
+        model = (RandomModel if seed < 10 else OptimizableModel)(seed).proto
+        found = verify(lambda data: target.ask({"model": data, "optimize": True})["nodes"], model, runtime)
+        assert (found.compared > 0, found.disagreements) == (True, ()), seed
 
 
 def test_verify_passes_its_options_to_the_session(opgap, tmp_path):

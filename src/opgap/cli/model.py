@@ -15,6 +15,9 @@ def model(
     source: options.SourceOption = None,
     provider: options.SourceProvider = None,
     opset: options.Opset = None,
+    optimize: Annotated[
+        bool, typer.Option(help="Predict a default session, which optimizes the graph, or else the file's own graph.")
+    ] = True,
     full: Annotated[bool, typer.Option("--full", help="List every node.")] = False,
     form: FormatOrPageOption = "table",
     output: OutputOption = None,
@@ -44,6 +47,7 @@ def model(
         source,
         provider=provider,
         opset=opset,
+        optimize=optimize,
         verify=verify,
         flags=flags,
         options=options.provider_options(option),

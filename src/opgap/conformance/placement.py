@@ -13,7 +13,7 @@ _NEEDS = {"ort-cuda": "onnxruntime-gpu and a GPU", "ort-webgpu": "the WebGPU plu
 
 
 def observe(
-    model: bytes, target: str = "ort-cuda", options: Options | None = None
+    model: bytes, target: str = "ort-cuda", options: Options | None = None, optimize: bool = False
 ) -> list[tuple[str, str, str, str]] | str:
     """Returns each node's name, operator, domain and provider, or why the model does not load. Nothing is run."""
     target_class = targets.find(target)
@@ -21,7 +21,7 @@ def observe(
         raise OpgapError(f"cannot verify, since there is no target {target!r}")
     try:
         with closing(target_class(target, options=options).load().start()) as process:
-            reply = process.exchange({"model": model}, LOAD_SECONDS)
+            reply = process.exchange({"model": model, "optimize": optimize}, LOAD_SECONDS)
     except UnavailableError as error:
         raise OpgapError(f"cannot verify without {_NEEDS.get(target, 'a device')}: {error}") from error
     except LostError as error:

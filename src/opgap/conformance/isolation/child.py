@@ -3,7 +3,7 @@ answer them, and under `server` the name of its class, unless that is `OrtServer
 
 For ONNX Runtime this is a script in any Python that has onnxruntime and NumPy, so it imports nothing else, and its
 messages hold only built-in types. That Python may be as old as 3.8, as the oldest wheels need. A request has a `model`
-and, if that is to run, `feeds` and its nodes' `names`.
+and, if that is to run, `feeds` and its nodes' `names`. The graph is optimized only if the request says `optimize`.
 """
 
 from __future__ import annotations
@@ -92,7 +92,7 @@ class OrtServer:
     def _answer(self, request: Message) -> Message:
         provider = request.get("provider", self.provider)
         try:
-            session = self._session(request["model"], provider, strict=False)
+            session = self._session(request["model"], provider, strict=False, optimize=request.get("optimize", False))
             nodes = self._nodes(session)
             if "feeds" not in request or any(node[-1] != provider for node in nodes or ()):
                 return {"nodes": nodes}
@@ -106,9 +106,10 @@ class OrtServer:
         except _RuntimeError as error:
             return {"error": str(error), "loaded": True}
 
-    def _session(self, model: bytes, provider: str, *, strict: bool) -> Any:
+    def _session(self, model: bytes, provider: str, *, strict: bool, optimize: bool = False) -> Any:
         options = self.ort.SessionOptions()
-        options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not optimize:
+            options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         if not self.is_early:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(strict)))
