@@ -31,6 +31,10 @@ class CrashError(LostError):
     """The process did not hang, so the request is cheap to try again."""
 
 
+class StartError(LostError):
+    """No process would start, so the request has not run."""
+
+
 class Process:
     """This is a running child.py. It is closed after a `LostError`."""
 
@@ -113,7 +117,7 @@ class Pool:
         try:
             self._running.add(process := idle or self._start())
         except UnavailableError as error:
-            raise CrashError(f"no new process would start: {error}") from error
+            raise StartError(f"no new process would start: {error}") from error
         try:
             yield process
         except BaseException:
@@ -126,6 +130,12 @@ class Pool:
         self._is_open = False
         while self._running:
             self._running.pop().close()
+
+
+def source_line(message: str) -> str | None:
+    """Returns the last file and line that a runtime's error names, without the folder that it was built in."""
+    found = re.findall(r"(?<!\S)\S+\.(?:cc|h|cu):\d+", message)
+    return re.sub(r"^.*?/(?=core/|contrib_ops/|[^/]*$)", "", found[-1].replace("\\", "/")) if found else None
 
 
 def brief_error(message: str) -> str:

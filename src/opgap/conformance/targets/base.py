@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
+from contextlib import closing
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,7 +13,7 @@ import onnx
 
 from opgap.conformance.cases import Case
 from opgap.conformance.isolation.child import Message
-from opgap.conformance.isolation.process import CrashError, LostError, Pool, Process
+from opgap.conformance.isolation.process import CrashError, LostError, Pool, Process, StartError, brief_error
 from opgap.conformance.results import Status
 from opgap.opinfo.core.tolerance import Tolerance
 from opgap.opinfo.core.values import Value
@@ -36,6 +38,18 @@ class Response:
     """This device cannot run the case, which says nothing about the kernel or about the node's placement."""
     is_harmful: bool = False
     """The device's own rules excuse a result that ONNX's do not, so a node is worse off here than on the CPU."""
+    in_harness: bool = False
+    """The case did not run because of an error in opgap's harness."""
+    raised_in: str | None = None
+    """An error has here the file and line that raised it, if they are known."""
+
+
+def unanswered(reply: Message) -> Response | None:
+    """Returns what stands for a reply of `Target.ask` that does not come from the provider."""
+    if reply.get("in_harness"):
+        reason = f"opgap could not run it: {brief_error(reply['error'])}"
+        return Response(Status.UNSUPPORTED, reason, lacks_feature=True, in_harness=True)
+    return Response(Status.CRASH, reply["crash"]) if "crash" in reply else None
 
 
 class Target(ABC):
@@ -113,6 +127,10 @@ class Target(ABC):
         """Returns the words of a command that runs a saved case without opgap, if there is one."""
         return []
 
+    def stock_session(self) -> Message | None:
+        """Returns the `provider`, `options` and `plugin` with which a stock runtime does what the target does."""
+        return None
+
     # The remaining methods are the same for every target.
 
     def open(self) -> Self:
@@ -124,6 +142,12 @@ class Target(ABC):
 
     def close(self) -> None:
         self._pool.close()
+
+    def alone(self) -> closing[Self]:
+        """Gives this target with a new process of its own, for the length of a `with` block."""
+        fresh = copy(self)
+        fresh._pool = Pool(self.start)
+        return closing(fresh)
 
     def history(self, op: str) -> list[schemas.Schema]:
         """Returns the versions of an operator that the target loads."""
@@ -148,5 +172,7 @@ class Target(ABC):
                 return self.ask_once(request)
             except CrashError:  # An earlier case may have done the damage.
                 return self.ask_once(request, fresh=True)
+        except StartError as error:
+            return {"error": str(error), "loaded": False, "in_harness": True}
         except LostError as error:
             return {"crash": str(error)}
