@@ -20,6 +20,7 @@ from opgap.conformance import recording
 from opgap.conformance.cases import cases_of
 from opgap.conformance.results import Report, Result, Status, document
 from opgap.registry import ceiling, schemas
+from opgap.remedies import Invocation, advise
 
 PROJECT = Path(__file__).parent.parent
 FEBRUARY = "1.25.0.dev"
@@ -181,7 +182,8 @@ def test_a_failure_in_the_evidence_is_a_fault_too(reason, outcome, is_safe):
 
 def remedies(graph, opset, found):
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> g {graph}')
-    causes = predict(model, Runtime(found, "cuda", ceiling.choose(found.opsets, None))).causes
+    runtime = Runtime(found, "cuda", ceiling.choose(found.opsets, None))
+    causes = advise(model, predict(model, runtime), runtime, Invocation()).causes
     return {remedy.kind: remedy.text for group in causes for remedy in group.remedies}
 
 
@@ -195,7 +197,12 @@ def test_no_remedy_leads_to_a_kernel_that_always_fails():
     own = [kernel("cuda", "Size", versions, T="string float") for versions in ("1-12", "13+")]
     found = replace(registry(*own, *on_cpu, opset=21), release=FEBRUARY)
     assert list(remedies("(string[N] x) => (int64 y) { y = Size(x) }", 21, found)) == ["kernel"]
-    assert list(remedies("(float[N] x) => (int64 y) { y = Size(x) }", 21, found)) == ["opset", "register"]
+    assert list(remedies("(float[N] x) => (int64 y) { y = Size(x) }", 21, found)) == [
+        "adapt",
+        "runtime",
+        "upgrade",
+        "opset",
+    ]
 
 
 def test_a_remedy_names_the_fault_that_it_may_expose():

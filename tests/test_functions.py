@@ -235,7 +235,10 @@ def test_a_models_remedy_is_the_option(tree, tmp_path):
     text = '<ir_version: 8, opset_import: ["": 13]> g (int64[2] x) => (int64[2] y) { y = Add(x, x) }'
     onnx.save(onnx.parser.parse_model(text), path := tmp_path / "add.onnx")
     (found,) = api.model(path, tree, provider="webgpu").models
-    assert [(one.kind, one.value) for one in found.causes[0].remedies] == [("option", "enableInt64=1")]
+    assert [(one.kind, one.value) for one in found.causes[0].remedies] == [
+        ("option", "enableInt64=1"),
+        ("upgrade", "1.32"),
+    ]
     assert api.model(path, tree, provider="webgpu", options=INT64).models[0].nodes[0].placement == "gpu"
 
 

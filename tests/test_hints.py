@@ -59,7 +59,7 @@ def test_a_model_gets_no_command_that_is_declined(checkout, tmp_path):
     text = '<ir_version: 10, opset_import: ["": 22]> g (float[2] x) => (float[2] y) { y = Round(x) }'
     onnx.save(onnx.parser.parse_model(text), tmp_path / "round.onnx")
     (found,) = api.model(tmp_path / "round.onnx", with_unwritable_gaps(checkout), provider="acme").models
-    assert [remedy.kind for remedy in found.causes[0].remedies] == ["opset", "kernel"]
+    assert [remedy.kind for remedy in found.causes[0].remedies] == ["adapt", "opset", "kernel"]
 
 
 def test_control_characters_in_a_path_do_not_reach_the_html(opgap, tmp_path):

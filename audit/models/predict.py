@@ -5,17 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import onnx
 
-from opgap.audit.models import reexport, remedies
 from opgap.audit.models.copies import Copy, find_copies
 from opgap.audit.models.graph import GraphNode, descend
 from opgap.audit.models.harmless import excuse_shape_arithmetic
 from opgap.audit.models.loading import Loader
 from opgap.audit.models.optimizer.passes import Optimizer
 from opgap.audit.models.partition import partition
-from opgap.audit.models.results import GAPS, Cause, CauseKind, Group, PlacedNode, Placement, Prediction
+from opgap.audit.models.results import Cause, CauseKind, Group, PlacedNode, Placement, Prediction
 from opgap.audit.models.runtime import Runtime
 from opgap.registry import ceiling, runtime_schemas
-from opgap.registry.model import ONNX, Registry
+from opgap.registry.model import Registry
 
 _WORST_FIRST = [
     Placement.NONE,
@@ -25,16 +24,15 @@ _WORST_FIRST = [
     Placement.GPU,
     Placement.CPU_PREFERRED,
 ]
-_LEAVES = (Placement.NONE, Placement.CPU)
 
 
 def place(model: onnx.ModelProto, registry: Registry, provider: str = "cuda") -> tuple[PlacedNode, ...]:
     """Where each node of `model` goes, under the registry's own ceiling."""
-    return predict(model, Runtime(registry, provider, ceiling.choose(registry.opsets, None)), advise=False).nodes
+    return predict(model, Runtime(registry, provider, ceiling.choose(registry.opsets, None))).nodes
 
 
-def predict(model: onnx.ModelProto, runtime: Runtime, path: str = "", advise: bool = True) -> Prediction:
-    """Places every node, in a default session if `runtime.optimizes`. With `advise`, each cause gets its remedies."""
+def predict(model: onnx.ModelProto, runtime: Runtime, path: str = "") -> Prediction:
+    """Places every node, in a default session if `runtime.optimizes`."""
     loader = Loader(model, runtime)
     refusal = _refusal(model, loader)
     optimizer = Optimizer(loader) if runtime.optimizes and not refusal else None
@@ -44,10 +42,6 @@ def predict(model: onnx.ModelProto, runtime: Runtime, path: str = "", advise: bo
         optimizer.admit_doubts()
     nodes = descend([*main.listed, *(optimizer.added if optimizer else ())])
     listed = [node for node in nodes if node.is_listed]
-    leaving = [node for node in listed if any(one.placement in _LEAVES for one in _with_body(node))]
-    opset = None
-    if advise and (leaving or loader.opsets[ONNX] > runtime.opsets[ONNX]):
-        opset = reexport.gpu_opset(listed, loader, leaving)
     if refusal:
         nodes = listed
         for node in nodes:
@@ -57,17 +51,13 @@ def predict(model: onnx.ModelProto, runtime: Runtime, path: str = "", advise: bo
     copies = find_copies(main)
     # In a default session each copy is charged to one cause, so that the causes add up to the total.
     charged = Counter(cause for copy in copies for cause in copy.causes[: 1 if optimizer else None])
-    groups = list(_groups(nodes, frozen, charged, runtime if advise else None, opset))
+    groups = list(_groups(nodes, frozen, charged))
     if optimizer:
         groups += _other_copies(copies, groups, frozen, runtime.provider)
     if refusal and not groups:
         groups = [Group(refusal, Placement.NONE, (), 0, 0, ())]
     groups.sort(key=lambda group: (_WORST_FIRST.index(group.placement), -group.copies, -len(group.nodes)))
-    return Prediction(path, loader.imports, placed, tuple(groups), len(copies), opset)
-
-
-def _with_body(node: GraphNode) -> Sequence[GraphNode]:
-    return descend([node]) if node.body and node.schema else (node,)
+    return Prediction(path, loader.imports, placed, tuple(groups), len(copies), None)
 
 
 def _refusal(model: onnx.ModelProto, loader: Loader) -> Cause | None:
@@ -124,11 +114,7 @@ def _tally(nodes: Sequence[PlacedNode]) -> str:
 
 
 def _groups(
-    nodes: Sequence[GraphNode],
-    frozen: Mapping[GraphNode, PlacedNode],
-    copies: Counter[Cause],
-    runtime: Runtime | None,
-    opset: int | None,
+    nodes: Sequence[GraphNode], frozen: Mapping[GraphNode, PlacedNode], copies: Counter[Cause]
 ) -> Iterator[Group]:
     grouped: dict[tuple[Cause, Placement], list[GraphNode]] = defaultdict(list)
     followers = Counter(node.drawn_by for node in nodes if node.drawn_by and node.placement is Placement.CPU_PREFERRED)
@@ -136,16 +122,11 @@ def _groups(
         if node.cause and node.placement and not (node.drawn_by and node.placement is Placement.CPU_PREFERRED):
             grouped[node.cause, node.placement].append(node)
     for (cause, placement), members in grouped.items():
-        advice = []
-        if runtime and opset and placement in _LEAVES and (cause.kind in GAPS or cause.domain == ONNX):
-            advice.append(remedies.at_opset(opset, members, runtime))
-        if runtime and (placement is not Placement.EXPANDED or cause.kind is CauseKind.VERSION):
-            advice += remedies.for_cause(cause, members, runtime)
         # One cause can both send nodes to the CPU and, for other types, stop them from loading.
         on_cpu = placement in (Placement.CPU, Placement.CPU_PREFERRED)
         counts = (followers[cause], copies[cause]) if on_cpu else (0, 0)
         placed = tuple(frozen[node] for node in members)
-        yield Group(cause, placement, placed, *counts, tuple(advice))
+        yield Group(cause, placement, placed, *counts, ())
 
 
 def _other_copies(

@@ -81,10 +81,12 @@ class PlacedNode:
 @dataclass(frozen=True)
 class Remedy:
     kind: str
-    """This is `opset`, `option`, `cast`, `register`, `attribute`, `ceiling` or `kernel`."""
+    """docs/remedies.md lists the kinds."""
     text: str
     value: str | int | None = None
-    """The opset, the option, the type or the command."""
+    """The opset, the option, the release, the type or the command."""
+    commands: tuple[str, ...] = ()
+    """The commands that the text gives, in order."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,13 @@ class Group:
     """How many more nodes the runtime keeps on the CPU because they read the results of these."""
     copies: int
     remedies: tuple[Remedy, ...]
+
+    @property
+    def calls_for_advice(self) -> bool:
+        """A function body costs only speed, which is worth no more than a missing version's registration."""
+        if self.placement is Placement.EXPANDED:
+            return self.cause.kind is CauseKind.VERSION
+        return self.placement is Placement.NONE or any(node.falls_back for node in self.nodes)
 
 
 @dataclass(frozen=True)

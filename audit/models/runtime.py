@@ -10,10 +10,8 @@ from opgap.audit.models import providers
 from opgap.audit.models.graph import UNTYPED, Types
 from opgap.audit.models.results import Cause, CauseKind
 from opgap.audit.report.common import operator_name, short_types
-from opgap.audit.run import Declines
 from opgap.registry import runtime_schemas, sources
 from opgap.registry.ceiling import Ceiling, newest_loaded
-from opgap.registry.checkout.provider import Provider
 from opgap.registry.matching import Node, bind, cpu_memory_like, serves, serving
 from opgap.registry.model import ANY_CONSTRAINT, CPU, NHWC, ONNX, CpuMemory, Registration, Registry
 from opgap.registry.options import settings_of
@@ -52,9 +50,6 @@ class Runtime:
     ceiling: Ceiling
     writable: Mapping[str, Collection[int]] = field(default_factory=dict, compare=False)
     """The operators for which `register` writes a whole kernel, with their versions."""
-    declines: Declines = field(default=lambda ops: {}, compare=False)
-    source: Provider | None = field(default=None, compare=False)
-    """This is the provider's code, if the registry was read from a checkout."""
     optimizes: bool = False
     """Whether `predict` follows a default session, which optimizes the graph, and not the file's own graph."""
     _matches: dict[tuple[Schema, Types, Types], KernelMatch] = field(default_factory=dict, compare=False)

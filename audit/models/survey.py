@@ -16,6 +16,7 @@ from opgap.errors import OpgapError
 from opgap.outputs import OverwriteError
 
 Verifier = Callable[[onnx.ModelProto, Runtime], Verification]
+Advisor = Callable[[onnx.ModelProto, Prediction], Prediction]
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ class Survey:
             raise OpgapError("\n".join(f"{path}: {problem}" for path, problem in self.unreadable))
 
 
-def survey(paths: Iterable[files.ModelPath], runtime: Runtime, verifier: Verifier | None = None) -> Survey:
+def survey(
+    paths: Iterable[files.ModelPath], runtime: Runtime, verifier: Verifier | None = None, advisor: Advisor | None = None
+) -> Survey:
     """One bad file does not cost the others their report. It is an error only if none is left."""
     models, unreadable = [], []
     for path in files.find(paths):
@@ -46,6 +49,7 @@ def survey(paths: Iterable[files.ModelPath], runtime: Runtime, verifier: Verifie
         except OpgapError as error:
             unreadable.append((str(path), str(error)))
             continue
+        prediction = advisor(model, prediction) if advisor else prediction
         models.append(replace(prediction, verification=verifier(model, runtime)) if verifier else prediction)
     result = Survey(runtime, tuple(models), tuple(unreadable))
     if not models:

@@ -39,7 +39,7 @@ _LAYOUT_OPS = {
 def verify(observe: Observer, model: onnx.ModelProto, runtime: Runtime) -> Verification:
     """The session must optimize if `runtime` does. A node that is called unknown is observed, and not compared."""
     copy = stand_in.tagged(model)
-    prediction = predict(copy, runtime, advise=False)
+    prediction = predict(copy, runtime)
     stand_in.drop_external_data(copy, runtime.optimizes)
     seen = observe(copy.SerializeToString())
     if isinstance(seen, str) or not prediction.loads:
@@ -60,7 +60,7 @@ def verify(observe: Observer, model: onnx.ModelProto, runtime: Runtime) -> Verif
             tag = re.search(stand_in.TAG, name)
             key = (tag[0], op) if tag and (tag[0], op) in predicted and "/duplicated" not in name else (_UNTAGGED, op)
             observed[key].append("cpu" if provider_name(provider) == CPU else "gpu")
-    originals = predict(model, runtime, advise=False).nodes
+    originals = predict(model, runtime).nodes
     in_file = {
         key: node for key, node in zip(map(key_of, prediction.nodes), originals, strict=True) if key[0] != _UNTAGGED
     }

@@ -7,7 +7,7 @@ defines a macro, and None undefines one. `options` are provider options, such as
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     import onnx
 
     from opgap.adapt import Adaptation
-    from opgap.audit.models.results import PlacedNode
+    from opgap.audit.models.results import PlacedNode, Prediction
     from opgap.audit.models.runtime import Runtime
     from opgap.audit.models.survey import Survey
     from opgap.rewrite.patch import Patch
@@ -188,18 +188,17 @@ def model(
     from opgap.audit.models import survey
     from opgap.audit.models import verify as verifying
 
-    if not verify:
-        runtime = _runtime(source, provider, opset, flags, options)
-        return survey.survey(_listed(models), replace(runtime, optimizes=optimize))
-    from opgap.conformance import placement
-
     library = sources.library_of(source)
     # No source tells of CUDA's options, so those are for the session alone.
     is_cuda = not library and provider_name(provider or "cuda") == "cuda"
-    runtime = replace(_runtime(source, provider, opset, flags, None if is_cuda else options), optimizes=optimize)
+    runtime, advisor = _runtime(source, provider, opset, flags, None if verify and is_cuda else options, optimize)
+    if not verify:
+        return survey.survey(_listed(models), runtime, advisor=advisor)
+    from opgap.conformance import placement
+
     target = str(library or f"ort-{runtime.provider}")
     observe = partial(placement.observe, target=target, options=options, optimize=optimize)
-    return survey.survey(_listed(models), runtime, partial(verifying.verify, observe))
+    return survey.survey(_listed(models), runtime, partial(verifying.verify, observe), advisor)
 
 
 def adapt(
@@ -213,22 +212,42 @@ def adapt(
 ) -> "Adaptation":
     """Write to `output` a standard model that gives the same results, and falls into fewer of the provider's gaps."""
     from opgap.adapt import adapt_file
+    from opgap.audit.models import files
 
     with outputs.guarding_inputs():
         outputs.note_input(Path(model))
-        return adapt_file(Path(model), Path(output), _runtime(source, provider, None, flags, options))
+        runtime, advisor = _runtime(source, provider, None, flags, options, optimize=False)
+        result = adapt_file(Path(model), Path(output), runtime)
+        after = advisor(result.model, result.after, is_adapted=True)
+        before = advisor(files.read(Path(model)) if result.changes else result.model, result.before)
+    return replace(result, before=before, after=after)
 
 
 def _runtime(
-    source: SourceName, provider: str | None, opset: int | str | None, flags: Flags | None, options: Options | None
-) -> "Runtime":
+    source: SourceName,
+    provider: str | None,
+    opset: int | str | None,
+    flags: Flags | None,
+    options: Options | None,
+    optimize: bool,
+) -> tuple["Runtime", Callable[..., "Prediction"]]:
+    """Returns the runtime, and the function that gives a model's prediction on it its remedies."""
     from opgap.audit.models.runtime import Runtime
 
     checkout = sources.open_checkout(source, flags)
-    provider, found = _read_provider(checkout or source, provider, [], flags, options)
-    limit = ceiling.choose(found.opsets, opset)
-    declines = _declines(checkout, found, limit, provider)
-    return Runtime(found, provider, limit, _writable(provider), declines, _source_of(checkout, provider))
+    name, found = _read_provider(checkout or source, provider, [], flags, options)
+    runtime = Runtime(found, name, ceiling.choose(found.opsets, opset), _writable(name), optimize)
+
+    def advisor(proto: "onnx.ModelProto", prediction: "Prediction", is_adapted: bool = False) -> "Prediction":
+        if not any(group.calls_for_advice for group in prediction.causes):
+            return prediction
+        from opgap.remedies import Invocation, advise
+
+        spelled = None if source is None else os.fspath(source)
+        invocation = Invocation(spelled, provider and name, opset, flags or {}, options or {}, optimize)
+        return advise(proto, prediction, runtime, invocation, checkout, is_adapted)
+
+    return runtime, advisor
 
 
 def place(proto: "onnx.ModelProto", found: Registry, *, provider: str = "cuda") -> tuple["PlacedNode", ...]:

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
+_UNPRINTABLE = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+
 
 @dataclass(frozen=True)
 class Text:
@@ -16,6 +18,8 @@ class Text:
     text: str
     style: str = ""
     url: str | None = None
+    is_own_line: bool = False
+    """In a list, the terminal gives it a line that is never wrapped, so that a command can be copied."""
 
 
 Cell = str | Text
@@ -69,9 +73,18 @@ def command_line(words: Sequence[str]) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
+def code_of_command(command: str) -> str:
+    """Put a command line into a code span. A POSIX shell gets an escape for each character that cannot stand in one."""
+
+    def escaped(match: re.Match[str]) -> str:  # `command_line` has put any such character between single quotes.
+        return "'$'" + "".join(f"\\{byte:03o}" for byte in match[0].encode(errors="surrogateescape")) + "''"
+
+    return code(command if os.name == "nt" else re.sub(f"`|{_UNPRINTABLE}", escaped, command))
+
+
 def printable(text: str) -> str:
     """Return `text` on one line, without the control characters that a terminal would obey or cannot encode."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]", " ", text)
+    return re.sub(_UNPRINTABLE, " ", text)
 
 
 def markdown(page: Page) -> str:

@@ -47,7 +47,9 @@ def test_a_version_gap_has_copies_an_opset_and_a_command(report):
         2,
         2,
     )
-    assert remedies(model) == {"opset": 21, "register": "opgap register CHECKOUT MaxPool --accept-review"}
+    assert (
+        remedies(model).items() >= {"opset": 21, "register": "opgap register CHECKOUT MaxPool --accept-review"}.items()
+    )
 
 
 @pytest.mark.parametrize(

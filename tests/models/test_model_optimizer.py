@@ -46,7 +46,7 @@ def build(graph, opset=18):
 
 def placed(model, *settings, **named):
     """`Add:removed +Gemm:gpu`"""
-    nodes = predict(model, runtime(*settings, **named), advise=False).nodes
+    nodes = predict(model, runtime(*settings, **named)).nodes
     return " ".join(f"{'+' * bool(node.added)}{node.op}:{node.placement}" for node in nodes)
 
 
@@ -102,7 +102,7 @@ def test_an_older_release_has_an_older_optimizer(tmp_path):
     # A checkout's own files count for more than its version.
     file = "onnxruntime/core/optimizer/dropout_elimination.cc"
     checkout = replace(runtime().registry, tree=Tree(tmp_path, {file: '"Dropout", {1, 6, 7, 10, 12, 13}'}))
-    assert predict(model, replace(runtime(), registry=checkout), advise=False).nodes[0].placement == "cpu"
+    assert predict(model, replace(runtime(), registry=checkout)).nodes[0].placement == "cpu"
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_the_report_lists_removed_and_added_nodes(opgap, tmp_path):
 @pytest.mark.parametrize("provider", ["cuda", "webgpu"])
 def test_the_causes_add_up_to_the_copies(provider):
     for seed in range(20):
-        found = predict((OptimizableModel, RandomModel)[seed % 2](seed).proto, runtime(provider), advise=False)
+        found = predict((OptimizableModel, RandomModel)[seed % 2](seed).proto, runtime(provider))
         assert not found.loads or sum(group.copies for group in found.causes) == found.copies, seed
 
 
@@ -208,7 +208,7 @@ def test_a_damaged_model_gets_a_prediction_or_one_error():
     for seed in range(100):
         model = damage(OptimizableModel(seed).proto, random.Random(seed))
         try:
-            found = predict(model, runtime(("cuda", "webgpu")[seed % 2]), advise=False)
+            found = predict(model, runtime(("cuda", "webgpu")[seed % 2]))
         except OpgapError:
             continue
         assert len(found.nodes) >= len(model.graph.node), seed

@@ -28,7 +28,7 @@ def test_a_model_below_opset_7_stays_on_the_cpu_unless_the_layout_is_kept(tmp_pa
     model = unary("Relu", opset=6)
     assert (placed(model), placed(model, NCHW), placed(unary("Relu", opset=7))) == ("cpu", "gpu", "gpu")
     (cause,) = api.model(save(model, tmp_path / "m.onnx"), provider="webgpu").models[0].causes
-    assert (cause.cause.kind, [remedy.kind for remedy in cause.remedies]) == ("layout", ["opset", "option"])
+    assert (cause.cause.kind, [remedy.kind for remedy in cause.remedies]) == ("layout", ["option", "opset"])
 
 
 def test_shape_arithmetic_is_taken_once_the_layout_has_changed():
@@ -44,7 +44,7 @@ def test_a_recorded_fault_makes_a_gap_one_for_review():
     assert not any("No conformance run" in note for note in api.audit(CHECKOUT, provider="webgpu").notes)
 
 
-@pytest.mark.parametrize(("outputs", "remedies"), [("y", ["opset", "register"]), ("y, indices", ["kernel"])])
+@pytest.mark.parametrize(("outputs", "remedies"), [("y", ["adapt", "opset", "register"]), ("y, indices", ["kernel"])])
 def test_a_fault_of_an_optional_output_withholds_no_remedy_from_a_node_without_it(tmp_path, outputs, remedies):
     model = parse(f"(float[1, 1, 4] x) => (float[1, 1, 3] y) {{ {outputs} = MaxPool <kernel_shape = [2]> (x) }}", 22)
     (cause,) = api.model(save(model, tmp_path / "m.onnx"), provider="webgpu").models[0].causes

@@ -69,7 +69,7 @@ def adapt(model: onnx.ModelProto, runtime: Runtime) -> Adaptation:
     if changes and (error := weights.checker_error(light)):
         changes, notes = [], [f"A rewritten model did not pass ONNX's checker: {error}"]
     # Each node was judged alone. The whole model has the last word, for it also decides what is shape arithmetic.
-    elif changes and _gaps(predict(light, runtime, advise=False)) < _gaps(before):
+    elif changes and _gaps(predict(light, runtime)) < _gaps(before):
         weights.take_nodes(model, light)
         after = predict(model, runtime)
     else:
@@ -77,6 +77,13 @@ def adapt(model: onnx.ModelProto, runtime: Runtime) -> Adaptation:
     if obstacle and any(group.cause.kind in (CauseKind.VERSION, CauseKind.CEILING) for group in after.causes):
         notes.append(obstacle)
     return Adaptation(model, runtime, (*declared, *changes), before, after, tuple(notes))
+
+
+def is_adaptable(model: onnx.ModelProto) -> bool:
+    """Whether `adapt` takes the model."""
+    light = weights.without_weights(model)
+    _declare_output_shapes(light, light)
+    return weights.checker_error(light) is None
 
 
 def _declare_output_shapes(model: onnx.ModelProto, light: onnx.ModelProto) -> tuple[Entry, ...]:
@@ -99,7 +106,7 @@ def _gaps(prediction: Prediction) -> tuple[int, int]:
 
 def rewrite(model: onnx.ModelProto, runtime: Runtime, kernels: Kernels | None = None) -> Rewritten:
     """Rewrites a model in place. Its own functions become plain nodes even if nothing else changes."""
-    inlined = _inline_functions(model, runtime)
+    inlined = inline_functions(model, runtime)
     imports = [one for one in model.opset_import if domain_name(one.domain) == ONNX]
     if not imports:
         return Rewritten([], [])
@@ -121,7 +128,7 @@ def rewrite(model: onnx.ModelProto, runtime: Runtime, kernels: Kernels | None = 
     return Rewritten(changes, choices, obstacle)
 
 
-def _inline_functions(model: onnx.ModelProto, runtime: Runtime) -> int:
+def inline_functions(model: onnx.ModelProto, runtime: Runtime) -> int:
     """Each call may have other types, so each needs nodes of its own. Returns how many functions there were."""
     found = functions.local_functions(model)
     called = {

@@ -12,7 +12,7 @@ from opgap.audit.models.graph import elements
 from opgap.audit.models.stand_in import drop_external_data, external_files
 from opgap.errors import OpgapError
 
-_SMALL = 1024
+SMALL = 1024
 """Shape inference reads no initializer that has more elements than this."""
 
 
@@ -24,7 +24,7 @@ def without_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     light.sparse_initializer.extend(graph.sparse_initializer)
     fed = {one.name for one in graph.input}
     for tensor in graph.initializer:
-        if elements(tensor.dims) <= _SMALL and tensor.data_location != onnx.TensorProto.EXTERNAL:
+        if elements(tensor.dims) <= SMALL and tensor.data_location != onnx.TensorProto.EXTERNAL:
             light.initializer.append(tensor)
         elif tensor.name not in fed:
             light.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))

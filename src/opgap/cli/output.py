@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -95,18 +96,24 @@ def _print(console: rich.console.Console, content: Page) -> None:
             case Heading(text):
                 console.print(_rich(Text(text, "bold")))
             case Items(items):
-                grid = rich.table.Table.grid(padding=(0, 1))
-                grid.add_column()
-                grid.add_column(overflow="fold")
-                for item in items:
-                    grid.add_row("-", rich.text.Text(" ").join(map(_rich, item)))
-                console.print(grid)
+                _print_items(console, items)
             case Table():
                 console.print(_table(block, console.width))
             case Code():
                 console.print(rich.text.Text("\n".join(block.lines)), soft_wrap=True)
             case _:
                 console.print(_rich(block))
+
+
+def _print_items(console: rich.console.Console, items: Sequence[Sequence[Cell]]) -> None:
+    for item in items:
+        lines: list[rich.text.Text] = []
+        for own_line, cells in groupby(item, lambda cell: isinstance(cell, Text) and cell.is_own_line):
+            text = rich.text.Text(" ").join(map(_rich, cells))
+            lines += [text] if own_line else text.wrap(console, max(console.width - 2, 1), overflow="fold")
+        for number, line in enumerate(lines):
+            line.rstrip()
+            console.print(rich.text.Text("  " if number else "- ") + line, soft_wrap=True)
 
 
 def _table(block: Table, width: int) -> rich.table.Table:

@@ -19,7 +19,7 @@ from opgap.registry.model import CPU
 from opgap.registry.options import Options, configure
 from opgap.rewrite import cupy_table
 from opgap.rewrite.changes import new_kernel, type_selection, versions
-from opgap.rewrite.changes.base import Change, Selection
+from opgap.rewrite.changes.base import Change, Declined, Selection
 from opgap.rewrite.changes.type_selection import TypeSelector
 from opgap.rewrite.changes.types import TypeChange
 from opgap.rewrite.patch import Patch, Patcher, decline_unwritable
@@ -120,21 +120,27 @@ def _select_types(audit: run.Audit, types: frozenset[str], patcher: Patcher | No
 
 
 def would_decline(checkout: Checkout | None, audit: run.Audit) -> dict[str, str]:
-    """Return the first reason for each of the audit's operators that `register --accept-review` would decline.
+    """Return the first reason for each of the audit's operators that `register --accept-review` would decline."""
+    if checkout is None and audit.provider not in DOCUMENTED_PROVIDERS:
+        gaps = tuple(gap for gap in audit.gaps if gap.kind is Kind.VERSION)
+        audit = replace(audit, operators=tuple((gap.domain, gap.op) for gap in gaps), gaps=gaps)
+    return {one.op: one.reasons[0] for one in would_select(checkout, audit).declined}
 
-    Without the checkout, the way in which a registration is written cannot be among them.
+
+def would_select(checkout: Checkout | None, audit: run.Audit) -> Selection:
+    """Return what `register --accept-review` would change and decline, of the audit's operators.
+
+    Without the checkout, nothing is declined for the way in which a registration is written.
     """
-    if audit.provider in DOCUMENTED_PROVIDERS and not (checkout and audit.provider in checkout.folders):
-        return {op: f"{_not_from_source(audit.provider)}." for _, op in audit.operators}
-    if checkout is None:
-        audit = replace(audit, operators=tuple((gap.domain, gap.op) for gap in audit.gaps if gap.kind is Kind.VERSION))
-        selection = Selection()
-        versions.select(selection, audit, named=True, accept_review=True)
-    else:
-        selection = _select(audit, named=True, accept_review=True, scaffold=False)
-        if audit.provider in checkout.folders:
-            decline_unwritable(selection, checkout, audit.provider, Templates(None))
-    return {one.op: one.reasons[0] for one in selection.declined}
+    is_read = checkout is not None and audit.provider in checkout.folders
+    if audit.provider in DOCUMENTED_PROVIDERS and not is_read:
+        return Selection(
+            declined=[Declined(op, (f"{_not_from_source(audit.provider)}.",)) for _, op in audit.operators]
+        )
+    selection = _select(audit, named=True, accept_review=True, scaffold=False)
+    if checkout and is_read:
+        decline_unwritable(selection, checkout, audit.provider, Templates(None))
+    return selection
 
 
 def _not_from_source(provider: str) -> str:
@@ -163,7 +169,7 @@ def _select(audit: run.Audit, named: bool, accept_review: bool, scaffold: bool) 
 
 def _select_for_models(audit: run.Audit, patcher: Patcher | None, request: Request) -> Selection:
     """The versions and kernels come first. The models are then placed again, to see which types they still lack."""
-    from opgap.audit.models.remedies import backed_operator, missing_types, version_gap
+    from opgap.audit.models.cause_gaps import backed_operator, missing_types, version_gap
 
     found = _survey(audit, request)
     ops = list(request.ops)

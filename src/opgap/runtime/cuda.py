@@ -10,6 +10,7 @@ from opgap.kernels import UnavailableError, device
 from opgap.kernels.plan import Launch
 
 PROVIDER = "CUDAExecutionProvider"
+OLDEST_RELEASE = (1, 21)
 DEVICE = "cuda"
 """IO binding has this name for the provider's memory."""
 

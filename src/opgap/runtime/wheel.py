@@ -19,7 +19,6 @@ from opgap.runtime.native.operators import Operators
 from opgap.runtime.native.signatures import Signature
 
 NAME = f"onnxruntime {onnxruntime.__version__}"
-OLDEST_RELEASE = (1, 21)
 
 _CLAIMED, _DETACHED = Signature("Squeeze", 13), Signature("Unsqueeze", 13, (("float", "int64"), ("float",)))
 _TRIAL = f"""
@@ -41,8 +40,9 @@ trial (int2[2] x, int64[1] axes, float16 anchor) => (int2[1, 2] y) {{
 
 
 def require_provider() -> None:
-    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < OLDEST_RELEASE:
-        raise UnavailableError(f"a session needs onnxruntime {'.'.join(map(str, OLDEST_RELEASE))} or later, not {NAME}")
+    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < cuda.OLDEST_RELEASE:
+        oldest = ".".join(map(str, cuda.OLDEST_RELEASE))
+        raise UnavailableError(f"a session needs onnxruntime {oldest} or later, not {NAME}")
     if cuda.PROVIDER not in onnxruntime.get_available_providers():
         raise UnavailableError(f"{NAME} was built without {cuda.PROVIDER}; install onnxruntime-gpu in its place")
     cuda.preload(onnxruntime)

@@ -215,8 +215,7 @@ def _registrations(change: NewKernel, new: Range) -> list[Registration]:
 
 def _folder(audit: Audit, gap: Gap) -> str:
     """Return the folder that is named like the CPU kernel's. A minimal build skips it, and so needs no guard."""
-    assert audit.registry.tree
     root = f"{PROVIDERS_FOLDER}/{gap.provider}"
     on_cpu = [kernel.span.file.split("/")[-2] for kernel in audit.registry.of(CPU, gap.domain, gap.op) if kernel.span]
-    present = audit.registry.tree.folders(root)
+    present = audit.registry.tree.folders(root) if audit.registry.tree else ()
     return next((f"{root}/{name}" for name in (*on_cpu, *_USUAL_FOLDERS) if name in present), root)
