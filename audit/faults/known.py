@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import chain
 
 from opgap.audit.effects import Effect, Fallback
@@ -104,15 +105,18 @@ class KnownFaults:
     def met_by(self, node: NodeFacts, kernel: Schema, to_the_last_digit: bool = False) -> Iterator[Fault]:
         """The faults that a node may meet on the kernel for this version of its operator."""
         own = bind(node.schema, *node.types).types
+        triggered = cache(partial(may_trigger, node, self._provider))
         alike = (
-            (fault, True)
+            fault
             for fault in self._faults(kernel, kernel.version)
-            if all(own.get(name, one) == one for name, one in _types_at(fault, node.schema).items())
+            if triggered(fault.release)
+            and all(own.get(name, one) == one for name, one in _types_at(fault, node.schema).items())
         )
-        of_any_kernel = ((fault, False) for run in self._shipped for fault in run.faults if fault.case.op == kernel.op)
-        for fault, is_alike in chain(alike, of_any_kernel):
-            matters = to_the_last_digit or fault.outcome.is_worse_than(Outcome.RIGHT)
-            if matters and may_trigger(node, self._provider, fault.release, is_alike):
+        in_shared_code = (
+            fault for run in self._shipped if triggered(run.release, False) for fault in run.faults_of(kernel.op)
+        )
+        for fault in chain(alike, in_shared_code):
+            if to_the_last_digit or fault.outcome.is_worse_than(Outcome.RIGHT):
                 yield fault
 
     def _today(self, fault: Fault, fallback: Fallback, node: Schema, types: Mapping[str, str]) -> tuple[Outcome, str]:
@@ -130,7 +134,7 @@ class KnownFaults:
         """A run shows this kernel at the newest version up to its own, and its successors show what it would become."""
         for run in (*self._evidence, *self._shipped):
             first = max((version for version in run.tried.get(kernel.op, ()) if version <= kernel.version), default=0)
-            faults = [one for one in run.faults if one.case.op == kernel.op and first <= one.case.version <= last]
+            faults = [one for one in run.faults_of(kernel.op) if first <= one.case.version <= last]
             is_own = any(run is own for own in self._evidence)
             yield from (fault for fault in faults if is_own or not self._is_cleared(fault, kernel))
         for fault in record.labelled().get(self._provider, ()):

@@ -3,9 +3,9 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -71,6 +71,16 @@ class Run:
     hardware: str = ""
     totals: Mapping[str, int] = field(default_factory=dict)
     """The number of cases of each status."""
+
+    def faults_of(self, op: str) -> Sequence[Fault]:
+        return self._by_op.get(op, ())
+
+    @cached_property
+    def _by_op(self) -> Mapping[str, Sequence[Fault]]:
+        found: dict[str, list[Fault]] = {}
+        for fault in self.faults:
+            found.setdefault(fault.case.op, []).append(fault)
+        return found
 
 
 def release_key(release: str) -> tuple[bool, int, int, bool]:
