@@ -29,11 +29,14 @@ def assert_right(report):
         assert case.status is Status.PASS or is_excused, case
 
 
-@pytest.mark.parametrize("op", [op for op in DISTINCT_OPS if op not in ONE_TYPING])
-def test_some_cases_pass_on_the_host(harness, op):
-    """Each further typing is a compile, so those wait for a GPU."""
-    names = [case.name for case in conformance_cases(op, AS_WRITTEN_OR_IN_FLOAT.search)]
-    assert_right(conform([op], target="cupy", names=names, jobs=1))
+@pytest.mark.parametrize("part", range(4))
+def test_some_cases_pass_on_the_host(harness, part):
+    """Each further typing is a compile, so those wait for a GPU. The operators of a part share a process."""
+    ops = [op for op in DISTINCT_OPS if op not in ONE_TYPING][part::4]
+    names = [case.name for op in ops for case in conformance_cases(op, AS_WRITTEN_OR_IN_FLOAT.search)]
+    report = conform(ops, target="cupy", names=names, jobs=1)
+    assert_right(report)
+    assert {case.op for case in report.cases} == set(ops)
 
 
 def test_every_case_passes_on_the_gpu(gpu):
