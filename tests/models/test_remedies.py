@@ -202,6 +202,14 @@ def test_an_excerpt_gives_the_advice_of_the_whole_model(predicted, monkeypatch, 
     assert advice() == whole
 
 
+def test_a_damaged_model_is_still_reported(opgap, tmp_path):
+    model = parse(POOL, 22)
+    model.graph.name = "?"
+    (file := tmp_path / "m.onnx").write_bytes(model.SerializeToString().replace(b"?", b"\xff"))
+    done = opgap("model", file)
+    assert (done.status, "MaxPool-22" in done.out) == (0, True)
+
+
 def test_a_long_chain_is_tried_on_a_few_nodes(predicted, monkeypatch):
     sizes = []
     monkeypatch.setattr(

@@ -17,8 +17,8 @@ from opgap.remedies.commands import Invocation
 from opgap.remedies.excerpt import Specimen
 from opgap.remedies.trial import Effect, Offer, Trial
 
-_CANNOT_APPLY = OpgapError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError
-"""A remedy that fails on a model is not offered for it."""
+_CANNOT_APPLY = OpgapError, ValueError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError
+"""A remedy that fails on a model is not offered for it. onnx raises ValueError for a damaged name or tensor."""
 _PROVISOS = {Effect.SOME: "For some of the nodes: ", Effect.LOADS: "To load, though not wholly on the GPU: "}
 
 
