@@ -17,13 +17,15 @@ _E8M0_BIAS, _E8M0_NAN = 127, 255
 
 
 def target_of(sample: Sample) -> ElementType:
-    """Version 1 names the type, and the later ones give its number."""
+    """Version 1 names the type, and the later ones give its number. CastLike has an input of that type."""
+    if sample.op == "CastLike":
+        return dtypes.of(sample.operands[1].dtype)
     to = sample.settings["to"]
     return dtypes.BY_NAME[to.lower()] if isinstance(to, str) else dtypes.BY_NUMBER[to]
 
 
 def cast(sample: Sample) -> list[Array]:
-    (x,), to = sample.operands, target_of(sample)
+    x, to = sample.operands[0], target_of(sample)
     if "string" in (to.kind, dtypes.of(x.dtype).kind):
         raise UndefinedError
     # ONNX's node cases wrap a float that is out of a packed integer's range.

@@ -1,15 +1,19 @@
 """These operators change the element type: Cast, CastLike and BitCast."""
 
 import math
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from opgap.opinfo.cast_reference import cast, is_undefined, target_of
 from opgap.opinfo.core.broadcasting import elementwise_workload
+from opgap.opinfo.core.hard_draws import HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample, new_kernel_sample
-from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.sweeps import Draw, special_values
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, dtype, is_float, is_integer, limits, ones, type_number
 from opgap.opinfo.core.workloads import SQUARE, Tensor, Workload, shape_text
@@ -45,6 +49,27 @@ def _wide_cast_sweep(draw: Draw) -> Sample:
     saturate = draw.number % 2 if to.name.startswith("float8") and source is not to else None
     round_mode = draw.choice("up", "down", "nearest") if to.name == "float8e8m0" else None
     return draw.node(x, to=_spelled_target(draw), saturate=saturate, round_mode=round_mode)
+
+
+@hard_sweep(values=("limits", "wide", "ties"), saturate=(None, 0), round_mode=("up", "down", "nearest"))
+def _hard_cast_sweep(draw: HardDraw, values: str, saturate: int | None, round_mode: str) -> Sample:
+    """The values include both types' limits, and the ties of the target with their neighbours."""
+    if "string" in draw.types.values():
+        raise UndefinedError
+    source, to = (dtypes.BY_NAME[draw.types[name]] for name in ("T1", "T2"))
+    x = draw.values(0, [draw.choice(63, 64, 129)], values)
+    if source.is_float and (to.is_float or to.is_integer):
+        ends = special_values(to.dtype).astype(np.float64)
+        ties = 1 + np.array([0.5, 0.5 + 2**-10, 1.5 - 2**-10, 1.5]) * (
+            float(limits(to.dtype).eps) if to.is_float else 1
+        )
+        draw.sprinkle(x, draw.cast(0, [*ends[np.isfinite(ends)], *ties]))
+    x[is_undefined(x, to)] = 1
+    attributes: dict[str, Any] = {
+        "saturate": saturate if to.name.startswith("float8") and source is not to else None,
+        "round_mode": round_mode if to.name == "float8e8m0" else None,
+    }
+    return draw.node(x, draw.cast(1, [1]) if draw.has("target_type") else None, to=_spelled_target(draw), **attributes)
 
 
 def _bit_cast_sweep(draw: Draw) -> Sample:
@@ -103,7 +128,14 @@ _CAST_SAMPLES = [
     ),
 ]
 # The node cases of Cast and CastLike hold values that most other types leave undefined.
-_cast = partial(OpInfo, accuracy=Accuracy.EXACT, sweep=_cast_sweep, draws=1, retype_node_cases=False)
+_cast = partial(
+    OpInfo,
+    accuracy=Accuracy.EXACT,
+    sweep=_cast_sweep,
+    draws=1,
+    hard_sweep=replace(_hard_cast_sweep, most_for_a_type=3),
+    retype_node_cases=False,
+)
 
 OPINFOS = [
     OpInfo(
@@ -124,5 +156,5 @@ OPINFOS = [
         workloads=[_cast_workload("float32", "float8_e4m3fnuz"), _cast_workload("float8_e4m3fn", "bfloat16")],
         cpp_samples=_CAST_SAMPLES,
     ),
-    _cast("CastLike"),
+    _cast("CastLike", reference=cast, disputes=_CAST_DISPUTES),
 ]

@@ -7,7 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo import pointwise_sweeps
 from opgap.opinfo.core.broadcasting import binary_operands, binary_shapes, elementwise_workload, variadic_shapes
+from opgap.opinfo.core.hard_draws import HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
+from opgap.opinfo.core.pairs import Apart
 from opgap.opinfo.core.record import Dispute, OpInfo
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
@@ -39,7 +43,8 @@ def _comparison(op: str, compare: Callable[[Array, Array], Any], **fields: Any) 
     def reference(sample: Sample) -> list[Array]:
         return [np.asarray(compare(*binary_operands(sample)))]
 
-    return OpInfo(op, reference=reference, accuracy=Accuracy.EXACT, sweep=_comparison_sweep, **fields)
+    hard = pointwise_sweeps.binary(values=("ties", "limits", "offset", "nan"))
+    return OpInfo(op, reference=reference, accuracy=Accuracy.EXACT, sweep=_comparison_sweep, hard_sweep=hard, **fields)
 
 
 def _comparison_workload(op: str, compare: Callable[[Any, Any], Any], type: str, *shapes: Shape) -> Workload:
@@ -59,6 +64,23 @@ def _where_sweep(draw: Draw) -> Sample:
     shape = draw.shape()
     shapes = [shape, draw.broadcastable(shape), draw.broadcastable(shape)]
     return draw.node(*(draw.array(position, shapes[own]) for position, own in enumerate(draw.rng.permutation(3))))
+
+
+@hard_sweep(**pointwise_sweeps.BROADCASTS, condition=("first", "second", "scalar"))
+def _hard_where_sweep(draw: HardDraw, condition: str, **broadcast: Any) -> Sample:
+    first, second = pointwise_sweeps.broadcast_shapes(draw, **broadcast)
+    choices = draw.array(0, {"first": first, "second": second, "scalar": ()}[condition])
+    return draw.node(choices, draw.values(1, first), draw.values(2, draw.choice(first, second, second), "nan"))
+
+
+@hard_sweep(**pointwise_sweeps.ONE_INPUT, bounds=("both", "low", "high", "none", "equal", "crossed"))
+def _hard_clip_sweep(draw: HardDraw, shape: str, values: str, bounds: str) -> Sample:
+    if "min" in draw.schema.attributes:
+        return _clip_sweep(draw)
+    low, high = map(np.asarray, sorted(draw.values(0, [2], "ordinary" if values == "nan" else values)))
+    given = {"low": (low,), "high": (None, high), "none": (), "equal": (low, low)}.get(bounds, (low, high))
+    is_crossed = bounds == "crossed" and draw.version >= _CROSSED_BOUNDS_SINCE
+    return draw.node(draw.values(0, draw.lengths(shape), values), *given[:: -1 if is_crossed else 1])
 
 
 def _clip_sweep(draw: Draw) -> Sample:
@@ -91,7 +113,12 @@ def _far_apart(op: str, choose: Callable[[int, int], int]) -> list[Sample]:
 
 
 _extreme = partial(
-    OpInfo, accuracy=Accuracy.EXACT, disputes=[NAN_IS_UNSPECIFIED], sweep=_extreme_sweep, draws=len(_INPUT_COUNTS)
+    OpInfo,
+    accuracy=Accuracy.EXACT,
+    disputes=[NAN_IS_UNSPECIFIED],
+    sweep=_extreme_sweep,
+    draws=len(_INPUT_COUNTS),
+    hard_sweep=pointwise_sweeps.variadic("limits", "wide", "offset", Apart("nan")),
 )
 _MAX_WORKLOAD = elementwise_workload(
     "Max", *(Tensor("int8", SQUARE, -128, 127, seed=seed) for seed in range(2)), torch=lambda torch: torch.maximum
@@ -135,13 +162,21 @@ OPINFOS = [
     _comparison("LessOrEqual", operator.le, draws=3),
     _extreme("Max", edge_cases=_far_apart("Max", max), workloads=[_MAX_WORKLOAD]),
     _extreme("Min", edge_cases=_far_apart("Min", min)),
-    OpInfo("Where", accuracy=Accuracy.EXACT, sweep=_where_sweep, draws=5, workloads=[_WHERE_WORKLOAD]),
+    OpInfo(
+        "Where",
+        accuracy=Accuracy.EXACT,
+        sweep=_where_sweep,
+        draws=5,
+        hard_sweep=_hard_where_sweep,
+        workloads=[_WHERE_WORKLOAD],
+    ),
     OpInfo(
         "Clip",
         reference=_clip,
         accuracy=Accuracy.EXACT,
         disputes=[NAN_IS_UNSPECIFIED],
         sweep=_clip_sweep,
+        hard_sweep=_hard_clip_sweep,
         draws=5,
         workloads=[_CLIP_WORKLOAD],
     ),

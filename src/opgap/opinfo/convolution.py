@@ -1,4 +1,4 @@
-"""These operators sum over sliding windows: Conv, ConvTranspose and Col2Im."""
+"""This is the record of Col2Im, which sums sliding blocks into an image."""
 
 import math
 from itertools import product
@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from opgap.opinfo.core.record import OpInfo, UndefinedError
-from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
+from opgap.opinfo.core.samples import Sample
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import Array, int64s, is_float, is_integer, limits, ones
+from opgap.opinfo.core.values import Array, int64s, is_float, is_integer, limits
 from opgap.opinfo.core.workloads import Shape, Tensor, Workload, functional, shape_text
 
 
@@ -62,8 +62,6 @@ def _col2im_workload(type: str, shape: Shape, length: int, stride: int, pad: int
     )
 
 
-_NO_IMAGES, _FILTER = ones(0, 2, 3, 3), [[[[1, 2], [-1, 3]]]]
-
 OPINFOS = [
     OpInfo(
         "Col2Im",
@@ -74,15 +72,5 @@ OPINFOS = [
             _col2im_workload("float32", (32, 64, 56, 56), 3, 1, 1),
             _col2im_workload("float16", (32, 64, 112, 112), 4, 2, 1),
         ],
-    ),
-    OpInfo(
-        "Conv",
-        edge_cases=[edge_case("Conv", 11, "empty_batch", [_NO_IMAGES, ones(1, 2, 2, 2)], ones(0, 1, 2, 2))],
-        cpp_samples=[cpp_sample("Y = Conv (X, W)", [[[[1, 5, 2], [7, 3, 4], [0, 6, 9]]]], _FILTER)],
-    ),
-    OpInfo(
-        "ConvTranspose",
-        edge_cases=[edge_case("ConvTranspose", 11, "empty_batch", [_NO_IMAGES, ones(2, 1, 2, 2)], ones(0, 1, 4, 4))],
-        cpp_samples=[cpp_sample("Y = ConvTranspose (X, W)", [[[[1, 5], [7, 3]]]], _FILTER)],
     ),
 ]

@@ -35,6 +35,8 @@ def function_opinfo(declared: OpInfo | None, function: DeviceFunction) -> OpInfo
     info = declared or OpInfo(function.op, accuracy=Accuracy.ACTIVATION)
     is_shipped = (SHIPPED / f"{function.op}{SUFFIX}").exists()
     sweep = info.sweep if info.sweep and is_shipped else partial(function_sweep, special=False)
+    if not is_shipped and info.accuracy is Accuracy.ELEMENTWISE:
+        info = replace(info, accuracy=Accuracy.ACTIVATION)
     workloads = [*_workloads(info, function), *(one for one in info.workloads if one.set == NETWORKS)]
     return replace(info, sweep=sweep, workloads=workloads, new_kernel_samples=_samples)
 

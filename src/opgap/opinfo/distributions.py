@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.spot_checks import scattered
@@ -47,6 +49,11 @@ def _check_uniform(sample: Sample, outputs: Sequence[Array]) -> str | None:
     if not ((u >= 0) & (u <= 1)).all():
         return "a value is not between `low` and `high`"
     return _wrong_mean(u, 1 / 2, 0.29) or _wrong_mean(u**2, 1 / 3, 0.3)
+
+
+@hard_sweep(probability=(0, 0.125, 0.5, 1), seed=(None, 3.0))
+def _bernoulli_sweep(draw: HardDraw, probability: float, seed: float | None) -> Sample:
+    return draw.node(draw.cast(0, np.full(_SHAPE, probability)), dtype=type_number(draw.types["T2"]), seed=seed)
 
 
 def _check_bernoulli(sample: Sample, outputs: Sequence[Array]) -> str | None:
@@ -161,6 +168,7 @@ OPINFOS = [
         "Bernoulli",
         reference=_zeros,
         check_random=_check_bernoulli,
+        hard_sweep=_bernoulli_sweep,
         edge_cases=[edge_case("Bernoulli", 22, "mostly_ones", [np.full(_SHAPE, 0.8, np.float32)])],
         cpp_samples=[cpp_sample("Y = Bernoulli (X)", [0, 1, 1, 0])],
     ),

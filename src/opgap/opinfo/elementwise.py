@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo import pointwise_sweeps
 from opgap.opinfo.core.broadcasting import VARIADIC_BROADCASTS_SINCE, listed, variadic_shapes
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, edge_case, new_kernel_sample
@@ -43,7 +44,8 @@ def function_record(
         attributes = {name: value for name, value in sample.settings.items() if isinstance(value, float | str)}
         return [np.asarray(formula(sample.operands[0].astype(np.float64), **attributes))]
 
-    return replace(OpInfo(op, reference=reference, accuracy=accuracy, sweep=function_sweep, draws=10), **fields)
+    plain = OpInfo(op, reference=reference, accuracy=accuracy, sweep=function_sweep, draws=10)
+    return replace(plain, **{"hard_sweep": pointwise_sweeps.function, **fields})
 
 
 def _elu(x: Array, alpha: float, gamma: float = 1, stretch: float = 1) -> Array:
@@ -88,11 +90,9 @@ def _mean_samples(schema: Schema, element: str) -> dict[str, Sample]:
     }
 
 
-_EXACT = "Abs IsInf IsNaN Neg"
-_LARGE, _LARGE_FLOAT16 = floats([-1e4, -100, -20, 0, 20, 100, 1e4]), array("float16", [60000, -60000])
+_LARGE_FLOAT16 = array("float16", [60000, -60000])
 
 OPINFOS = [
-    *(OpInfo(op, accuracy=Accuracy.EXACT) for op in _EXACT.split()),
     function_record("Acos", np.arccos, input_range=(-1, 1)),
     function_record("Acosh", np.arccosh, input_range=(1, 100)),
     function_record("Asin", np.arcsin, input_range=(-1, 1)),
@@ -122,13 +122,12 @@ OPINFOS = [
         Accuracy.EXACT,
         torch=functional("threshold", 1.0, 0.0),
     ),
-    OpInfo("Softplus", edge_cases=[edge_case("Softplus", 1, "large_values", [_LARGE], np.logaddexp(_LARGE, 0))]),
-    OpInfo("Softsign", edge_cases=[edge_case("Softsign", 1, "large_values", [_LARGE])]),
     OpInfo(
         "Round",
         accuracy=Accuracy.COPY,
         sweep=lambda draw: draw.node(draw.array(0, draw.shape())),
         draws=24,
+        hard_sweep=pointwise_sweeps.function.with_options(values=("ties", "limits", "wide", "nan")),
         workloads=[
             *in_set(STANDARD, round_workload("float16", SQUARE)),
             *in_set(VARIED, round_workload("bfloat16", ODD_SQUARE)),
@@ -140,6 +139,7 @@ OPINFOS = [
         reference=_mean,
         sweep=_mean_sweep,
         draws=len(_MEAN_INPUT_COUNTS),
+        hard_sweep=pointwise_sweeps.variadic("ordinary", "infinite", "nan"),
         edge_cases=[
             edge_case(
                 "Mean", 13, "first_input_broadcasts", [floats([[2], [4]]), floats([0, 2])], floats([[1, 2], [2, 3]])

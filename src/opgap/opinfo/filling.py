@@ -1,16 +1,19 @@
 """ConstantOfShape, Range and OneHot make a large output from a few numbers."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 import onnx
 
+from opgap.opinfo.core.hard_draws import AXES, FEW_SHAPES, HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.record import OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.spot_checks import scattered
 from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import Array, array, converted, floats, int64s, is_integer
+from opgap.opinfo.core.values import Array, array, converted, dtype, floats, int64s, is_integer, limits
 from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload
 
 
@@ -31,6 +34,17 @@ def _range_sweep(draw: Draw) -> Sample:
     start, delta = draw.integer(-8, 8), draw.choice(*deltas)
     steps = (draw.choice(700, 2051), draw.integer(1, 9) + 0.5, -2)[draw.number % 3]
     return draw.node(draw.cast(0, start), draw.cast(0, math.floor(start + steps * delta)), draw.cast(0, delta))
+
+
+@hard_sweep(start=("small", "large", "least"), delta=("one", "backward", "large"), steps=(0, 1, 2.5, 33, -2))
+def _hard_range_sweep(draw: HardDraw, start: str, delta: str, steps: float) -> Sample:
+    """Integers go beyond what a float of their width holds, and their span may be beyond their own type."""
+    kind = dtype(draw.element())
+    top = int(limits(kind).max) if is_integer(kind) else 2 ** (limits(kind).nmant - 1)
+    step = {"one": 1, "backward": -3, "large": max(top // 40 if start != "least" else top // 20, 2)}[delta]
+    first = {"small": draw.integer(-3, 3), "large": top // 8 + 1, "least": 6 - top + 100 * (step < 0)}[start]
+    last = max(first + int(Fraction(steps) * step), -top)
+    return draw.node(*(np.array(number).astype(kind) for number in (first, last, step)))
 
 
 def _range(sample: Sample) -> list[Array]:
@@ -65,6 +79,14 @@ def _one_hot_sweep(draw: Draw) -> Sample:
     return draw.node(draw.cast(0, indices), draw.cast(1, depth), draw.array(2, [2]), axis=axis)
 
 
+@hard_sweep(shape=FEW_SHAPES, axis=(*AXES, None), depth=(1, 3, 33), depth_shape=((), (1,)))
+def _hard_one_hot_sweep(draw: HardDraw, shape: str, axis: str | None, depth: int, depth_shape: Shape) -> Sample:
+    lengths, along = draw.along(shape, axis or "last")
+    indices = draw.rng.randint(-depth - 2 if draw.version >= NEGATIVE_AXES_SINCE else 0, depth + 2, lengths)
+    named = draw.spelled(along + (axis == "last"), len(lengths) + 1) if axis else None
+    return draw.node(draw.cast(0, indices), draw.cast(1, np.full(depth_shape, depth)), draw.values(2, [2]), axis=named)
+
+
 def _one_hot(sample: Sample) -> list[Array]:
     """ONNX's reference does not cast a fraction to an integer."""
     given, depth, values = sample.operands
@@ -92,6 +114,7 @@ OPINFOS = [
         reference=_range,
         accuracy=lambda sample: Accuracy.EXACT if is_integer(sample.operands[0].dtype) else Accuracy.SUM,
         sweep=_range_sweep,
+        hard_sweep=_hard_range_sweep,
         workloads=[_range_workload(2**25)],
         draws=3,
         edge_cases=[
@@ -109,6 +132,7 @@ OPINFOS = [
         reference=_one_hot,
         accuracy=Accuracy.COPY,
         sweep=_one_hot_sweep,
+        hard_sweep=_hard_one_hot_sweep.for_copies(),
         draws=2,
         edge_cases=[
             edge_case(

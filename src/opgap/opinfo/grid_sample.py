@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
+from opgap.opinfo.core.pairs import Apart
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample
 from opgap.opinfo.core.sweeps import Draw
@@ -24,6 +27,32 @@ def _sweep(draw: Draw) -> Sample:
     grid = draw.array(1, (len(x), *draw.shape(rank, rank, empty=False), rank), -1.6, 1.6, special=False)
     padding, mode = draw.choice(None, "border", "reflection"), f"bi{mode}" if is_old and mode != "nearest" else mode
     return draw.node(x, grid, mode=mode, padding_mode=padding, align_corners=draw.maybe(1))
+
+
+@hard_sweep(
+    mode=(None, "linear", "nearest", "cubic"),
+    padding_mode=(None, "zeros", "border", "reflection"),
+    align_corners=(None, 0, 1),
+    points=("inside", "far", "on pixels"),
+    is_thin=(False, True),
+    rank=(2, 3, Apart(1)),
+    batch=(1, 2, Apart(0)),
+)
+def _hard_sweep(
+    draw: HardDraw, mode: str | None, points: str, is_thin: bool, rank: int, batch: int, **attributes: Any
+) -> Sample:
+    """Points on pixels are multiples of an eighth, so some are exactly on a border or halfway between two pixels."""
+    is_old = draw.version < _ANY_RANK_SINCE
+    rank, reach = 2 if is_old or mode == "cubic" else rank, {"inside": 1, "far": 6}.get(points, 1.5)
+    lengths = draw.shuffled([1 if is_thin else 4, *(draw.integer(2, 5) for _ in range(rank - 1))])
+    grid = draw.rng.uniform(-reach, reach, (batch, *[2] * (rank - 1), draw.choice(3, 8, 17), rank))
+    x, grid = (
+        draw.uniform(0, (batch, draw.integer(1, 3), *lengths), -8, 8),
+        np.rint(grid * 8) / 8 if points == "on pixels" else grid,
+    )
+    return draw.node(
+        x, draw.cast(1, grid), mode=f"bi{mode}" if is_old and mode in ("linear", "cubic") else mode, **attributes
+    )
 
 
 def _is_nearest(sample: Sample) -> bool:
@@ -113,6 +142,7 @@ OPINFOS = [
         ],
         sweep=_sweep,
         draws=4,
+        hard_sweep=_hard_sweep,
         workloads=[_workload("float16", (64, 32, 128, 128))],
         # Only the prose of version 20 says that it allows a volume.
         cpp_samples=[

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import AXES, FEW_SHAPES, HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
+from opgap.opinfo.core.pairs import Apart
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample
 from opgap.opinfo.core.spot_checks import by_excerpt
-from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, int64s, is_float, is_integer, limits
 from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, shape_text
@@ -19,8 +22,10 @@ _UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minim
 _REDUCTIONS_SINCE = {"add": 16, "mul": 16, "max": 18, "min": 18, "mean": 29}
 
 
-def _indices(draw: Draw, positions: Array, lengths: Any) -> Array:
-    """Some of the positions count from the end."""
+def signed_indices(draw: Draw, positions: Array, lengths: Any) -> Array:
+    """Some of the positions count from the end, where the version allows that."""
+    if draw.version < NEGATIVE_AXES_SINCE:
+        return draw.cast(1, positions)
     return draw.cast(1, positions - lengths * draw.rng.randint(0, 2, positions.shape))
 
 
@@ -30,7 +35,7 @@ def _gather_sweep(draw: Draw) -> Sample:
     lengths = np.array(shape[batch : draw.integer(batch + 1, len(shape))])
     outer = [draw.integer(1, 4) for _ in range(draw.integer(0, 2))]
     positions = draw.rng.randint(0, lengths, (*shape[:batch], *outer, len(lengths)))
-    return draw.node(draw.array(0, shape), _indices(draw, positions, lengths), batch_dims=batch or None)
+    return draw.node(draw.array(0, shape), signed_indices(draw, positions, lengths), batch_dims=batch or None)
 
 
 def _gather(sample: Sample) -> list[Array]:
@@ -47,7 +52,7 @@ def _drawn_reduction(draw: Draw) -> str | None:
 
 def _scatter_node(draw: Draw, shape: Shape, indices: Array, selected: Sequence[int], **attributes: Any) -> Sample:
     """Sums and products have small whole terms, so that their order does not matter."""
-    reduction = _drawn_reduction(draw)
+    reduction = attributes.pop("reduction", _drawn_reduction(draw))
     if reduction in ("add", "mul"):
         x = draw.cast(0, draw.rng.randint(-3, 4, shape))
         updates = draw.cast(2, draw.rng.choice([-1, 1, 1, 1, 2], selected))
@@ -67,7 +72,9 @@ def _scatter_nd_sweep(draw: Draw) -> Sample:
     places, count = math.prod(lengths), draw.integer(1, 12)
     flat = draw.rng.randint(0, places, count) if _drawn_reduction(draw) else draw.rng.permutation(places)[:count]
     positions = np.stack(np.unravel_index(flat, lengths), -1)
-    return _scatter_node(draw, shape, _indices(draw, positions, np.array(lengths)), [len(flat), *shape[len(lengths) :]])
+    return _scatter_node(
+        draw, shape, signed_indices(draw, positions, np.array(lengths)), [len(flat), *shape[len(lengths) :]]
+    )
 
 
 def _scatter_elements_sweep(draw: Draw) -> Sample:
@@ -78,7 +85,63 @@ def _scatter_elements_sweep(draw: Draw) -> Sample:
         positions = draw.rng.randint(0, shape[axis], selected)
     else:
         positions = draw.rng.uniform(size=shape).argsort(axis)[tuple(map(slice, selected))]
-    return _scatter_node(draw, shape, _indices(draw, positions, shape[axis]), selected, axis=axis or None)
+    return _scatter_node(draw, shape, signed_indices(draw, positions, shape[axis]), selected, axis=axis or None)
+
+
+_HARD_REDUCTIONS = (None, "add", "mul", "max", "min", "mean")
+
+
+def _known(draw: HardDraw, reduction: str | None) -> str | None:
+    return reduction if reduction and _REDUCTIONS_SINCE[reduction] <= draw.version else None
+
+
+@hard_sweep(shape=FEW_SHAPES, axis=(*AXES, None), reduction=_HARD_REDUCTIONS, part=("whole", "smaller", Apart("none")))
+def _hard_elements_sweep(draw: HardDraw, shape: str, axis: str | None, reduction: str | None, part: str) -> Sample:
+    (lengths, along), reduction = draw.along(shape, axis or "first"), _known(draw, reduction)
+    selected = [draw.integer(min(length, 1), length) if part == "smaller" else length for length in lengths]
+    selected[along] *= part != "none"
+    positions = draw.rng.uniform(size=lengths).argsort(along)[tuple(map(slice, selected))] // (3 if reduction else 1)
+    indices, named = (
+        signed_indices(draw, positions, lengths[along]),
+        draw.spelled(along, len(lengths)) if axis else None,
+    )
+    return _scatter_node(draw, lengths, indices, selected, axis=named, reduction=reduction)
+
+
+def _tuples(draw: HardDraw, lengths: Shape, outer: Shape, *, repeat: bool) -> Array:
+    """Returns indices into these lengths. There are fewer than `outer` asks for if they may not repeat."""
+    count, places = math.prod(outer), math.prod(lengths)
+    flat = draw.rng.randint(0, places, count) if repeat else draw.rng.permutation(places)[:count]
+    positions = np.stack(np.unravel_index(flat, lengths), -1)
+    return signed_indices(draw, positions.reshape(*outer, len(lengths)) if len(flat) == count else positions, lengths)
+
+
+_TUPLES: dict[str, Any] = {
+    "shape": ("short", "over", "deep", Apart("least")),
+    "depth": ("one", "some", "all"),
+    "outer": ((), (5,), (2, 3), Apart((0,))),
+}
+
+
+def _depth(draw: HardDraw, depth: str, rank: int) -> int:
+    return {"one": 1, "some": draw.integer(1, rank), "all": rank}[depth]
+
+
+@hard_sweep(**_TUPLES, reduction=_HARD_REDUCTIONS)
+def _hard_nd_sweep(draw: HardDraw, shape: str, depth: str, outer: Shape, reduction: str | None) -> Sample:
+    lengths, reduction = draw.lengths(shape, 1), _known(draw, reduction)
+    indices = _tuples(draw, lengths[: _depth(draw, depth, len(lengths))], outer, repeat=bool(reduction))
+    selected = *indices.shape[:-1], *lengths[indices.shape[-1] :]
+    return _scatter_node(draw, lengths, indices, selected, reduction=reduction)
+
+
+@hard_sweep(**_TUPLES, batch_dims=(None, 1, 2))
+def _hard_gather_sweep(draw: HardDraw, shape: str, depth: str, outer: Shape, batch_dims: int | None) -> Sample:
+    batch = batch_dims if batch_dims and draw.has("batch_dims") else 0
+    lengths = draw.lengths(shape, batch + 1)
+    indexed = lengths[batch : batch + _depth(draw, depth, len(lengths) - batch)]
+    indices = _tuples(draw, indexed, (*lengths[:batch], *outer), repeat=True)
+    return draw.node(draw.array(0, lengths), indices, batch_dims=batch_dims)
 
 
 def _reduction(sample: Sample) -> str:
@@ -194,20 +257,26 @@ _scatter_info = partial(
 )
 
 OPINFOS = [
+    _scatter_info("Scatter", hard_sweep=_hard_elements_sweep.with_options(reduction=(None,)).for_copies()),
     OpInfo(
         "GatherND",
         reference=_gather,
         accuracy=Accuracy.COPY,
         sweep=_gather_sweep,
         draws=3,
+        hard_sweep=_hard_gather_sweep.for_copies(),
         workloads=[_gather_workload("int16", (128, 1024, 768), 512)],
     ),
     _scatter_info(
-        "ScatterElements", sweep=_scatter_elements_sweep, workloads=[_scatter_add_workload("int32", (8192, 4096), 1024)]
+        "ScatterElements",
+        sweep=_scatter_elements_sweep,
+        hard_sweep=_hard_elements_sweep,
+        workloads=[_scatter_add_workload("int32", (8192, 4096), 1024)],
     ),
     _scatter_info(
         "ScatterND",
         sweep=_scatter_nd_sweep,
+        hard_sweep=_hard_nd_sweep,
         cpp_samples=[_SCATTER_ND],
         workloads=[
             _index_add_workload("bfloat16", (32768, 1024), 16384),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import AXES, HardDraw
 from opgap.opinfo.core.record import Dispute
 from opgap.opinfo.core.spot_checks import by_excerpt
 from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, SHAPE_KINDS, Draw
@@ -26,6 +27,21 @@ def draw_lines(draw: Draw, min_rank: int = 0) -> tuple[Shape, list[int]]:
     axes = draw.rng.permutation(len(shape))[: draw.integer(1, len(shape) or 1)].tolist()
     may_be_negative = draw.version >= NEGATIVE_AXES_SINCE
     return shape, [axis - len(shape) if may_be_negative and draw.choice(True, False) else axis for axis in axes]
+
+
+AXIS_PATTERNS = (*AXES, "front", "back", "ends", "all", "some")
+
+
+def hard_lines(draw: HardDraw, shape: str, pattern: str, min_rank: int = 0) -> tuple[Shape, list[int]]:
+    """A kernel merges neighbouring axes, and has a path for each pattern of those that it keeps and reduces."""
+    if pattern in AXES:
+        lengths, axis = draw.along(shape, pattern)
+        return lengths, [draw.spelled(axis, len(lengths))]
+    lengths = draw.lengths(shape, min_rank if pattern in ("all", "some") else 3)
+    every = list(range(len(lengths)))
+    patterns = {"front": every[:2], "back": every[-2:], "ends": every[:1] + every[-1:], "all": every}
+    axes = draw.shuffled(patterns.get(pattern, draw.some_axes(len(lengths))))
+    return lengths, [draw.spelled(axis, len(lengths)) for axis in axes]
 
 
 def by_lines(workload: Workload, axes: Sequence[int]) -> SpotCheck:

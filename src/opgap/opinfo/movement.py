@@ -1,4 +1,4 @@
-"""These operators move, select or count elements, and compute nothing with them."""
+"""Squeeze and Unsqueeze remove and add axes of length 1."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ from opgap.opinfo.core.record import Dispute, OpInfo
 from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import Array, array, floats, int64s, ones
+from opgap.opinfo.core.values import Array, floats, int64s
 
 
 def _squeeze_sweep(draw: Draw) -> Sample:
@@ -34,19 +34,13 @@ def _squeeze(sample: Sample) -> list[Array]:
 
 _copy = partial(OpInfo, accuracy=Accuracy.COPY)
 
-_COPIES = """
-    CenterCropPad Compress Concat Constant Expand Gather GatherElements Identity Reshape ReverseSequence Scatter Slice
-    Split TensorScatter Trilu
-"""
-_COLUMN, _NO_IMAGES = floats([[[1], [2]]]), np.zeros((0, 2, 3, 3), np.float32)
+_COLUMN = floats([[[1], [2]]])
 _EMPTY_AXES = Dispute(
     "the specification is silent, and ONNX Runtime squeezes every axis",
     lambda s: len(s.inputs) > 1 and not s.operands[1].size,
 )
 
 OPINFOS = [
-    *map(_copy, _COPIES.split()),
-    _copy("Flatten", edge_cases=[edge_case("Flatten", 13, "empty", [_NO_IMAGES], ones(0, 18))]),
     _copy(
         "Squeeze",
         reference=_squeeze,
@@ -65,5 +59,4 @@ OPINFOS = [
         draws=5,
         edge_cases=[edge_case("Unsqueeze", 11, "unsorted_axes", [np.ones((2, 3))], np.ones((1, 1, 2, 3)), axes=[1, 0])],
     ),
-    OpInfo("Size", edge_cases=[edge_case("Size", 13, "strings", [array("string", ["a", "b"])], int64s(2))]),
 ]

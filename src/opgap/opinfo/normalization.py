@@ -1,13 +1,16 @@
-"""These operators rescale their input by its own statistics."""
+"""This is the record of InstanceNormalization."""
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.record import OpInfo
-from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
+from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.spot_checks import by_excerpt, end_slices
 from opgap.opinfo.core.sweeps import SEVERAL_BLOCKS, Draw
 from opgap.opinfo.core.values import Array, floats, ones
 from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, in_network
+from opgap.opinfo.layer_norms import EPSILONS, STATISTICS, image_shape
 
 
 def _instance_norm_sweep(draw: Draw) -> Sample:
@@ -18,6 +21,12 @@ def _instance_norm_sweep(draw: Draw) -> Sample:
     x = draw.array(0, shape, centre - 2, centre + 2, special=False)
     scale, bias = (draw.array(input, shape[1:2], -2, 2, special=False) for input in (1, 2))
     return draw.node(x, scale, bias, epsilon=draw.maybe(0.01))
+
+
+@hard_sweep(**STATISTICS, channels=(1, 3, 17), epsilon=EPSILONS)
+def _hard_sweep(draw: HardDraw, shape: str, values: str, channels: int, epsilon: float | None) -> Sample:
+    x = draw.values(0, image_shape(draw, shape, channels), values)
+    return draw.node(x, draw.uniform(1, [channels]), draw.uniform(2, [channels]), epsilon=epsilon)
 
 
 def _instance_norm(sample: Sample) -> list[Array]:
@@ -50,19 +59,13 @@ def _instance_norm_edge(name: str, x: list[int], y: list[int], **attributes: flo
     return edge_case("InstanceNormalization", 22, name, [floats([[x]]), ones(1), ones(1)], floats([[y]]), **attributes)
 
 
-_MATRIX = [[1, -2, 3], [2, 0.5, -1]]
-_BATCH_NORM_INPUTS = [[[[1, 5]], [[7, 3]]]], [1, 1.5], [0, 1], [2, 4], [1, 4]
-
 OPINFOS = [
-    OpInfo(
-        "BatchNormalization",
-        cpp_samples=[cpp_sample("Y = BatchNormalization (X, scale, B, mean, var)", *_BATCH_NORM_INPUTS)],
-    ),
     OpInfo(
         "InstanceNormalization",
         reference=_instance_norm,
         sweep=_instance_norm_sweep,
         draws=8,
+        hard_sweep=_hard_sweep,
         edge_cases=[
             _instance_norm_edge("constant_plane", [3] * 7, [1] * 7),
             _instance_norm_edge("far_from_zero", [9999, 10001] * 8, [0, 2] * 8, epsilon=0.0),
@@ -79,6 +82,4 @@ OPINFOS = [
             in_network("CycleGAN", _instance_norm_workload("float32", (1, 64, 256, 256))),
         ],
     ),
-    # ONNX's reference knows only the meaning that `axis` has from version 13 on. On a matrix, both meanings agree.
-    *(OpInfo(op, cpp_samples=[cpp_sample(f"Y = {op} <axis = 1> (X)", _MATRIX)]) for op in ("Softmax", "LogSoftmax")),
 ]

@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
+from opgap.opinfo.core.pairs import Apart
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
@@ -40,22 +43,47 @@ def _sweep(draw: Draw) -> Sample:
     return draw.node(x, int64s(pads), value, given, mode=mode)
 
 
-def _by_name(sample: Sample) -> dict[str, Any]:
-    """Returns the inputs and the attributes together, as some inputs are attributes in older versions."""
-    inputs = zip(sample.schema.inputs, sample.operands, strict=True)
-    return sample.settings | {one.name: value for one, value in inputs if value is not None}
+@hard_sweep(
+    shape=("short", "over", "deep", Apart("least"), Apart("empty")),
+    mode=(None, *_TORCH_MODES),
+    pads=("both", "start", "end", "outer", "inner", "cropping", "none", Apart("long")),
+    names_axes=(False, True),
+    has_value=(False, True),
+)
+def _hard_sweep(draw: HardDraw, shape: str, mode: str | None, pads: str, names_axes: bool, has_value: bool) -> Sample:
+    """Only a constant can pad an empty axis."""
+    x, names_axes = draw.array(0, draw.lengths(shape, 1, 5)), names_axes and draw.has("axes")
+    mode = "edge" if mode == "wrap" and draw.version < _WRAP_SINCE else mode
+    axes = draw.some_axes(x.ndim) if names_axes else list(range(x.ndim))
+
+    def amount(axis: int, side: str) -> int:
+        length, is_inner = x.shape[axis], axis == x.ndim - 1
+        is_idle = pads in ("none", "inner" if not is_inner else "outer", "end" if side == "start" else "start")
+        if is_idle or (not length and mode not in (None, "constant")):
+            return 0
+        crop = -((length - 1) // 3) if pads == "cropping" and length and draw.version > 1 else 0
+        most = 2 * length + 1 if pads == "long" and is_inner else length - 1 + 2 * crop if mode == "reflect" else 2
+        return draw.choice(crop, *[min(most, 12 if is_inner else 2)] * 2, min(most, 1))
+
+    amounts = [amount(axis, side) for side in ("start", "end") for axis in axes]
+    if len(draw.schema.inputs) == 1:
+        return draw.node(x, mode=mode, pads=amounts, paddings=amounts, value=-1.5 if has_value else None)
+    value = draw.values(0, (), draw.choice("limits", "wide")) if has_value else None
+    named = draw.cast(3, [draw.spelled(axis, x.ndim) for axis in axes]) if names_axes else None
+    return draw.node(x, int64s(amounts), value, named, mode=mode)
 
 
 def _pads_by_axis(sample: Sample) -> Array:
     """Returns a row for each axis of the data, with the pads before and after."""
-    given, ends = _by_name(sample), np.zeros((sample.operands[0].ndim, 2), np.int64)
-    ends[given.get("axes", slice(None))] = np.reshape(given.get("pads", given.get("paddings", ())), (2, -1)).T
+    axes, ends = sample.argument("axes"), np.zeros((sample.operands[0].ndim, 2), np.int64)
+    pads = sample.argument("paddings" if "paddings" in sample.settings else "pads")
+    ends[slice(None) if axes is None else axes] = np.reshape(() if pads is None else pads, (2, -1)).T
     return ends
 
 
 def _reference(sample: Sample) -> list[Array]:
     """Negative pads crop first. The indices of the elements are padded, so that every type is treated alike."""
-    x, value = sample.operands[0], _by_name(sample).get("constant_value")
+    x, value = sample.operands[0], sample.argument("constant_value")
     settings, ends = sample.settings, _pads_by_axis(sample)
     if value is None:
         if x.dtype.name == "float8_e8m0fnu" and settings["mode"] == "constant":  # It has no zero.
@@ -96,6 +124,7 @@ OPINFOS = [
             )
         ],
         sweep=_sweep,
+        hard_sweep=_hard_sweep.for_copies(),
         edge_cases=[
             _edge_case("wrap_longer_than_the_input", "wrap", [6, 5], [3, 4, 1, 2, 3, 4, 1, 2, 3, 4, 1, 2, 3, 4, 1]),
             _edge_case("wrap_after_cropping", "wrap", [-1, 2], [2, 3, 4, 2, 3]),

@@ -1,23 +1,31 @@
 """These operators reduce windows of an image, and MaxUnpool undoes one of them."""
 
 import math
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from opgap.audit.meaning import window_may_start_in_padding
 from opgap.opinfo.core.node_cases import ONNX_RELEASE
+from opgap.opinfo.core.pairs import Apart
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.spot_checks import by_excerpt, scattered
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import Array, array, floats, int64s, is_integer, limits, ones
+from opgap.opinfo.core.values import Array, array, floats, int64s, ones
 from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload, functional, in_network
+from opgap.opinfo.pool_windows import (
+    CEIL_DROPS_A_WINDOW_SINCE,
+    WINDOW_OF_PADDING,
+    average_pool,
+    drops_a_window_early,
+    hard_pool_sweep,
+    lp_pool,
+    max_pool,
+)
+from opgap.opinfo.sliding import coordinates
 
 _POOL_DRAWS = 8
-_CEIL_DROPS_A_WINDOW_SINCE = 22
 
 
 def _pool_sweep(draw: Draw) -> Sample:
@@ -33,7 +41,7 @@ def _pool_sweep(draw: Draw) -> Sample:
     x = draw.array(0, shape, special=is_max and draw.number == 5)
     if is_max and draw.number in (0, 3):  # With few distinct values, maxima tie.
         x = draw.cast(0, draw.rng.randint(-3, 2, shape))
-    rounds_up = draw.version >= _CEIL_DROPS_A_WINDOW_SINCE and not auto_pad
+    rounds_up = draw.version >= CEIL_DROPS_A_WINDOW_SINCE and not auto_pad
     return draw.node(
         x,
         outputs=draw.integer(1, len(draw.schema.outputs)),
@@ -68,83 +76,19 @@ def _rounding_up_sweep(draw: Draw) -> Sample:
     return draw.node(x, outputs=draw.integer(1, 2), kernel_shape=kernel, strides=strides, pads=pads, ceil_mode=1)
 
 
-def _coordinates(settings: dict[str, Any], axis: int, length: int) -> Array:
-    """Returns a row for each window along a spatial axis, with the coordinates of its elements."""
-    kernel, rank = settings["kernel_shape"][axis], len(settings["kernel_shape"])
-    stride, dilation = ((settings.get(name) or [1] * rank)[axis] for name in ("strides", "dilations"))
-    before, after = (settings["pads"] or [0] * 2 * rank)[axis::rank]
-    span = (kernel - 1) * dilation + 1
-    if settings["auto_pad"].startswith("SAME"):
-        count = math.ceil(length / stride)
-        total = max((count - 1) * stride + span - length, 0)
-        before = total // 2 if settings["auto_pad"] == "SAME_UPPER" else total - total // 2
-    elif settings.get("ceil_mode") and settings["auto_pad"] == "NOTSET":
-        count = math.ceil((length + before + after - span) / stride + 1)
-        if (count - 1) * stride - before >= length:  # The last window would start in the padding.
-            count -= 1
-    else:
-        count = math.floor((length + before + after - span) / stride + 1)
-    return np.add.outer(np.arange(count) * stride - before, np.arange(kernel) * dilation)  # type: ignore[no-any-return]
-
-
-def _drops_a_window_early(sample: Sample) -> bool:
-    """Before version 22, onnx's shape inference counts a last window that holds no element of the input."""
-    if sample.schema.version >= _CEIL_DROPS_A_WINDOW_SINCE:
-        return False
-    return window_may_start_in_padding(sample.facts)
-
-
-_WINDOW_OF_PADDING = Dispute(
-    "only version 22 says that no window starts in the padding, and such a window has a sum", _drops_a_window_early
-)
-
-
-def _windows(sample: Sample) -> Array:
-    """Returns, for each output, the positions of its window's elements in the flat input. The padding is -1."""
-    x = sample.operands[0]
-    along = [_coordinates(sample.settings, axis, length) for axis, length in enumerate(x.shape[2:])]
-    along = [np.where((each >= 0) & (each < n), each, -1) for each, n in zip(along, x.shape[2:], strict=True)]
-    positions = np.pad(np.arange(x.size).reshape(x.shape), [(0, 0)] * 2 + [(0, 1)] * len(along), constant_values=-1)
-    return np.stack([positions[..., *np.ix_(*tap)] for tap in product(*(each.T for each in along))], -1)
-
-
-def _values(x: Array, positions: Array, padding: float) -> Array:
-    return np.append(x.astype(np.float64), padding)[positions]
-
-
-def _max_pool(sample: Sample) -> list[Array]:
-    """Of equal maxima the first is chosen, and of NaNs the last."""
-    x, positions = sample.operands[0], _windows(sample)
-    values = _values(x, positions, limits(x.dtype).min if is_integer(x.dtype) else -np.inf)
-    if (positions < 0).all(-1).any():
-        raise UndefinedError
-    largest = values.max(-1, keepdims=True)
-    first = np.where((values == largest) & (positions >= 0), positions, x.size).min(-1)
-    indices = np.where(first < x.size, first, np.where(np.isnan(values), positions, -1).max(-1))
-    if sample.settings.get("storage_order"):
-        numbers = np.arange(x.size).reshape(*x.shape[:2], *x.shape[:1:-1])
-        indices = numbers.transpose(0, 1, *range(x.ndim - 1, 1, -1)).ravel()[indices]
-    return [largest[..., 0], indices][: len(sample.node.output)]
-
-
-def _lp_pool(sample: Sample) -> list[Array]:
-    p = sample.settings["p"]
-    return [(abs(_values(sample.operands[0], _windows(sample), 0)) ** p).sum(-1) ** (1 / p)]
-
-
 def _pool_workload(
     op: str, type: str, shape: Shape, length: int, stride: int, pad: int = 0, *, indices: bool = False
 ) -> Workload:
     """The window is the same on every axis."""
     x, rank = Tensor(type, shape), len(shape) - 2
-    max_pool = functional(f"max_pool{rank}d", length, stride, pad, return_indices=indices)
+    maxima = functional(f"max_pool{rank}d", length, stride, pad, return_indices=indices)
     return Workload(
         op,
         f"{x} window {length} stride {stride}{' with indices' if indices else ''}",
         [x],
         {"kernel_shape": [length] * rank, "strides": [stride] * rank, "pads": [pad] * 2 * rank},
         output_count=2 if indices else 1,
-        torch=max_pool if op == "MaxPool" else functional(f"lp_pool{rank}d", 2, length, stride),
+        torch=maxima if op == "MaxPool" else functional(f"lp_pool{rank}d", 2, length, stride),
         spot_check=_check_maxima if op == "MaxPool" else None,
     )
 
@@ -155,7 +99,7 @@ def _check_maxima(workload: Workload) -> SpotCheck:
     image, channel, *outputs = np.unravel_index(positions, workload.output.shape)
     sources, settings = (image * x.shape[1] + channel)[:, None], {"auto_pad": "NOTSET", **workload.attributes}
     for axis, (length, at) in enumerate(zip(x.shape[2:], outputs, strict=True)):
-        taps = _coordinates(settings, axis, length)[at].clip(0, length - 1)
+        taps = coordinates(settings, axis, length)[at].clip(0, length - 1)
         sources = (sources[:, :, None] * length + taps[:, None]).reshape(len(positions), -1)
     return SpotCheck(positions, x.at(sources).max(1))
 
@@ -220,8 +164,6 @@ def _row(*values: float) -> Array:
 _SQUARE = floats([[[[1, 5, 2], [7, 3, 4], [0, 6, 9]]]])
 _WIDE = floats([[[[1, 5, 2, 8], [7, 3, 4, 1], [0, 6, 9, 2]]]])
 _NO_IMAGES, _TINY = ones(0, 2, 3, 3), 1e-45
-_ROI_INPUTS = _WIDE, [[0.5, 0.5, 3, 2.5]], int64s([0])
-_ROI_ALIGN = "Y = RoiAlign <output_height = 2, output_width = 2, sampling_ratio = 1{}> (X, rois, batch_indices)"
 
 
 def _window_sample(op: str, x: Array, name: str = "plain", attributes: str = "", *reviews: int) -> Sample:
@@ -238,6 +180,16 @@ def _max_pool_edge(name: str, x: Array, *outputs: Array, **attributes: Any) -> S
 OPINFOS = [
     OpInfo(
         "AveragePool",
+        reference=average_pool,
+        disputes=[
+            WINDOW_OF_PADDING,
+            Dispute(
+                "onnx 1.24 changed this case to count what lies beyond the padding, unlike ONNX Runtime",
+                lambda s: s.name.endswith("count_include_pad_is_1_ceil_mode_is_True") and ONNX_RELEASE >= (1, 24),
+            ),
+        ],
+        is_misinferred=drops_a_window_early,
+        hard_sweep=hard_pool_sweep.with_options(count_include_pad=(None, 1)),
         edge_cases=[edge_case("AveragePool", 11, "empty_batch", [_NO_IMAGES], ones(0, 2, 2, 2), kernel_shape=[2, 2])],
         cpp_samples=[
             _window_sample("AveragePool", _SQUARE),
@@ -250,9 +202,10 @@ OPINFOS = [
     ),
     OpInfo(
         "LpPool",
-        reference=_lp_pool,
-        disputes=[_WINDOW_OF_PADDING],
-        is_misinferred=_drops_a_window_early,
+        reference=lp_pool,
+        hard_sweep=hard_pool_sweep.with_options(p=(None, 1, 3)),
+        disputes=[WINDOW_OF_PADDING],
+        is_misinferred=drops_a_window_early,
         sweep=_pool_sweep,
         draws=_POOL_DRAWS,
         edge_cases=[edge_case("LpPool", 18, "negative_values", [_row(-3, -4, -5)], _row(6), kernel_shape=[3], p=3)],
@@ -271,8 +224,11 @@ OPINFOS = [
     ),
     OpInfo(
         "MaxPool",
-        reference=_max_pool,
-        is_misinferred=_drops_a_window_early,
+        reference=max_pool,
+        hard_sweep=hard_pool_sweep.with_options(
+            values=("limits", "negative", "ties", Apart("nan")), outputs=(1, 2), storage_order=(None, 1)
+        ),
+        is_misinferred=drops_a_window_early,
         accuracy=Accuracy.EXACT,
         disputes=[
             Dispute(
@@ -334,17 +290,5 @@ OPINFOS = [
         sweep=_unpool_sweep,
         draws=4,
         workloads=[_unpool_workload("float32", (64, 64, 56, 56))],
-    ),
-    OpInfo(
-        "RoiAlign",
-        cpp_samples=[
-            cpp_sample(_ROI_ALIGN.format(""), *_ROI_INPUTS),
-            cpp_sample(
-                _ROI_ALIGN.format(', coordinate_transformation_mode = "output_half_pixel"'),
-                *_ROI_INPUTS,
-                name="output_half_pixel",
-                reviews=[16],
-            ),
-        ],
     ),
 ]

@@ -1,11 +1,14 @@
 """These are the records of QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opgap.audit.meaning import casts_infinity_to_fnuz
+from opgap.opinfo.core.hard_draws import SHAPES, HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.sweeps import SEVERAL_BLOCKS, Draw
@@ -22,10 +25,12 @@ def _has_zero_point(kind: np.dtype[Any]) -> bool:
     return is_integer(kind) and kind != np.int32
 
 
-def _parameters(draw: Draw, shape: tuple[int, ...]) -> tuple[Array, Array, dict[str, int]]:
+def _parameters(draw: Draw, shape: tuple[int, ...], per: str | None = None) -> tuple[Array, Array, dict[str, int]]:
     """Returns a scale, a zero point, and the attributes that say which elements they are for."""
     kinds = [name for name in ("axis", "block_size") if name in draw.schema.attributes and shape and all(shape)]
     kind, attributes = draw.choice(None, *kinds, *kinds), {}
+    if per:
+        kind = per if per in kinds else None
     scale_shape: list[int] = []
     if kind:
         attributes["axis"] = axis = draw.axis(len(shape))
@@ -42,9 +47,9 @@ def _parameters(draw: Draw, shape: tuple[int, ...]) -> tuple[Array, Array, dict[
     return scale, draw.array(2, scale_shape, low, high, special=False), attributes
 
 
-def _quantize_sweep(draw: Draw) -> Sample:
-    shape, narrow = draw.shape(), draw.element(2)
-    scale, zero, attributes = _parameters(draw, shape)
+def _quantize_sweep(draw: Draw, shape: tuple[int, ...] | None = None, per: str | None = None) -> Sample:
+    shape, narrow = draw.shape() if shape is None else shape, draw.element(2)
+    scale, zero, attributes = _parameters(draw, shape, per)
     reach = 1.5 * min(float(limits(dtype(narrow)).max), 500) + 2
     x = draw.array(0, shape, -reach, reach)
     x = np.where(draw.rng.rand(*shape) < 0.3, draw.cast(0, np.rint(draw.rng.uniform(-reach, reach, shape) * 4) / 4), x)
@@ -62,13 +67,21 @@ def _quantize_sweep(draw: Draw) -> Sample:
     )
 
 
-def _dequantize_sweep(draw: Draw) -> Sample:
-    shape, info = draw.shape(), limits(dtype(draw.element()))
-    scale, zero, attributes = _parameters(draw, shape)
+def _dequantize_sweep(draw: Draw, shape: tuple[int, ...] | None = None, per: str | None = None) -> Sample:
+    shape, info = draw.shape() if shape is None else shape, limits(dtype(draw.element()))
+    scale, zero, attributes = _parameters(draw, shape, per)
     x = draw.array(0, shape, max(float(info.min), -3e4), min(float(info.max), 3e4))
     real = draw.types.get(draw.schema.outputs[0].type, "float")
     output_dtype = draw.maybe(type_number(real)) if real == draw.element(1) else type_number(real)
     return draw.node(x, scale, draw.choice(zero, zero, None), output_dtype=output_dtype, **attributes)
+
+
+@hard_sweep(shape=SHAPES, per=("tensor", "axis", "block_size"))
+def _hard_sweep(draw: HardDraw, shape: str, per: str) -> Sample:
+    """The other attributes depend on the types, so the plain sweep draws them."""
+    return (_quantize_sweep if draw.schema.op == "QuantizeLinear" else _dequantize_sweep)(
+        draw, draw.lengths(shape), per
+    )
 
 
 def _reference(sample: Sample) -> list[Array]:
@@ -153,6 +166,7 @@ OPINFOS = [
             )
         ],
         sweep=_quantize_sweep,
+        hard_sweep=replace(_hard_sweep, most_for_a_type=4),
         draws=12,
         edge_cases=[
             _quantize_edge("saturates_beyond_int32", floats([3e9, np.inf]), _ONE, 0, _int8([127, 127])),
@@ -209,6 +223,7 @@ OPINFOS = [
         reference=_reference,
         accuracy=Accuracy.EXACT,
         sweep=_dequantize_sweep,
+        hard_sweep=replace(_hard_sweep, most_for_a_type=4),
         draws=12,
         edge_cases=[
             edge_case(

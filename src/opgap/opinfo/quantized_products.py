@@ -1,16 +1,19 @@
 """These operators sum products of bytes: MatMulInteger, QLinearMatMul, ConvInteger and QLinearConv."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from opgap.opinfo import quantized_products_reference as reference
+from opgap.opinfo.core.hard_sweeps import HardSweep
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, array, dtype, floats, is_integer, limits
 from opgap.opinfo.core.workloads import Shape, Tensor, Workload, full_range, shape_text
-from opgap.opinfo.products import matrix_shapes
+from opgap.opinfo.filters import FILTERS, draw_filter
+from opgap.opinfo.products import BATCH_FORMS, MATRICES, hard_matrix_shapes, matrix_shapes
 
 _SPREAD = 128
 """A product of two operands, less their zero points, is about as large as the square of this."""
@@ -35,8 +38,8 @@ def _line_shapes(draw: Draw, a: Shape, b: Shape) -> list[Shape]:
     return [draw.choice((), (1,), per_row), draw.choice((), per_column)]
 
 
-def _mat_mul_integer_sweep(draw: Draw) -> Sample:
-    shapes = matrix_shapes(draw)
+def _mat_mul_integer_sweep(draw: Draw, shapes: tuple[Shape, Shape] | None = None) -> Sample:
+    shapes = shapes or matrix_shapes(draw)
     zeros = [draw.choice(None, *[_codes(draw, n, one)] * 3) for n, one in enumerate(_line_shapes(draw, *shapes))]
     return draw.node(_codes(draw, 0, shapes[0]), _codes(draw, 1, shapes[1]), *zeros)
 
@@ -49,8 +52,8 @@ def _q_linear(draw: Draw, shapes: tuple[Shape, Shape], lines: list[Shape], depth
     return [a, a_scale, a_zero, b, b_scale, b_zero, y_scale, _codes(draw, 7, ())]
 
 
-def _q_linear_mat_mul_sweep(draw: Draw) -> Sample:
-    shapes = matrix_shapes(draw)
+def _q_linear_mat_mul_sweep(draw: Draw, shapes: tuple[Shape, Shape] | None = None) -> Sample:
+    shapes = shapes or matrix_shapes(draw)
     return draw.node(*_q_linear(draw, shapes, _line_shapes(draw, *shapes), shapes[0][-1]))
 
 
@@ -76,8 +79,8 @@ def _convolution(draw: Draw) -> tuple[Shape, Shape, dict[str, Any]]:
     return x, w, attributes | {"kernel_shape": draw.maybe(taps)}
 
 
-def _conv_integer_sweep(draw: Draw) -> Sample:
-    x, w, attributes = _convolution(draw)
+def _conv_integer_sweep(draw: Draw, drawn: tuple[Shape, Shape, dict[str, Any]] | None = None) -> Sample:
+    x, w, attributes = drawn or _convolution(draw)
     zeros = (
         draw.choice(None, *[_codes(draw, 0, ())] * 3),
         draw.choice(None, _codes(draw, 1, ()), _codes(draw, 1, w[:1])),
@@ -85,8 +88,8 @@ def _conv_integer_sweep(draw: Draw) -> Sample:
     return draw.node(_codes(draw, 0, x), _codes(draw, 1, w), *zeros, **attributes)
 
 
-def _q_linear_conv_sweep(draw: Draw) -> Sample:
-    x, w, attributes = _convolution(draw)
+def _q_linear_conv_sweep(draw: Draw, drawn: tuple[Shape, Shape, dict[str, Any]] | None = None) -> Sample:
+    x, w, attributes = drawn or _convolution(draw)
     inputs = _q_linear(draw, (x, w), [(), draw.choice((), w[:1])], math.prod(w[1:]))
     return draw.node(*inputs, draw.maybe(draw.array(8, w[:1], -9999, 9999, special=False)), **attributes)
 
@@ -121,12 +124,23 @@ def _conv_workload(x: Shape, w: Shape) -> Workload:
 _IMAGES, _FILTERS = full_range("uint8", (32, 256, 14, 14)), full_range("uint8", (256, 256, 3, 3))
 _LARGEST = array("uint8", [[255] * 2]), array("int8", [[127]] * 2)
 
+
+def _hard_product(sweep: Callable[..., Sample]) -> HardSweep:
+    options = {**MATRICES, "form": BATCH_FORMS}
+    return HardSweep(lambda draw, **chosen: sweep(draw, hard_matrix_shapes(draw, **chosen)), options)
+
+
+def _hard_convolution(sweep: Callable[..., Sample]) -> HardSweep:
+    return HardSweep(lambda draw, **chosen: sweep(draw, draw_filter(draw, **chosen)), FILTERS)
+
+
 OPINFOS = [
     OpInfo(
         "ConvInteger",
         reference=reference.conv_integer,
         accuracy=Accuracy.EXACT,
         sweep=_conv_integer_sweep,
+        hard_sweep=_hard_convolution(_conv_integer_sweep),
         workloads=[Workload("ConvInteger", f"{_IMAGES} by {_FILTERS}", [_IMAGES, _FILTERS], {"pads": [1] * 4})],
     ),
     OpInfo(
@@ -134,6 +148,7 @@ OPINFOS = [
         reference=reference.mat_mul_integer,
         accuracy=Accuracy.EXACT,
         sweep=_mat_mul_integer_sweep,
+        hard_sweep=_hard_product(_mat_mul_integer_sweep),
         edge_cases=[edge_case("MatMulInteger", 10, "pair_beyond_int16", _LARGEST, array("int32", [[64770]]))],
         workloads=[_mat_mul_integer_workload(128, 1536, 384), _mat_mul_integer_workload(4096, 768, 3072)],
     ),
@@ -141,6 +156,7 @@ OPINFOS = [
         "QLinearConv",
         reference=reference.q_linear_conv,
         sweep=_q_linear_conv_sweep,
+        hard_sweep=_hard_convolution(_q_linear_conv_sweep),
         edge_cases=[_ties("QLinearConv", (1, 1, 4), (1, 1, 1))],
         workloads=[
             _conv_workload((32, 128, 28, 28), (128, 128, 3, 3)),
@@ -152,6 +168,7 @@ OPINFOS = [
         "QLinearMatMul",
         reference=reference.q_linear_mat_mul,
         sweep=_q_linear_mat_mul_sweep,
+        hard_sweep=_hard_product(_q_linear_mat_mul_sweep),
         edge_cases=[_ties("QLinearMatMul", (4, 1), (1, 1))],
         workloads=[_q_linear_workload("QLinearMatMul", (4096, 768), (768, 3072), 3072, 768)],
     ),

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import FEW_SHAPES, HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
+from opgap.opinfo.core.pairs import Apart
 from opgap.opinfo.core.record import OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
@@ -21,6 +24,32 @@ def _transpose_sweep(draw: Draw) -> Sample:
     shape = draw.shape(0, 5)
     perm = draw.rng.permutation(len(shape)).tolist()
     return draw.node(draw.array(0, shape), perm=draw.choice(perm, perm, None) or None)
+
+
+@hard_sweep(shape=(*FEW_SHAPES, "aligned"), order=(None, "same", "inward", "outward", "last two", "any"))
+def _hard_transpose_sweep(draw: HardDraw, shape: str, order: str | None) -> Sample:
+    """Kernels have a path for moving one axis, and one for swapping the last two."""
+    x = draw.array(0, draw.lengths(shape, 0 if order is None else 3))
+    axes = list(range(x.ndim))
+    orders = {
+        "same": axes,
+        "inward": axes[:1] + axes[2:] + axes[1:2],
+        "outward": axes[:1] + axes[-1:] + axes[1:-1],
+        "last two": axes[:-2] + axes[:-3:-1],
+        "any": draw.shuffled(axes),
+    }
+    return draw.node(x, perm=orders.get(order or ""))
+
+
+@hard_sweep(shape=FEW_SHAPES, repeated=("none", "first", "last", "first two", "all", Apart("zero")))
+def _hard_tile_sweep(draw: HardDraw, shape: str, repeated: str) -> Sample:
+    if draw.version < _REPEATS_SINCE:
+        return _tile_sweep(draw)
+    x = draw.array(0, draw.lengths(shape, 0, 5))
+    repeats, parts = np.ones(x.ndim, np.int64), {"none": slice(0), "first two": slice(2), "all": slice(None)}
+    part = parts.get(repeated, slice(-1, None) if repeated == "last" else slice(1))
+    repeats[part] = 0 if repeated == "zero" else draw.rng.randint(2, 4, len(repeats[part]))
+    return draw.node(x, repeats)
 
 
 def _tile_sweep(draw: Draw) -> Sample:
@@ -122,13 +151,20 @@ OPINFOS = [
         "Transpose",
         sweep=_transpose_sweep,
         draws=3,
+        hard_sweep=_hard_transpose_sweep.for_copies(),
         edge_cases=[edge_case("Transpose", 13, "empty", [np.zeros((0, 2, 3, 3), np.float32)], perm=[0, 2, 3, 1])],
         workloads=[
             _transposed("bfloat16", (64, 256, 56, 56), 0, 2, 3, 1),
             _transposed("uint8", (256, 448, 448, 3), 0, 3, 1, 2),
         ],
     ),
-    _copy("Tile", reference=_tile, sweep=_tile_sweep, workloads=[_tiled("int8", (256, 1, 512, 512), 1, 4, 1, 1)]),
+    _copy(
+        "Tile",
+        reference=_tile,
+        sweep=_tile_sweep,
+        hard_sweep=_hard_tile_sweep.for_copies(),
+        workloads=[_tiled("int8", (256, 1, 512, 512), 1, 4, 1, 1)],
+    ),
     _copy(
         "DepthToSpace",
         reference=_depth_to_space,

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import AXES, SHAPES, HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
+from opgap.opinfo.core.pairs import Apart
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import BEYOND_FLOAT, Array, dtype, floats, int64s, is_integer
+from opgap.opinfo.core.values import BEYOND_FLOAT, Array, dtype, floats, int64s, is_integer, limits
 from opgap.opinfo.core.workloads import SQUARE, Shape, Tensor, Workload, shape_text
-from opgap.opinfo.lines import NAN_IS_UNORDERED, by_lines, draw_lines
+from opgap.opinfo.lines import AXIS_PATTERNS, NAN_IS_UNORDERED, by_lines, draw_lines, hard_lines
 
 _BEYOND_DOUBLE = 2**53 + 1
 _INF = np.inf
@@ -56,6 +59,46 @@ def _position_sweep(draw: Draw) -> Sample:
     shape, axes = draw_lines(draw, min_rank=1)
     x, keepdims = _candidates(draw, shape), draw.choice(None, 0, 1)
     return draw.node(x, axis=axes[0], keepdims=keepdims, select_last_index=draw.choice(None, 0, 1, 1))
+
+
+def _hard_values(draw: HardDraw, shape: Shape, kind: str) -> Array:
+    """A sum or a product of integers has one term as large as it can take, so that it still has a result."""
+    op, element = draw.schema.op, dtype(draw.element())
+    x = _factors(draw, shape) if op == "ReduceProd" else draw.values(0, shape, kind)
+    if op in ("ReduceMax", "ReduceMin") or not is_integer(element):
+        return x
+    x = x if op == "ReduceProd" else abs(_terms(draw, shape)) + 1 if "Log" in op else _terms(draw, shape)
+    if kind != "ordinary" and x.size:
+        bits = int(limits(element).max).bit_length()
+        room = {"ReduceSum": bits - 1, "ReduceL1": bits - 1, "ReduceMean": min(bits - 1, 40), "ReduceProd": bits - 9}
+        x.flat[draw.integer(0, x.size - 1)] = 2 ** max(room.get(op, bits // 2 - 1), 1) + 1
+    return x
+
+
+@hard_sweep(
+    shape=SHAPES,
+    axes=(*AXIS_PATTERNS, None, "empty"),
+    values=("ordinary", "positive", "large", "infinite", Apart("nan")),
+    keepdims=(None, 0, 1),
+    noop_with_empty_axes=(None, 0, 1),
+)
+def _hard_sweep(draw: HardDraw, shape: str, axes: str | None, values: str, **attributes: Any) -> Sample:
+    lengths, listed = hard_lines(draw, shape, axes or "all")
+    x, listed = _hard_values(draw, lengths, values), listed if axes in AXIS_PATTERNS else []
+    as_input = int64s(listed) if axes and "axes" not in draw.schema.attributes else None
+    sample = draw.node(x, as_input, axes=listed or None, **attributes)
+    if sample.op == "ReduceMean" and np.any(np.ones(lengths).sum(**_arguments(sample)) == 0):
+        raise UndefinedError
+    return sample
+
+
+_CANDIDATES = ("limits", "negative", "offset", "ties", "infinite", Apart("nan"))
+
+
+@hard_sweep(shape=SHAPES, axis=(*AXES, None), values=_CANDIDATES, keepdims=(None, 0), select_last_index=(None, 1))
+def _hard_position_sweep(draw: HardDraw, shape: str, axis: str | None, values: str, **attributes: Any) -> Sample:
+    lengths, (named,) = hard_lines(draw, shape, axis or "first")
+    return draw.node(draw.values(0, lengths, values), axis=named if axis else None, **attributes)
 
 
 def _arguments(sample: Sample) -> dict[str, Any]:
@@ -116,8 +159,14 @@ def _unreduced(op: str, x: list[float], y: list[float]) -> Sample:
     return edge_case(op, 18, "without_axes", [floats(x), int64s([])], floats(y), noop_with_empty_axes=1)
 
 
-_summing = partial(OpInfo, sweep=partial(_sweep, _terms))
-_extreme = partial(OpInfo, accuracy=Accuracy.EXACT, disputes=[NAN_IS_UNORDERED], sweep=partial(_sweep, _candidates))
+_summing = partial(OpInfo, sweep=partial(_sweep, _terms), hard_sweep=_hard_sweep)
+_extreme = partial(
+    OpInfo,
+    accuracy=Accuracy.EXACT,
+    disputes=[NAN_IS_UNORDERED],
+    sweep=partial(_sweep, _candidates),
+    hard_sweep=_hard_sweep.with_options(values=_CANDIDATES),
+)
 _INTEGER_LOGARITHM = Dispute(
     "the specification does not say how the logarithm of integers is rounded",
     lambda sample: is_integer(sample.operands[0].dtype),
@@ -135,17 +184,21 @@ OPINFOS = [
     OpInfo(
         "ReduceMean",
         sweep=_mean_sweep,
+        hard_sweep=_hard_sweep,
         workloads=[_workload("ReduceMean", "mean", "float16", (64, 1024, 768), 2)],
     ),
     _summing("ReduceL1", edge_cases=[_unreduced("ReduceL1", [2, -3], [2, 3])]),
     _summing("ReduceL2", edge_cases=[_unreduced("ReduceL2", [2, -3], [2, 3])]),
     _summing("ReduceSumSquare", edge_cases=[_unreduced("ReduceSumSquare", [2, -3], [4, 9])]),
-    OpInfo("ReduceProd", sweep=partial(_sweep, _factors)),
+    OpInfo(
+        "ReduceProd", sweep=partial(_sweep, _factors), hard_sweep=_hard_sweep.with_options(values=("ordinary", "large"))
+    ),
     OpInfo(
         "ReduceLogSum",
         reference=partial(_logarithm, lambda x, **arguments: np.log(x.sum(**arguments))),
         disputes=[_INTEGER_LOGARITHM],
         sweep=partial(_sweep, _positive_terms),
+        hard_sweep=_hard_sweep.with_options(values=("positive",)),
     ),
     _summing(
         "ReduceLogSumExp",
@@ -168,6 +221,7 @@ OPINFOS = [
         "ArgMax",
         reference=partial(_position, np.fmax),
         sweep=_position_sweep,
+        hard_sweep=_hard_position_sweep,
         edge_cases=[_edge("ArgMax", "beyond_double", int64s([[_BEYOND_DOUBLE - 1, _BEYOND_DOUBLE]]), [1])],
         workloads=[
             _workload("ArgMax", "argmax", "bfloat16", (512, 128256), 1),
@@ -178,6 +232,7 @@ OPINFOS = [
         "ArgMin",
         reference=partial(_position, np.fmin),
         sweep=_position_sweep,
+        hard_sweep=_hard_position_sweep,
         edge_cases=[_edge("ArgMin", "only_infinities", floats([[_INF] * 3]), [2], select_last_index=1)],
     ),
 ]

@@ -1,4 +1,4 @@
-"""These operators search along an axis."""
+"""This is the record of Hardmax."""
 
 import math
 from functools import partial
@@ -9,11 +9,10 @@ from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case, new_kernel_sample
 from opgap.opinfo.core.sweeps import NEGATIVE_AXES_SINCE, SEVERAL_BLOCKS, Draw
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import Array, floats, int64s, ones
+from opgap.opinfo.core.values import Array, floats, ones
 from opgap.opinfo.core.workloads import SQUARE, Shape, Tensor, Workload, shape_text
+from opgap.opinfo.softmax import ONE_AXIS_SINCE, line_sweep
 from opgap.registry.schemas import Schema
-
-_ONE_AXIS_SINCE = 13
 
 
 def _hardmax_sweep(draw: Draw) -> Sample:
@@ -34,7 +33,7 @@ def _hardmax(sample: Sample) -> list[Array]:
     axis = sample.settings["axis"] % x.ndim
     if not x.size:
         return [x]
-    inner = math.prod(x.shape[axis + 1 :]) if sample.schema.version >= _ONE_AXIS_SINCE else 1
+    inner = math.prod(x.shape[axis + 1 :]) if sample.schema.version >= ONE_AXIS_SINCE else 1
     lines = x.astype(np.float64).reshape(math.prod(x.shape[:axis]), -1, inner)
     is_first = np.arange(lines.shape[1])[:, None] == lines.argmax(1, keepdims=True)
     return [is_first.astype(np.float64).reshape(x.shape)]
@@ -61,20 +60,16 @@ def _hardmax_samples(schema: Schema, element: str) -> dict[str, Sample]:
     }
 
 
-_exact = partial(OpInfo, accuracy=Accuracy.EXACT)
-
 _CUBE = floats([[[1, 4], [3, 2]]])
 
 OPINFOS = [
-    _exact(
-        "TopK",
-        edge_cases=[edge_case("TopK", 11, "empty_batch", [ones(0, 4), int64s([2])], ones(0, 2), int64s(ones(0, 2)))],
-    ),
-    _exact(
+    OpInfo(
         "Hardmax",
+        accuracy=Accuracy.EXACT,
         reference=_hardmax,
         sweep=_hardmax_sweep,
         draws=8,
+        hard_sweep=line_sweep.with_options(values=("ties", "limits", "negative", "masked")),
         edge_cases=[
             edge_case("Hardmax", 11, "flattens", [_CUBE], floats([[[0, 1], [0, 0]]]), axis=1),
             edge_case("Hardmax", 13, "keeps_axes", [_CUBE], floats([[[0, 1], [1, 0]]]), axis=1),

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import AXES, HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.values import Array, floats
 from opgap.opinfo.core.workloads import Shape, Tensor, Workload, functional, shape_text
-from opgap.opinfo.lines import by_lines, draw_lines
+from opgap.opinfo.layer_norms import EPSILONS, STATISTICS
+from opgap.opinfo.lines import AXIS_PATTERNS, by_lines, draw_lines, hard_lines
 
 _EPSILON = 1e-9
 
@@ -18,6 +21,12 @@ _EPSILON = 1e-9
 def _lp_sweep(draw: Draw) -> Sample:
     shape, axes = draw_lines(draw, min_rank=1)
     return draw.node(draw.array(0, shape, special=False), axis=axes[0], p=draw.choice(None, 1, 2))
+
+
+@hard_sweep(**STATISTICS, axis=(*AXES, None), p=(None, 1, 2))
+def _hard_lp_sweep(draw: HardDraw, shape: str, values: str, axis: str | None, p: int | None) -> Sample:
+    lengths, (named,) = hard_lines(draw, shape, axis or "last")
+    return draw.node(draw.values(0, lengths, values), axis=named if axis else None, p=p)
 
 
 def _lp(sample: Sample) -> list[Array]:
@@ -30,6 +39,12 @@ def _lp(sample: Sample) -> list[Array]:
 def _mean_variance_sweep(draw: Draw) -> Sample:
     shape, axes = draw_lines(draw, min_rank=1)
     return draw.node(draw.array(0, shape, -2, 3, special=False), axes=axes, epsilon=draw.maybe(0.25))
+
+
+@hard_sweep(**STATISTICS, axes=(*AXIS_PATTERNS, None), epsilon=EPSILONS)
+def _hard_mean_variance_sweep(draw: HardDraw, shape: str, values: str, axes: str | None, epsilon: float) -> Sample:
+    lengths, listed = hard_lines(draw, shape, axes, 1) if axes else (draw.lengths(shape, 4, 4), None)
+    return draw.node(draw.values(0, lengths, values), axes=listed, epsilon=epsilon)
 
 
 def _mean_variance(sample: Sample) -> list[Array]:
@@ -68,6 +83,7 @@ OPINFOS = [
         "LpNormalization",
         reference=_lp,
         sweep=_lp_sweep,
+        hard_sweep=_hard_lp_sweep,
         edge_cases=[
             edge_case("LpNormalization", 22, "zeros", [floats([[0, 0], [-1, 3]])], floats([[0, 0], [-0.25, 0.75]]), p=1)
         ],
@@ -77,6 +93,7 @@ OPINFOS = [
         "MeanVarianceNormalization",
         reference=_mean_variance,
         sweep=_mean_variance_sweep,
+        hard_sweep=_hard_mean_variance_sweep,
         edge_cases=[
             edge_case(
                 "MeanVarianceNormalization",

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.node_cases import ONNX_RELEASE
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, edge_case
@@ -75,6 +77,69 @@ def _sweep(draw: Draw) -> Sample:
         cubic_coeff_a=draw.maybe(-0.5) if mode == "cubic" else None,
         exclude_outside=draw.maybe(1) if mode == "cubic" else None,
     )
+
+
+_LAYOUTS = {"image": "--xx", "channels last": "-xx-", "matrix": "xx", "volume": "--xxx", "line": "--x", "rows": "--x-"}
+"""Each `x` is an axis that is resized."""
+
+
+@hard_sweep(
+    transform=(None, *_TRANSFORM_SINCE),
+    mode=(None, "round_prefer_ceil", "floor", "ceil", "linear", "cubic"),
+    layout=tuple(_LAYOUTS),
+    change=("double", "up", "down", "both", "to one", "from one"),
+    given=("scales", "sizes", "not_larger", "not_smaller"),
+    names_axes=(False, True),
+    antialias=(None, 1),
+    exclude_outside=(None, 1),
+    cubic_coeff_a=(None, -0.5),
+)
+def _hard_sweep(
+    draw: HardDraw,
+    transform: str | None,
+    mode: str | None,
+    layout: str,
+    change: str,
+    given: str,
+    names_axes: bool,
+    **filtering: Any,
+) -> Sample:
+    """A `mode` that is no interpolation is a way of rounding to the nearest element."""
+    if draw.version == 10:
+        return _sweep(draw)
+    if transform and not _TRANSFORM_SINCE[transform] <= draw.version <= _TRANSFORM_UNTIL.get(transform, draw.version):
+        transform = None
+    resized = [axis for axis, mark in enumerate(_LAYOUTS[layout]) if mark == "x"]
+    shape, scales = [draw.integer(1, 3) for _ in _LAYOUTS[layout]], np.ones(len(_LAYOUTS[layout]))
+    for axis in resized:
+        shape[axis] = {"from one": 1, "to one": 4}.get(change) or draw.choice(4, 5, 7, 8, 17)
+        choices = {"double": (2,), "down": _SCALES[:4], "both": _SCALES, "to one": (0.25,)}.get(change, _SCALES[5:])
+        scales[axis] = draw.choice(*choices)
+    has_policy = given.startswith("not") and draw.has("axes")
+    names_axes = (names_axes or has_policy) and draw.has("axes")
+    axes = draw.shuffled(resized) if names_axes else list(range(len(shape)))
+    interpolates = mode in ("linear", "cubic") and _interpolates(dtype(draw.element()))
+    roi = draw.cast(1, []) if draw.version == 11 or not draw.integer(0, 3) else None
+    if transform == CROP:
+        ends = [(draw.integer(-2, 3) / 8, draw.integer(5, 10) / 8) if axis in resized else (0, 1) for axis in axes]
+        roi = draw.cast(1, np.transpose(ends).ravel())
+    by_size = floats([]) if draw.version == 11 else None, int64s(np.ceil(scales * shape)[axes])
+    return draw.node(
+        draw.array(0, shape, -100, 100, special=not interpolates),
+        roi,
+        *((floats(scales[axes]),) if given == "scales" and transform != CROP else by_size),
+        axes=[draw.spelled(axis, len(shape)) for axis in axes] if names_axes else None,
+        coordinate_transformation_mode=transform,
+        keep_aspect_ratio_policy=given if has_policy else None,
+        extrapolation_value=draw.maybe(7.0) if transform == CROP and draw.element() != "string" else None,
+        **_mode_attributes(mode if interpolates or mode not in ("linear", "cubic") else None, **filtering),
+    )
+
+
+def _mode_attributes(mode: str | None, antialias: int | None, **cubic: Any) -> dict[str, Any]:
+    if mode not in ("linear", "cubic"):
+        return {"nearest_mode": mode}
+    return {"mode": mode, "antialias": antialias, **(cubic if mode == "cubic" else {})}
 
 
 def _reference(sample: Sample) -> list[Array]:
@@ -190,6 +255,7 @@ OPINFOS = [
         accuracy=lambda sample: Accuracy.COPY if sample.settings["mode"] == "nearest" else Accuracy.SUM,
         disputes=_DISPUTES,
         sweep=_sweep,
+        hard_sweep=_hard_sweep,
         draws=24,
         edge_cases=_EDGES,
         workloads=[*_STANDARD, *_VARIED, *_NETWORKS],

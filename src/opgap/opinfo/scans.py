@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import AXES, SHAPES, HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.record import OpInfo
 from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.spot_checks import scattered
@@ -41,6 +43,13 @@ def _sweep(draw: Draw) -> Sample:
     exclusive, reverse = draw.choice(None, 0, 1, 1), draw.choice(None, 0, 1, 1)
     x = _factors(draw, shape, axis) if draw.schema.op == "CumProd" else _terms(draw, shape)
     return draw.node(x, draw.cast(1, axis), exclusive=exclusive, reverse=reverse)
+
+
+@hard_sweep(shape=SHAPES, axis=AXES, exclusive=(None, 0, 1), reverse=(None, 0, 1))
+def _hard_sweep(draw: HardDraw, shape: str, axis: str, values: str | None = None, **attributes: Any) -> Sample:
+    lengths, along = draw.along(shape, axis)
+    x = draw.values(0, lengths, values) if values else _factors(draw, lengths, along)
+    return draw.node(x, draw.cast(1, draw.spelled(along, len(lengths))), **attributes)
 
 
 def _scan(operation: np.ufunc, sample: Sample) -> list[Array]:
@@ -90,6 +99,7 @@ OPINFOS = [
         accuracy=lambda sample: Accuracy.EXACT if is_integer(sample.operands[0].dtype) else Accuracy.SUM,
         sweep=_sweep,
         draws=16,
+        hard_sweep=_hard_sweep.with_options(values=("ordinary", "positive", "infinite")),
         workloads=[_workload("CumSum", "float32", SQUARE, 1), _workload("CumSum", "bfloat16", (16, 2048, 1024), 1)],
     ),
     OpInfo(
@@ -98,6 +108,7 @@ OPINFOS = [
         accuracy=lambda sample: Accuracy.EXACT if is_integer(sample.operands[0].dtype) else Accuracy.ELEMENTWISE,
         sweep=_sweep,
         draws=16,
+        hard_sweep=_hard_sweep,
         edge_cases=[
             _cumprod_edge("zero_before_large_factors", floats([0, *[_BIG] * 40]), [0] * 41),
             _cumprod_edge(

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import AXES, FEW_SHAPES, HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.record import Dispute, OpInfo
 from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.spot_checks import scattered
@@ -56,6 +58,15 @@ def _unique_sweep(draw: Draw) -> Sample:
         return draw.node(x, axis=axis)
     outputs = draw.integer(1, 4) if draw.number % 2 else 4
     return draw.node(x, outputs=outputs, axis=axis, sorted=draw.maybe(0))
+
+
+@hard_sweep(
+    shape=FEW_SHAPES, axis=(*AXES, None), values=("ties", "limits", "offset"), sorted=(None, 0, 1), outputs=(1, 2, 3, 4)
+)
+def _hard_unique_sweep(draw: HardDraw, shape: str, axis: str | None, values: str, **attributes: Any) -> Sample:
+    lengths, along = draw.along(shape, axis or "last")
+    x = draw.values(0, lengths, values).take(draw.rng.randint(0, lengths[along] or 1, lengths[along]), along)
+    return draw.node(x, axis=draw.spelled(along, x.ndim) if axis else None, **attributes)
 
 
 def _unique(sample: Sample) -> list[Array]:
@@ -114,6 +125,7 @@ OPINFOS = [
             )
         ],
         sweep=_unique_sweep,
+        hard_sweep=_hard_unique_sweep,
         draws=len(_UNIQUE_FORMS),
         edge_cases=[edge_case("Unique", 11, "both_zeros", [floats([0, -0.0, 1, 0])], floats([0, 1]))],
         workloads=[_unique_workload("float32", 2**22, 1), _unique_workload("int64", 2**16, 4)],

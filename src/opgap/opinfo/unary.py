@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo import pointwise_sweeps
 from opgap.opinfo.comparisons import NAN_IS_UNSPECIFIED
 from opgap.opinfo.core.broadcasting import elementwise_workload
 from opgap.opinfo.core.record import Dispute, OpInfo
@@ -18,7 +19,7 @@ from opgap.opinfo.device_functions import function_sweep
 from opgap.opinfo.elementwise import function_record
 
 _erf = np.vectorize(math.erf, [np.float64])
-_unary = partial(OpInfo, sweep=function_sweep, draws=3)
+_unary = partial(OpInfo, sweep=function_sweep, draws=3, hard_sweep=pointwise_sweeps.function)
 
 
 def _erf_reference(sample: Sample) -> list[Array]:
@@ -32,7 +33,7 @@ def _has_integers(sample: Sample) -> bool:
     return is_integer(sample.operands[0].dtype)
 
 
-def _gelu(x: Array, approximate: str) -> Any:
+def gelu(x: Array, approximate: str) -> Any:
     if approximate == "tanh":
         return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
     return x * (1 + _erf(x / math.sqrt(2))) / 2
@@ -70,10 +71,11 @@ OPINFOS = [
     ),
     function_record(
         "Gelu",
-        _gelu,
+        gelu,
         Accuracy.ACTIVATION,
         sweep=_gelu_sweep,
         draws=5,
+        hard_sweep=pointwise_sweeps.gated.with_options(approximate=(None, "none", "tanh")),
         workloads=[_gelu_workload("none"), _gelu_workload("tanh")],
     ),
 ]

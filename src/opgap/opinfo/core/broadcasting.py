@@ -32,9 +32,12 @@ def variadic_shapes(draw: Draw, count: int) -> list[Shape]:
 def binary_operands(sample: Sample) -> tuple[Array, Array]:
     """Returns the two inputs, in shapes that NumPy broadcasts as the node does."""
     a, b = sample.operands
-    if (axis := sample.settings.get("axis")) is not None:
-        b = b.reshape(b.shape + (1,) * (a.ndim - axis - b.ndim))
-    return a, b
+    return a, lined_up(b, a.ndim, sample.settings.get("axis"))
+
+
+def lined_up(b: Array, rank: int, axis: int | None) -> Array:
+    """Version 1 may name the axis of the first operand at which the second one starts."""
+    return b if axis is None else b.reshape(b.shape + (1,) * (rank - axis - b.ndim))
 
 
 def listed(inputs: Sequence[Tensor]) -> str:

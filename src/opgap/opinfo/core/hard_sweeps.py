@@ -41,7 +41,7 @@ class HardSweep:
             row = self.table.rows[draw.number]
         else:
             row = tuple(draw.integer(0, len(values) - 1) for values in self.options.values())
-        return self.make(draw, **self.table.values(row))
+        return self.make(draw, **self.table.values(row, f"{draw.version} {sorted(draw.types.items())} {draw.seed}"))
 
     def with_options(self, **options: Sequence[Any]) -> "HardSweep":
         return replace(self, options={**self.options, **options})

@@ -1,5 +1,6 @@
 """Builds a small table of options in which every value meets every value of each other option."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,18 +29,25 @@ class Table:
             for position, value in enumerate(values)
             if isinstance(value, Apart)
         ]
-        ordinary = [
+        self._ordinary = [
             [position for position in range(len(values)) if (option, position) not in self._apart]
             for option, values in enumerate(options.values())
         ]
-        self.rows = _all_pairs(ordinary)
+        self.rows = _all_pairs(self._ordinary)
         for option, position in self._apart:
-            others = [[position] if own == option else values for own, values in enumerate(ordinary)]
+            others = [[position] if own == option else values for own, values in enumerate(self._ordinary)]
             self.rows += [tuple(one[n % len(one)] for one in others) for n in range(max(map(len, others)))]
 
-    def values(self, row: Row) -> dict[str, Any]:
-        chosen = {name: values[position] for (name, values), position in zip(self.options.items(), row, strict=True)}
-        return {name: value.value if isinstance(value, Apart) else value for name, value in chosen.items()}
+    def values(self, row: Row, variant: str = "") -> dict[str, Any]:
+        """Each variant renames the values of an option among themselves. It so has every pair, but other triples."""
+        chosen = {}
+        for (name, values), position, ordinary in zip(self.options.items(), row, self._ordinary, strict=True):
+            if position not in ordinary:
+                chosen[name] = values[position].value
+            else:
+                turn = int.from_bytes(hashlib.blake2s(f"{variant} {name}".encode(), digest_size=4).digest())
+                chosen[name] = values[ordinary[(ordinary.index(position) + turn) % len(ordinary)]]
+        return chosen
 
     def each_value_once(self, start: int) -> list[int]:
         """Returns the numbers of a few rows among which every value appears. Another `start` gives other rows."""

@@ -26,6 +26,7 @@ class Draw:
 
     def __init__(self, name: str, schema: Schema, types: Mapping[str, str], number: int, seed: int = 0) -> None:
         self.name, self.schema, self.version, self.types, self.number = name, schema, schema.version, types, number
+        self.seed = seed
         # Unlike a Generator's, this stream is the same in every NumPy, so a case's name always means one case.
         self.rng = np.random.RandomState([zlib.crc32(name.encode()), seed])
 
