@@ -34,8 +34,7 @@ def _grams_sweep(
         x, attributes["pool_strings"] = x.astype(str).astype(object), list(map(str, pool))
     else:
         x, attributes["pool_int64s"] = x.astype(draw.element()), pool
-    # The text gives a weight to the n-gram's place in the pool, and implementations to its place in the output.
-    places = list(range(count)) if has_weights else draw.shuffled(range(count))
+    places = draw.shuffled(range(count))
     weights = [draw.integer(1, 8) / 4 for _ in places] if has_weights else None
     starts = [0, len(flat[0]), len(flat[0]) + len(flat[1])]
     attributes |= {"min_gram_length": grams[0], "max_gram_length": grams[1], "weights": weights}

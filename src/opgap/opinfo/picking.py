@@ -50,7 +50,9 @@ def _gather_elements(sample: Sample) -> list[Array]:
     return [x[tuple(selected)]]
 
 
-@hard_sweep(shape=FEW_SHAPES, k=(None, 0, 1, -2, 200, -200, 2**32 + 1, -(2**32) - 1), upper=(None, 0, 1))
+@hard_sweep(
+    shape=FEW_SHAPES, k=(None, 0, 1, -2, 200, -200, 2**32 + 1, -(2**32) - 1, 2**63 - 1, -(2**63)), upper=(None, 0, 1)
+)
 def _trilu_sweep(draw: HardDraw, shape: str, k: int | None, upper: int | None) -> Sample:
     x = draw.array(0, draw.along(shape, draw.choice("middle", "last") if shape == "over" else "last", 2)[0])
     return draw.node(x, None if k is None else int64s(k), upper=upper)
@@ -58,8 +60,8 @@ def _trilu_sweep(draw: HardDraw, shape: str, k: int | None, upper: int | None) -
 
 def _trilu(sample: Sample) -> list[Array]:
     x, k = sample.operands
-    diagonals = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None] - (0 if k is None else k.item())
-    return [np.where(diagonals >= 0 if sample.settings["upper"] else diagonals <= 0, x, zeros_like(x, ()))]
+    diagonals, k = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None], 0 if k is None else k.item()
+    return [np.where(diagonals >= k if sample.settings["upper"] else diagonals <= k, x, zeros_like(x, ()))]
 
 
 @hard_sweep(shape=FEW_SHAPES, time_axis=(None, 0, 1), lengths=("whole", "some", "short"))

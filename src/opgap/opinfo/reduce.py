@@ -89,6 +89,10 @@ def _hard_sweep(draw: HardDraw, shape: str, axes: str | None, values: str, **att
     sample = draw.node(x, as_input, axes=listed or None, **attributes)
     if sample.op == "ReduceMean" and np.any(np.ones(lengths).sum(**_arguments(sample)) == 0):
         raise UndefinedError
+    if sample.op == "ReduceMean" and is_integer(x.dtype) and values == "positive":
+        # The mean of integers fits their type even where their sum does not.
+        x[...] = half = limits(x.dtype).max // 2 + 1
+        return sample.with_outputs([np.full(np.shape(x.sum(**_arguments(sample))), half, x.dtype)])
     return sample
 
 
