@@ -1,6 +1,7 @@
 """These elementwise functions have no kernel of opgap's. Each formula runs in float64."""
 
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from opgap.opinfo import pointwise_sweeps
 from opgap.opinfo.comparisons import NAN_IS_UNSPECIFIED
 from opgap.opinfo.core.hard_draws import HardDraw
 from opgap.opinfo.core.hard_sweeps import hard_sweep
-from opgap.opinfo.core.record import OpInfo, UndefinedError
+from opgap.opinfo.core.record import Dispute, OpInfo
 from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Array, floats, is_integer
@@ -42,18 +43,16 @@ def _times_second_input(gate: Callable[..., Any], sample: Sample) -> list[Array]
     return [np.asarray(gate(a, **sample.settings) * b)]
 
 
-def _shrunk(x: Array, lambd: float, bias: float) -> Array:
+def _shrunk(x: Array, lambd: float, bias: Any) -> Array:
     return np.where(x < -lambd, np.asarray(x + bias, x.dtype), np.where(x > lambd, np.asarray(x - bias, x.dtype), 0))
 
 
 def _shrink(sample: Sample) -> list[Array]:
-    """The specification does not say how an integer takes a fractional bias."""
+    """An integer with a fractional bias is rounded toward zero, as in ONNX's reference."""
     x, lambd, bias = sample.operands[0], sample.settings["lambd"], sample.settings["bias"]
     if not is_integer(x.dtype):
         return [_shrunk(x.astype(np.float64), lambd, bias)]
-    if bias % 1:
-        raise UndefinedError
-    return [as_integers(_shrunk(x.astype(object), lambd, int(bias)), x.dtype)]
+    return [as_integers(np.frompyfunc(int, 1, 1)(_shrunk(x.astype(object), lambd, Fraction(bias))), x.dtype)]
 
 
 @hard_sweep(**pointwise_sweeps.ONE_INPUT, lambd=(None, 0.0, 2.0), bias=(None, 1.0, -2.0))
@@ -109,7 +108,12 @@ OPINFOS = [
         "Shrink",
         reference=_shrink,
         accuracy=exact_for_integers(Accuracy.ELEMENTWISE),
-        disputes=[NAN_IS_UNSPECIFIED],
+        disputes=[
+            Dispute(
+                "the specification does not say how an integer result is rounded",
+                lambda sample: is_integer(sample.operands[0].dtype) and sample.settings["bias"] % 1,
+            )
+        ],
         hard_sweep=_shrink_sweep,
     ),
     OpInfo("IsInf", reference=_is_infinite, accuracy=Accuracy.EXACT, hard_sweep=_test_sweep),
