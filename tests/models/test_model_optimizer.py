@@ -192,7 +192,7 @@ def damage(model, rng):
                 attribute.i = rng.choice(numbers)
                 attribute.ints[rng.randrange(4) :] = rng.sample(numbers, rng.randrange(3))
             case 4:
-                node.attribute.extend(other.attribute)
+                node.attribute.extend(other.attribute[:])
             case 5 if tensor:
                 tensor.dims[rng.randrange(3) :] = rng.sample(numbers, rng.randrange(3))
             case 6 if tensor:

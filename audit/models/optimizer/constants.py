@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -23,13 +23,12 @@ REDUCTIONS = [
 
 
 def is_static(shape: Dims | None) -> bool:
-    return shape is not None and all(type(length) is int for length in shape)
+    return shape is not None and set(map(type, shape)) <= {int}
 
 
 def lengths(value: Value | None) -> list[int] | None:
     """The shape, if every length is fixed."""
-    fixed = [length for length in value.shape if type(length) is int] if value and value.shape is not None else None
-    return fixed if value and fixed is not None and len(fixed) == len(value.shape or ()) else None
+    return list(cast("tuple[int, ...]", value.shape)) if value and is_static(value.shape) else None
 
 
 def rank(value: Value | None) -> int | None:
@@ -42,7 +41,7 @@ def from_array(array: Array) -> Value:
 
 
 def from_integers(numbers: Sequence[int]) -> Value:
-    return from_array(np.array(numbers, np.int64))
+    return Value("tensor(int64)", size=len(numbers), shape=(len(numbers),), data=np.array(numbers, np.int64))
 
 
 def unread(kind: str, shape: Dims | None) -> Value:

@@ -19,6 +19,8 @@ class Editor:
         self.outer = set(outer)
         """The values that belong to outer graphs."""
         self.nodes: dict[GraphNode, int] = {}
+        self.ops: set[str] = set()
+        """The operators that the graph has, or had."""
         self.inner: dict[GraphNode, list[Editor]] = {}
         self.outputs = set(filter(None, graph.outputs))
         self.stale: set[GraphNode] = set()
@@ -60,7 +62,8 @@ class Editor:
 
     def each(self, *ops: str) -> Iterator[GraphNode]:
         """The nodes of these operators in order, less those that are removed meanwhile."""
-        for node in [node for node in self.order() if node.op in ops]:
+        wanted = self.ops.intersection(ops)
+        for node in [node for node in self.order() if node.op in wanted] if wanted else ():
             if node in self.nodes and self.is_a(node, *ops):
                 yield node
 
@@ -87,7 +90,8 @@ class Editor:
 
     def uses(self, value: Value | None, op: str | None = None) -> int:
         """How many edges leave the value, in all or for nodes of one operator."""
-        by_op = self._edges.get(value, {}) if value else {}
+        if not value or not (by_op := self._edges.get(value)):
+            return 0
         return len(by_op.get(op, ())) if op else sum(map(len, by_op.values()))
 
     def fan_out(self, node: GraphNode) -> int:
@@ -108,14 +112,20 @@ class Editor:
 
     def only_reader(self, node: GraphNode | None, *ops: str) -> GraphNode | None:
         """The node's reader, if it is one of `ops` or none is named, and the results have no other use."""
-        if node is None or self.fan_out(node) != 1 or self.is_result(node):
+        used = [self._edges[value] for value in node.outputs if value in self._edges] if node else []
+        if not node or len(used) != 1 or len(used[0]) != 1:
             return None
-        reader = next(edge for value in node.outputs for edge in self.edges(value))[0]
+        (edges,) = used[0].values()
+        if len(edges) != 1 or self.is_result(node):
+            return None
+        ((reader, _),) = edges
         return reader if not ops or self.is_a(reader, *ops) else None
 
     def insert(self, node: GraphNode, inner: list["Editor"] | None = None) -> None:
         self.nodes[node] = self.session.number(node)
-        self.stale.add(node)
+        self.ops.add(node.op)
+        if node not in self.session.inferred_once:
+            self.stale.add(node)
         for value, edge in _edges_of(node):
             self._link(value, edge)
         if node.subgraphs:
@@ -137,7 +147,8 @@ class Editor:
         stem = origin.name.rpartition("/")[0] if origin.added else origin.name or origin.output_name
         node = GraphNode(f"{stem}/{op}", domain, op, {}, list(inputs), [None], origin.output_name, origin.scope, False)
         node.schema, node.added = self.session.schema(op, domain), why
-        self.session.set_attributes(node, **attributes)
+        if attributes:
+            self.session.set_attributes(node, **attributes)
         self.session.added.append(node)
         self.insert(node)
         self.set_output(node, 0, output)
@@ -249,4 +260,4 @@ class Editor:
 
 def _edges_of(node: GraphNode) -> list[tuple[Value, Edge]]:
     edges = [(value, (node, position)) for position, value in enumerate(node.inputs) if value]
-    return edges + [(value, (node, CAPTURED)) for value in node.captured]
+    return edges + [(value, (node, CAPTURED)) for value in node.captured] if node.captured else edges

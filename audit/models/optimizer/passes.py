@@ -38,6 +38,8 @@ class Optimizer:
     def __init__(self, loader: Loader) -> None:
         self._session = Session(loader)
         self._is_valid = True
+        self._root: Editor | None = None
+        """This is the optimized graph until its layout is first changed. Later rounds bring new nodes."""
 
     def optimize(self, main: Graph) -> None:
         # The runtime refuses an invalid model before it optimizes anything.
@@ -50,7 +52,7 @@ class Optimizer:
             for node in arrivals:
                 self._session.number(node)
                 arrivals += node.body
-        root = self._open(main)
+        root = self._root = self._open(main)
         self._run(quantization.separate_dequantizers, root)
         for count in range(_MAX_ROUNDS):
             if not any([self._run(one, root) for one in _PASSES if not count or one not in _FIRST_ROUND_ONLY]):  # noqa: C419
@@ -60,7 +62,10 @@ class Optimizer:
 
     def change_layout(self, main: Graph, taken: Collection[GraphNode]) -> None:
         """The provider has `taken` these nodes for now. A graph in which it has no node is left alone."""
-        for editor in list(self._open(main).editors()) if self._is_valid else ():
+        root, self._root = self._root, None
+        if not self._is_valid or not any(map(transposes.concerns_layout, main.graphs())):
+            return
+        for editor in list((root or self._open(main)).editors()):
             if any(node in taken or node.placement is Placement.GPU for node in editor.nodes):
                 transposes.change_layout(editor, taken)
             editor.order()

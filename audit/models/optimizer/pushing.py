@@ -9,6 +9,7 @@ from opgap.audit.models.graph import GraphNode, Value
 from opgap.audit.models.optimizer import constants
 from opgap.audit.models.optimizer.constants import axes_of, lengths, rank
 from opgap.audit.models.optimizer.releases import Feature
+from opgap.audit.models.optimizer.shapes import UNARY
 from opgap.audit.models.optimizer.transposing import (
     CANCELLED,
     Perm,
@@ -252,13 +253,10 @@ class Handler:
     needs: Feature | None = None
 
 
-_UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Cast CastLike Ceil Celu Clip Cos Cosh Erf Exp Floor HardSigmoid
-HardSwish Identity IsInf IsNaN LeakyRelu Log Neg Not Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus
-Softsign Sqrt Tan Tanh ThresholdedRelu"""
 _BROADCASTING = """Add And BitShift Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow PRelu
 Sub Sum Where Xor"""
 HANDLERS = {
-    **dict.fromkeys(_UNARY.split(), Handler(Push.finish)),
+    **dict.fromkeys(UNARY, Handler(Push.finish)),
     **dict.fromkeys(_BROADCASTING.split(), Handler(_broadcasting, _not_scalars)),
     **dict.fromkeys(constants.REDUCTIONS, Handler(_reduction)),
     **dict.fromkeys(("ArgMax", "ArgMin"), Handler(_arg_extreme)),

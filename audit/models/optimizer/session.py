@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 
 import onnx
 
@@ -36,6 +37,7 @@ class Session:
         self.may_add: dict[GraphNode, str] = {}
         """The nodes beside which it may add one that the provider has no kernel for, with that one's operator."""
         self.inferred: dict[Hashable, Sequence[Dims | None]] = {}
+        self.inferred_once: set[GraphNode] = set()
         self._schemas: dict[tuple[str, str], Schema | None] = {}
         self._defaults: dict[Schema | None, dict[str, Hashable]] = {None: {}}
         self._settings: dict[GraphNode, Hashable] = {}
@@ -99,12 +101,17 @@ class Session:
         """None deletes an attribute."""
         attributes = {name: one for name, one in node.attributes.items() if name not in values}
         for name, value in values.items():
-            if isinstance(value, int):
-                attributes[name] = onnx.AttributeProto(name=name, type=onnx.AttributeProto.INT, i=value)
-            elif value is not None:
-                attributes[name] = onnx.AttributeProto(name=name, type=onnx.AttributeProto.INTS, ints=value)
+            if value is not None:
+                attributes[name] = _attribute(name, value if isinstance(value, int) else tuple(value))
         node.attributes = attributes
         self._settings.pop(node, None)
+
+
+@lru_cache(maxsize=1024)
+def _attribute(name: str, value: int | tuple[int, ...]) -> onnx.AttributeProto:
+    if isinstance(value, int):
+        return onnx.AttributeProto(name=name, type=onnx.AttributeProto.INT, i=value)
+    return onnx.AttributeProto(name=name, type=onnx.AttributeProto.INTS, ints=value)
 
 
 def _key(attribute: onnx.AttributeProto) -> Hashable:

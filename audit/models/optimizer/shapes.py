@@ -1,6 +1,7 @@
 """Shapes, as far as the runtime infers them. It asks ONNX's schemas, and so does this module."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import onnx
@@ -17,6 +18,11 @@ from opgap.registry.model import ONNX
 Shapes = Sequence[Dims | None]
 """The shape of each output. The list ends before those that only the runtime can infer."""
 
+_UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Cast CastLike Ceil Celu Clip Cos Cosh Erf Exp Floor HardSigmoid
+HardSwish Identity IsInf IsNaN LeakyRelu Log Neg Not Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus
+Softsign Sqrt Tan Tanh ThresholdedRelu"""
+UNARY = frozenset(_UNARY.split())
+"""These operators work on each element of their first input."""
 _SIZED_BY_ELEMENTS = {
     **dict.fromkeys(("BlackmanWindow", "ConstantOfShape", "HammingWindow", "HannWindow"), (0,)),
     **dict.fromkeys(("AffineGrid", "CenterCropPad", "Expand", "OneHot", "Reshape", "Split", "Squeeze"), (1,)),
@@ -35,7 +41,7 @@ _SIZED_BY_ELEMENTS = {
 """The inputs whose elements decide the shape of the result."""
 _DIVISORS = {"blocksize", "dilations", "group", "kv_num_heads", "num_outputs", "q_num_heads", "strides"}
 """Some releases of onnx divide by these attributes unchecked, which would end the process."""
-_PROPAGATING = {"Add", "Cast", "Concat", "Div", "Gather", "Mul", "Squeeze", "Sub", "Unsqueeze"}
+_PROPAGATING = {"Add", "Cast", "Concat", "Div", "Gather", "Mul", "Shape", "Squeeze", "Sub", "Unsqueeze"}
 
 
 def prepare(editor: Editor, is_main: bool) -> None:
@@ -58,7 +64,8 @@ def resolve(editor: Editor) -> None:
     """Infers the shapes that an edit may have changed."""
     if editor.stale or editor.inner:
         for node in editor.order():
-            refresh(editor, node)
+            if node in editor.stale or node.subgraphs:
+                refresh(editor, node)
         editor.stale.intersection_update(editor.nodes)
 
 
@@ -67,8 +74,9 @@ def refresh(editor: Editor, node: GraphNode) -> None:
         return
     editor.stale.discard(node)
     session = editor.session
-    if node in session.channels_last:
+    if node in session.channels_last or (_is_settled(session, node) and not node.subgraphs):
         return
+    session.inferred_once.add(node)
     found = _of_subgraphs(editor, node) if node.subgraphs else _inferred(session, node)
     is_vague = _reads_vague(node)
     for position, value in enumerate(node.outputs):
@@ -86,8 +94,15 @@ def refresh(editor: Editor, node: GraphNode) -> None:
             value.vague = vague and not is_static(value.shape) and session.free_lengths.isdisjoint(value.shape or ())
             if before != (value.shape, value.vague):
                 editor.touch(value)
-    if session.has(Feature.PROPAGATES_DATA) and (node.op == "Shape" or node.op in _PROPAGATING):
+    if session.has(Feature.PROPAGATES_DATA) and node.op in _PROPAGATING:
         _propagate(editor, node)
+
+
+def _is_settled(session: Session, node: GraphNode) -> bool:
+    """Whether inference could add nothing. The shapes that the file declares are checked once."""
+    if node.op in _PROPAGATING or not (node.added or node in session.inferred_once):
+        return False
+    return all(value is None or is_static(value.shape) for value in node.outputs)
 
 
 def shape_result(node: GraphNode) -> constants.Array | None:
@@ -117,8 +132,9 @@ def _reads_vague(node: GraphNode) -> bool:
     for position in _SIZED_BY_ELEMENTS.get(node.op, ()):
         if (value := node.input(position)) and value.is_constant and value.data is None:
             return True
-    results = [value for graph in node.subgraphs for value in graph.outputs]
-    return any(value and value.vague for value in (*node.inputs, *results))
+    if node.subgraphs and any(value and value.vague for graph in node.subgraphs for value in graph.outputs):
+        return True
+    return any([value.vague for value in node.inputs if value])  # noqa: C419
 
 
 def _may_be_static(data: Value | None) -> bool:
@@ -130,6 +146,8 @@ def _inferred(session: Session, node: GraphNode) -> Shapes:
     schema = node.schema
     if schema is None:
         return []
+    if node.op in UNARY and node.domain == ONNX and node.inputs[0]:
+        return [node.inputs[0].shape]
     sizing = [node.input(position) for position in _SIZED_BY_ELEMENTS.get(node.op, ())]
     key = (
         schema,
@@ -183,6 +201,7 @@ def _of_subgraphs(editor: Editor, node: GraphNode) -> Shapes:
     return []
 
 
+@lru_cache(maxsize=1024)
 def _type_proto(kind: str, shape: Dims | None) -> onnx.TypeProto:
     if kind.startswith("seq("):
         return onnx.helper.make_sequence_type_proto(_type_proto(kind[len("seq(") : -1], shape))

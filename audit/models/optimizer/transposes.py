@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from itertools import chain, islice
 
-from opgap.audit.models.graph import GraphNode, Value
+from opgap.audit.models.graph import Graph, GraphNode, Value
 from opgap.audit.models.optimizer import constants, quantization
 from opgap.audit.models.optimizer.constants import rank
 from opgap.audit.models.optimizer.editor import Editor
@@ -30,6 +30,10 @@ _UNKNOWN_RANK = 5
 def optimize(editor: Editor) -> None:
     if editor.session.opset >= OLDEST_LAYOUT_OPSET:
         _Optimizer(Transposer(editor, "as it moves a Transpose"), favours_layout=False).run()
+
+
+def concerns_layout(graph: Graph) -> bool:
+    return any(node.op in _IMAGE_OPERATORS or node.op in ("Transpose", DQ) for node in graph.running)
 
 
 def change_layout(editor: Editor, taken: Collection[GraphNode]) -> None:
@@ -66,7 +70,7 @@ class _Optimizer:
 
     def run(self) -> None:
         editor, order = self.editor, self.editor.order()
-        if any(node.op == "Transpose" for node in order):
+        if "Transpose" in editor.ops:
             for node in reversed(order):
                 self._look_ahead(node)
             for node in order:
