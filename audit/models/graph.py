@@ -82,6 +82,10 @@ class GraphNode:
     def input(self, position: int) -> Value | None:
         return self.inputs[position] if position < len(self.inputs) else None
 
+    def other_input(self, value: Value | None) -> Value | None:
+        """For a node with two inputs, of which `value` is one."""
+        return self.inputs[self.inputs[0] is value] if value in self.inputs else None
+
     def integer(self, name: str, default: int) -> int:
         """The value of an attribute."""
         return self.attributes[name].i if name in self.attributes else default

@@ -75,7 +75,7 @@ def _expand_ahead(graph: Graph, loader: Loader) -> bool:
     with_body = {node: found for node, found in with_body.items() if found.cpu is False}
     left = {node: found for node, found in with_body.items() if found.gpu is False}
     if len(left) < len(with_body) and runtime.behaviour.shape_arithmetic_on_cpu:
-        kept, _ = kept_on_cpu(graph, {node: _match(node, runtime, opset) for node in unplaced})
+        kept, _ = kept_on_cpu(graph, {node: _match(node, runtime, opset) for node in unplaced}, runtime)
         left |= {node: replace(found, cause=SHAPE) for node, found in with_body.items() if node in kept}
     return _expand(graph, left, loader)
 
@@ -91,7 +91,8 @@ def _matches(nodes: Iterable[GraphNode], runtime: Runtime, opset: int) -> dict[G
 
 def _first_offer(graph: Graph, runtime: Runtime, opset: int) -> _Offer:
     matches = _matches(graph.running, runtime, opset)
-    return _Offer(matches, *(kept_on_cpu(graph, matches) if runtime.behaviour.shape_arithmetic_on_cpu else ({}, {})))
+    surely, perhaps = kept_on_cpu(graph, matches, runtime) if runtime.behaviour.shape_arithmetic_on_cpu else ({}, {})
+    return _Offer(matches, surely, perhaps)
 
 
 def _second_offer(graph: Graph, first: _Offer, runtime: Runtime, opset: int) -> _Offer:
@@ -107,7 +108,7 @@ def _second_offer(graph: Graph, first: _Offer, runtime: Runtime, opset: int) -> 
 
     def kept(before: Kept) -> tuple[Kept, Kept]:
         offered = {node: found for node, found in matches.items() if node in before or node in new or not found.gpu}
-        return kept_on_cpu(graph, offered, taken)
+        return kept_on_cpu(graph, offered, runtime, taken)
 
     return _Offer(matches, kept(first.surely)[0], kept(first.perhaps)[1])
 

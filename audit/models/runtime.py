@@ -64,6 +64,11 @@ class Runtime:
         return self.behaviour.channels_last and KEEP_LAYOUT not in settings_of(self.registry.options, self.provider)
 
     @property
+    def overlooks_omitted_inputs(self) -> bool:
+        """A plugin keeps a node on the CPU though it omits an input. Only a default session's prediction says so."""
+        return self.optimizes and self.provider in self.registry.plugins
+
+    @property
     def oldest_opset(self) -> int:
         """The provider gets no node of a model whose opset is older."""
         return OLDEST_LAYOUT_OPSET if self.changes_layout else 1

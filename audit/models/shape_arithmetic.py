@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from opgap.audit.models.graph import Graph, GraphNode, Value
 from opgap.audit.models.results import GAPS, Cause, Placement
-from opgap.audit.models.runtime import KernelMatch
+from opgap.audit.models.runtime import KernelMatch, Runtime
 
 SMALL = 100
 """The most elements in an initializer that counts as being on the CPU."""
@@ -21,22 +21,26 @@ Kept = dict[GraphNode, Cause | None]
 
 
 def kept_on_cpu(
-    graph: Graph, matches: Mapping[GraphNode, KernelMatch], taken: Collection[GraphNode] = ()
+    graph: Graph, matches: Mapping[GraphNode, KernelMatch], runtime: Runtime, taken: Collection[GraphNode] = ()
 ) -> tuple[Kept, Kept]:
     """The unplaced nodes with a GPU kernel that are surely kept on the CPU, and those that may be.
 
     The provider has `taken` some nodes in an earlier offer.
     """
-    surely = _follow(graph, matches, taken, assume_cpu=False)
+    surely = _follow(graph, matches, runtime, taken, assume_cpu=False)
     doubt = any(
         node.placement is Placement.UNKNOWN or (node in matches and matches[node].gpu and not node.memory)
         for node in graph.running
     )
-    return surely, _follow(graph, matches, taken, assume_cpu=True) if doubt else surely
+    return surely, _follow(graph, matches, runtime, taken, assume_cpu=True) if doubt else surely
 
 
 def _follow(
-    graph: Graph, matches: Mapping[GraphNode, KernelMatch], taken: Collection[GraphNode], assume_cpu: bool
+    graph: Graph,
+    matches: Mapping[GraphNode, KernelMatch],
+    runtime: Runtime,
+    taken: Collection[GraphNode],
+    assume_cpu: bool,
 ) -> Kept:
     """Follows CPU memory through the graph. With `assume_cpu`, every doubt favours the CPU, which keeps more nodes."""
     kept: Kept = {}
@@ -47,7 +51,7 @@ def _follow(
         reached = [one for one in (*node.inputs, *node.captured) if one and one in on_cpu] if on_cpu else []
         gap = next(filter(None, map(on_cpu.get, reached)), None) if reached else None
         if found and found.gpu:
-            if reached and _reads_only_cpu(node, graph, on_cpu, assume_cpu):
+            if reached and _reads_only_cpu(node, graph, on_cpu, runtime, assume_cpu):
                 kept[node] = gap
                 on_cpu |= dict.fromkeys(node.outputs, gap)
             elif node.memory is None:
@@ -71,8 +75,12 @@ def _has_gap(node: GraphNode) -> bool:
     return node.cause is not None and node.cause.kind in GAPS
 
 
-def _reads_only_cpu(node: GraphNode, graph: Graph, on_cpu: Mapping[Value | None, object], assume_cpu: bool) -> bool:
+def _reads_only_cpu(
+    node: GraphNode, graph: Graph, on_cpu: Mapping[Value | None, object], runtime: Runtime, assume_cpu: bool
+) -> bool:
     for index, value in enumerate(node.inputs):
+        if value is None and runtime.overlooks_omitted_inputs:
+            continue
         if value and value.type in _DEVICE_TYPES:
             return False
         if value and (value.input_of is graph if value.size is None else value.size <= SMALL):

@@ -147,6 +147,13 @@ def test_a_large_tensor_that_is_made_from_a_shape_is_no_shape_arithmetic():
     assert placed(model, without=("ConstantOfShape",)) == "Shape:gpu ConstantOfShape:cpu"
 
 
+def test_a_plugin_keeps_a_node_with_an_omitted_input_on_the_cpu():
+    nodes = 's = Shape(x) z = ConstantOfShape(s) t = Shape(z) o = ConstantOfShape(t) y = Clip(o, "", two)'
+    model = build(f"(float[N] x) => (float[?] y) {{ {nodes} }}")
+    assert placed(model, "webgpu").endswith("Clip:cpu-preferred")
+    assert placed(model).endswith("Clip:gpu")
+
+
 def test_a_copy_between_two_gpu_nodes_has_a_cause():
     model = build("(float[N] x, int64[1] i) => (float[?] y) { n = Neg(i) y = Reshape(x, n) }")
     (group,) = predict(model, runtime()).causes

@@ -130,12 +130,25 @@ def _split(node: GraphNode, data: Array, sizes: Any = None) -> list[Array]:
 def _filled(node: GraphNode, shape: Array) -> Array:
     fill = Value(stored=node.attributes["value"]) if "value" in node.attributes else from_array(np.zeros(1))
     load(fill)
-    return np.full(_shape(node), np.ravel(fill.data)[0] + 0)  # type: ignore[arg-type]
+    if fill.data is None:
+        raise ValueError("the value is not in the file")
+    return np.full(_shape(node), fill.data.item())
+
+
+def _is_infinite(node: GraphNode, data: Array) -> Any:
+    return np.isinf(data) & np.where(data > 0, node.integer("detect_positive", 1), node.integer("detect_negative", 1))
+
+
+def _cumulative_sum(node: GraphNode, data: Array, axis: Array) -> Array:
+    along, is_reversed = int(axis.item()), node.integer("reverse", 0)
+    sums = np.flip(np.cumsum(np.flip(data, along), along), along) if is_reversed else np.cumsum(data, along)
+    return sums - data if node.integer("exclusive", 0) else sums
 
 
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     def reduce(node: GraphNode, data: Array, axes: Any = None) -> Any:
-        return function(data, axis=tuple(axes_of(node) or ()) or None)
+        along = tuple(axes_of(node) or ())
+        return function(data, axis=along if along or node.integer("noop_with_empty_axes", 0) else None)
 
     return reduce
 
@@ -159,6 +172,7 @@ _UFUNCS = {
     "Floor": "floor",
     "Greater": "greater",
     "GreaterOrEqual": "greater_equal",
+    "IsNaN": "isnan",
     "Less": "less",
     "LessOrEqual": "less_equal",
     "Log": "log",
@@ -184,9 +198,12 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "Clip": lambda node, data, low=None, high=None: np.clip(data, low, high),
     "Concat": lambda node, *parts: np.concatenate(parts, node.integer("axis", 1)),
     "ConstantOfShape": _filled,
+    "CumSum": _cumulative_sum,
     "Div": _divide,
     "Expand": lambda node, data, shape: np.broadcast_to(data, _shape(node)),
     "Gather": lambda node, data, indices: np.take(data, indices, node.integer("axis", 0)),
+    "GatherElements": lambda node, data, indices: np.take_along_axis(data, indices, node.integer("axis", 0)),
+    "IsInf": _is_infinite,
     "Max": _variadic(np.maximum),
     "Min": _variadic(np.minimum),
     "Mod": lambda node, a, b: np.fmod(a, b) if node.integer("fmod", 0) else np.mod(a, b),

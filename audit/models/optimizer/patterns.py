@@ -15,16 +15,13 @@ _PHASES = [(0, 0), (0, 1), (1, 0), (1, 1)]
 """SpaceToDepth stacks the pixels of a 2 by 2 block in this order."""
 
 
-def _fuse(editor: Editor, nodes: Sequence[GraphNode], op: str, inputs: list[Value | None], **attributes: int) -> None:
+def _fuse(
+    editor: Editor, nodes: Sequence[GraphNode], op: str, inputs: list[Value | None], blocksize: int | None = None
+) -> None:
     """The last of `nodes` gives the result."""
     for node in nodes:
         editor.remove(node, f"fuses it and {len(nodes) - 1} other nodes into a {op}")
-    editor.add(op, inputs, nodes[-1].outputs[0], nodes[-1], "in place of its formula", **attributes)  # type: ignore[arg-type]
-
-
-def _other(node: GraphNode, value: Value | None) -> Value | None:
-    """The other operand, if `value` is one of the node's two."""
-    return node.inputs[node.inputs[0] is value] if value in node.inputs else None
+    editor.add(op, inputs, nodes[-1].outputs[0], nodes[-1], "in place of its formula", blocksize=blocksize)
 
 
 def gelu(editor: Editor) -> None:
@@ -40,12 +37,12 @@ def gelu(editor: Editor) -> None:
         if not data or data.type not in _GELU_TYPES or not erf or not add or not mul:
             continue
         if half := next((one for one in editor.parents(mul) if one.op == "Mul"), None):
-            nodes, factor = [div, erf, add, half, mul], _other(half, data) if editor.only_reader(half) else None
+            nodes, factor = [div, erf, add, half, mul], half.other_input(data) if editor.only_reader(half) else None
         elif data in mul.inputs and (half := editor.only_reader(mul, "Mul")):
-            nodes, factor = [div, erf, add, mul, half], _other(half, mul.outputs[0])
+            nodes, factor = [div, erf, add, mul, half], half.other_input(mul.outputs[0])
         else:
             continue
-        operands = (div.inputs[1], math.sqrt(2)), (_other(add, erf.outputs[0]), 1), (factor, 0.5)
+        operands = (div.inputs[1], math.sqrt(2)), (add.other_input(erf.outputs[0]), 1), (factor, 0.5)
         if all(_is_near(editor, value, wanted, nodes) for value, wanted in operands):
             _fuse(editor, nodes, "Gelu", [data])
 

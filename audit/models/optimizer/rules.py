@@ -106,12 +106,13 @@ def _reciprocal_times(editor: Editor, node: GraphNode) -> None:
     """(1 / a) * b becomes b / a."""
     product, one = editor.only_reader(node, "Mul"), node.inputs[0]
     if product and one and one.type in _NUMBERS and editor.session.scalar(one, product) == 1:
-        editor.set_input(node, 0, product.inputs[product.inputs[0] is node.outputs[0]])
+        editor.set_input(node, 0, product.other_input(node.outputs[0]))
         weights.absorb(editor, node, product)
 
 
 def _relu_before_clip(editor: Editor, node: GraphNode) -> None:
-    if (clip := editor.only_reader(node, "Clip")) and not (clip.input(1) and not clip.inputs[1].is_constant):  # type: ignore[union-attr]
+    clip = editor.only_reader(node, "Clip")
+    if clip and all(low.is_constant for low in clip.inputs[1:2] if low):
         _bypass(editor, node, "fuses it into the Clip that reads it")
 
 
@@ -152,10 +153,11 @@ def _pad(editor: Editor, node: GraphNode) -> None:
         return
     if reader.inputs[0] is not node.outputs[0] or not all(value and value.is_constant for value in node.inputs[1:]):
         return
-    pads, fill = node.integers("pads"), node.attributes["value"].f if "value" in node.attributes else 0
+    pads = node.integers("pads")
+    fill: float | None = node.attributes["value"].f if "value" in node.attributes else 0
     if node.input(1):
         pads = None if (data := session.read(node.inputs[1], node)) is None else data.ravel().tolist()
-        fill = session.scalar(node.inputs[2], node) if node.input(2) else 0  # type: ignore[assignment]
+        fill = session.scalar(node.inputs[2], node) if node.input(2) else 0
     if not pads or fill != 0 or len(pads) < 4 or len(pads) % 2 or min(pads) < 0 or len(own) not in (0, len(pads) - 4):
         return
     before, after = pads[: len(pads) // 2], pads[len(pads) // 2 :]

@@ -170,9 +170,9 @@ def _ask_onnx(node: GraphNode, sizing: Sequence[Value | None]) -> Shapes:
         return []
     proto = inference.example(node.schema, node.attributes, *node.types)
     named = [(name, value) for name, value in zip(proto.input, node.inputs, strict=True) if value]
-    types = {name: _type_proto(value.type, value.shape) for name, value in named}
     data = {name: onnx.numpy_helper.from_array(v.data) for name, v in named if v.data is not None and v in sizing}
     try:
+        types = {name: _type_proto(value.type, value.shape) for name, value in named}
         found = onnx.shape_inference.infer_node_outputs(definition, proto, types, data)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError, IndexError):
         return []

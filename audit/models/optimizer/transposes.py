@@ -94,7 +94,8 @@ class _Optimizer:
         editor = self.editor
         if value not in self._ahead or not editor.session.has(Feature.WEIGHS_BRANCHES):
             return value in self._ahead
-        return editor.is_private(value) and (editor.uses(value) == 1 or inverse(perm) in self._ahead[value])
+        has_one_reader = editor.uses(value) <= 2 and len({reader for reader, _ in editor.edges(value)}) == 1
+        return editor.is_private(value) and (has_one_reader or inverse(perm) in self._ahead[value])
 
     def _handler(self, node: GraphNode) -> Handler | None:
         session, handler = self.editor.session, HANDLERS.get(node.op)

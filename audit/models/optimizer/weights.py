@@ -58,15 +58,11 @@ def _is_bias(bias: Dims | None, rows: int | str | None, columns: int | str | Non
     return bias[1] == 1 and _is_same(bias[0], rows)
 
 
-def _other_operand(node: GraphNode, value: Value | None) -> Value | None:
-    return node.inputs[node.inputs[0] is value]
-
-
 def gemm_and_sum(editor: Editor, node: GraphNode) -> None:
     total, result = editor.only_reader(node, "Sum"), node.outputs[0]
     if not total or len(total.inputs) != 2 or len(node.inputs) != 2 or not editor.session.lists(node):
         return
-    bias = _other_operand(total, result)
+    bias = total.other_input(result)
     if bias and result and result.shape and len(result.shape) == 2 and _is_bias(bias.shape, *result.shape):
         editor.set_input(node, 2, bias)
         absorb(editor, node, total)
@@ -136,7 +132,7 @@ def matmul_and_add(editor: Editor) -> None:
         add, (data, weight) = editor.only_reader(node, "Add"), node.inputs
         if not add or (add.version or 0) < 7 or not data or not weight or data.type not in _GEMM_TYPES:
             continue
-        bias, columns = _other_operand(add, node.outputs[0]), weight.shape[-1] if weight.shape else None
+        bias, columns = add.other_input(node.outputs[0]), weight.shape[-1] if weight.shape else None
         if not bias or rank(weight) != 2:
             continue
         if rank(data) == 2 and data.shape:
@@ -145,7 +141,7 @@ def matmul_and_add(editor: Editor) -> None:
         elif session.has(Feature.RESHAPES_FOR_GEMM) and not _is_attention(editor, node, add, attention):
             if lengths(weight) is None or bias.shape != (columns,):
                 continue
-            if (shape := lengths(data)) and math.prod(shape) < 2**63:
+            if (shape := lengths(data)) and math.prod(shape[:-1]) < 2**63:
                 _to_gemm(editor, node, add, bias, shape)
             elif data.vague:
                 session.may_go.update((node, add))
@@ -176,7 +172,7 @@ def _is_attention(editor: Editor, node: GraphNode, add: GraphNode, found: set[Gr
         return False
     if editor.uses(data, "Add") != 1 or editor.uses(data, "MatMul") != 3:
         return False
-    output = editor.producer(_other_operand(editor.edges(data, "Add")[0][0], data), "Add")
+    output = editor.producer(editor.edges(data, "Add")[0][0].other_input(data), "Add")
     if output:
         found.update((norm, output))
     return output is not None
