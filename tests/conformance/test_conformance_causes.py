@@ -61,6 +61,13 @@ def test_failures_by_chance_get_no_condition(seed):
     assert planted(seed, lambda sample, element, rng: VALUES if rng.random() < 0.1 else None) == {()}
 
 
+def test_a_fault_whose_condition_is_no_trait_does_not_fall_into_pieces():
+    def reason(sample, *_):
+        return VALUES if sample.attributes["dilations"] == [2] and sample.operands[0].size in (3, 7) else None
+
+    assert {planted(seed, reason) == {("`dilations` has a value above 1",)} for seed in range(3)} == {True}
+
+
 def test_an_error_is_one_cause_whatever_its_numbers_and_types():
     assert planted(0, lambda x, element, _: f"error: {element} of shape {list(x.operands[0].shape)} is bad") == {()}
 

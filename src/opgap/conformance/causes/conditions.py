@@ -16,6 +16,8 @@ _COST_OF_A_TRAIT = 0.9
 """A further trait must raise a condition's score by more than this takes away."""
 _COMPARABLE = 1 / 4
 """A narrow condition is folded into a wide one whose other cases fail at least this share as often."""
+_COPIES = 2
+"""A sample runs at several versions and types, so about this many cases make one piece of evidence."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,27 @@ class Evidence:
                 found.remove(narrow)
                 best = Condition(best.traits, best.failing | narrow.failing, best.passing)
             found.append(best)
+        while joined := self._join(found):
+            found = joined
         return found
+
+    def _join(self, conditions: list[Condition]) -> list[Condition] | None:
+        """Joins the conditions that have a trait in common, if one wider condition is the simpler explanation.
+
+        A fault whose real condition is no trait would otherwise fall into pieces, each with its accidental traits.
+        """
+        for trait in sorted({trait for one in conditions for trait in one.traits}):
+            parts = [one for one in conditions if self.meeting([trait], one.failing) == one.failing]
+            whole = self.shared_by(sum(one.failing for one in parts)) if len(parts) > 1 else None
+            if whole and whole.traits and self._cost(whole) < sum(map(self._cost, parts)):
+                return [whole, *(one for one in conditions if one not in parts)]
+        return None
+
+    def _cost(self, condition: Condition) -> float:
+        """Returns the length of a description of the failures: the condition, and then which of its cases fail."""
+        counts = condition.failing.bit_count(), condition.passing.bit_count()
+        exceptions = sum(count * math.log(sum(counts) / count) for count in counts if count)
+        return (1 + len(condition.traits)) * self._chance + exceptions / _COPIES
 
     def _is_part_of(self, narrow: Condition, wide: Condition) -> bool:
         is_inside = self.meeting(wide.traits, narrow.failing) == narrow.failing

@@ -69,11 +69,15 @@ def of_sample(sample: Sample) -> Iterator[Trait]:
             )
     if "" in sample.node.input:
         yield Trait(Aspect.SETTING, "an input has an empty name")
-    for name, parameter in present:
-        if isinstance(array := sample.values.get(name), np.ndarray):
-            yield from (Trait(Aspect.SHAPE, f"{code(parameter.name)} {one}") for one in _of_shape(array))
-            if name in sample.inputs:
-                yield from (Trait(Aspect.DATA, f"{code(parameter.name)} has {one}") for one in _of_data(array))
+    arrays = [(name, code(one.name)) for name, one in present if isinstance(sample.values.get(name), np.ndarray)]
+    for name, label in arrays:
+        array, (first, first_label) = sample.values[name], arrays[0]
+        yield from (Trait(Aspect.SHAPE, f"{label} {one}") for one in _of_shape(array))
+        if name in sample.inputs:
+            yield from (Trait(Aspect.DATA, f"{label} has {one}") for one in _of_data(array))
+        if name != first:
+            relations = _beside(array, sample.values[first], is_input=name in sample.inputs)
+            yield from (Trait(Aspect.SHAPE, f"{label} {one} {first_label}") for one in relations)
 
 
 def _of_attribute(name: str, value: Any, default: Any) -> Iterator[Trait]:
@@ -96,6 +100,17 @@ def _of_shape(array: Array) -> Iterator[str]:
     yield "is empty" if not array.size else "has one element" if array.size == 1 else "has several elements"
     if array.size >= _LONG:
         yield f"has {_LONG} elements or more"
+
+
+def _beside(array: Array, first: Array, *, is_input: bool) -> Iterator[str]:
+    """Says how an argument stands to the node's first input."""
+    yield "has the shape of" if array.shape == first.shape else "has another shape than"
+    if array.ndim == first.ndim:
+        for axis in np.flatnonzero(np.not_equal(array.shape, first.shape)):
+            yield f"is {'shorter' if array.shape[axis] < first.shape[axis] else 'longer'} on axis {axis} than"
+    is_count = is_input and array.dtype == np.int64 and array.size and first.ndim
+    if is_count and array.max() > min(first.shape):
+        yield "has a value beyond the shortest axis of"
 
 
 @np.errstate(all="ignore")
