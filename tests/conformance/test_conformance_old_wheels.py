@@ -20,7 +20,9 @@ def pose_as(monkeypatch):
 @pytest.mark.parametrize(("release", "narrow"), [("1.19.2", Status.PASS), ("1.10.0", Status.UNSUPPORTED)])
 def test_an_old_api_runs_the_opsets_that_it_loads(pose_as, release, narrow):
     pose_as(release)
-    cases = conform(["Identity"], target="ort-cpu", names=["test_identity-v*-*float16"], jobs=1).cases
+    report = conform(["Identity"], target="ort-cpu", names=["test_identity-v*-*float16"], jobs=1)
+    cases = report.cases
+    assert "unreleased" in report.notes[0]
     assert max(case.opset for case in cases) == 14
     fared = {(case.name.rpartition("-")[2], case.status) for case in cases}
     assert fared == {("float16", Status.PASS), ("bfloat16", narrow)}

@@ -9,7 +9,7 @@ from opgap.registry import dtypes
 
 _DECLARED = re.compile(
     r"unsupported|unimplemented|(not|n't|cannot|\bno)\b[\w ]{0,20}(support|implement|allowed)"
-    r"|only\b.{0,80}\b(support|allowed)|support(s|ed)? only|maximum allowed",
+    r"|only\b.{0,80}\b(support|allowed)|support(s|ed)? only|maximum allowed|not_supported|not defined for|can't",
     re.IGNORECASE,
 )
 """An error that is worded like this states a limit which the kernel's author knew of."""

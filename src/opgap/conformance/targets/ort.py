@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
+from typing import Self
 
 import numpy as np
 import onnx
@@ -46,6 +47,7 @@ class OrtTarget(Target):
     """This is ONNX Runtime's own name for the provider, such as `CUDAExecutionProvider`."""
     provider_options: Mapping[str, str] = MappingProxyType({})
     """These are the options that the cases need. The user's own come on top."""
+    _is_listed = True
 
     def setup(self) -> Message:
         """Returns the arguments of the child's server."""
@@ -71,10 +73,21 @@ class OrtTarget(Target):
 
     def read_registry(self) -> Registry:
         with suppress(OpgapError):
-            listed = installed.read(sorted({"cpu", self.provider}), self.python)
-            return replace(listed, opsets=self._loadable(listed.opsets))
+            return installed.read(sorted({"cpu", self.provider}), self.python)
+        self._is_listed = False
         self.notes.append(f"The kernels of {self.runtime} could not be listed, so every type is tried.")
-        return self.claiming_everything(self._loadable(schemas.newest_opsets()))
+        return self.claiming_everything(schemas.newest_opsets())
+
+    def open(self) -> Self:
+        super().open()
+        listed, loadable = self.registry.opsets, self._loadable(self.registry.opsets)
+        if self._is_listed and loadable[ONNX] < listed[ONNX]:
+            self.notes.append(
+                f"{self.runtime} calls opset {listed[ONNX]} unreleased, so it has no case. "
+                "With ALLOW_RELEASED_ONNX_OPSET_ONLY=0 in the environment, it does."
+            )
+        self.registry = replace(self.registry, opsets=loadable)
+        return self
 
     def _loadable(self, opsets: Mapping[str, int]) -> dict[str, int]:
         """Lowers opsets to those that the runtime loads. It may know a version that it calls unreleased."""
@@ -83,7 +96,7 @@ class OrtTarget(Target):
             if version > schemas.newest_opsets()[domain]:  # No case is made for it, so nothing rests on it.
                 return True
             model = _simplest_model({ONNX: _OLDEST_OPSET, domain: version})
-            return "nodes" in self.ask({"model": model, "provider": CPU})
+            return "error" not in self.ask({"model": model, "provider": CPU})
 
         newest = {
             domain: next((version for version in range(opsets[domain], 0, -1) if loads(domain, version)), 1)
@@ -126,8 +139,9 @@ class OrtTarget(Target):
 
     def error_response(self, case: Case, reply: Message) -> Response:
         """A model that does not load is a failure only if a kernel claims its node."""
-        is_unlisted = not self.registry.providers
-        has_no_kernel = _NO_KERNEL.search(reply["error"]) or (is_unlisted and _INSERTED_CAST.search(reply["error"]))
+        has_no_kernel = _NO_KERNEL.search(reply["error"]) or (
+            not self._is_listed and _INSERTED_CAST.search(reply["error"])
+        )
         if reply["loaded"] or (self.claims(case) and not has_no_kernel):
             reason = re.sub(r"'case\d+'", "''", brief_error(reply["error"]))
             return Response(Status.FAIL, reason, raised_in=source_line(reply["error"]))
