@@ -1,6 +1,7 @@
 """The releases that ship with opgap."""
 
 import json
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from model_text import placed, unary
 
 from opgap import api
 from opgap.errors import OpgapError
-from opgap.registry import release, shipped, snapshot
+from opgap.registry import gpu_wheel, release, shipped, snapshot
 from opgap.registry.model import ONNX, CpuMemory
 
 REGISTRY = Path(__file__).parents[1] / "registry"
@@ -75,6 +76,13 @@ def test_recording_a_release_keeps_the_earlier_ones(tmp_path):
     differences = json.loads((tmp_path / shipped.FOLDER / replaced.name).read_text())
     assert (differences["lacks"], differences["has"]) == ([], ["cpu ai.onnx Abs 6-12; T=float"])
     assert [file.name for file in (tmp_path / "snapshots").iterdir()] == ["9.0.0.json"]
+
+
+@pytest.mark.skipif(not os.environ.get("OPGAP_GPU_WHEEL"), reason="needs OPGAP_GPU_WHEEL, an onnxruntime-gpu file")
+def test_a_gpu_wheel_reads_as_it_was_recorded():
+    found = gpu_wheel.read(Path(os.environ["OPGAP_GPU_WHEEL"]))
+    recorded = shipped.read(shipped.release_for(found.release))
+    assert {(one, one.cpu_memory) for one in found.kernels} == {(one, one.cpu_memory) for one in recorded.kernels}
 
 
 def test_a_note_on_another_provider_is_left_out(tmp_path):

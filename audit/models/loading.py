@@ -30,6 +30,7 @@ from opgap.registry.matching import bind, serves
 from opgap.registry.model import NHWC, ONNX
 from opgap.registry.schemas import Schema, parameters
 
+_OPSET_OF_ONNX_1_21 = 26
 _FREE_ARGUMENTS = 8
 """A call of a function with no more than these costs nothing beyond its nodes."""
 _LITERALS = {"float": "tensor(float)", "int": "tensor(int64)", "string": "tensor(string)"}
@@ -233,6 +234,8 @@ class Loader:
             )
         elif problem:
             _invalid(node, problem)
+        elif _is_inverse_real_dft(node) and self.runtime.ceiling.release < _OPSET_OF_ONNX_1_21:
+            _invalid(node, "the source's onnx does not allow `inverse` together with `onesided`")
         elif UNTYPED in inputs:
             _unknown(node, "the type of an input could not be inferred")
 
@@ -287,6 +290,11 @@ class Loader:
         else:
             reason = f"the source has no operator {code(name)}; the model loads only with a custom library that adds it"
             node.place(Placement.NONE, reason, Cause(CauseKind.OPERATOR, reason, node.domain, node.op))
+
+
+def _is_inverse_real_dft(node: GraphNode) -> bool:
+    """onnx 1.21 came to allow such a node, at every opset."""
+    return node.op == "DFT" and bool(node.integer("inverse", 0) and node.integer("onesided", 0))
 
 
 def _invalid(node: GraphNode, problem: str) -> None:

@@ -210,6 +210,16 @@ def test_a_damaged_model_is_still_reported(opgap, tmp_path):
     assert (done.status, "MaxPool-22" in done.out) == (0, True)
 
 
+def test_a_node_without_a_required_attribute_gets_no_remedy(predicted):
+    assert remedies(predicted(unary("MaxPool", opset=22))) == {}
+
+
+def test_a_node_that_an_older_onnx_refuses_is_told_the_first_release_that_loads_it(predicted):
+    model = parse("(float[1,3,2] x) => (float[1,4,1] y) { y = DFT<inverse = 1, onesided = 1>(x) }", 20)
+    found = predicted(model, "1.22", provider="cpu")
+    assert (found.loads, remedies(found)["upgrade"].value) == (False, "1.25")
+
+
 def test_a_long_chain_is_tried_on_a_few_nodes(predicted, monkeypatch):
     sizes = []
     monkeypatch.setattr(

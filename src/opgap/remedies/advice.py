@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import onnx
 
+from opgap.adapt.sites import Site
 from opgap.audit.models.results import Group, Prediction, Remedy
 from opgap.audit.models.runtime import KEEP_LAYOUT, Runtime
 from opgap.errors import OpgapError
@@ -40,6 +41,8 @@ def advise(
         exports = opsets.Exports(case)
     except _CANNOT_APPLY:
         return prediction
+    if not all(map(_has_sound_attributes, trial.specimen.sites)):
+        return prediction
     kinds: list[Callable[[Case], Iterator[Offer]]] = [
         sessions.set_option,
         *([] if is_adapted else [sessions.adapt]),
@@ -59,6 +62,17 @@ def advise(
     _collect(upstream.pull_request(replace(case, groups=unsettled)), found)
     causes = (replace(group, remedies=_remedies(found[trial.own(group)])) for group in prediction.causes)
     return replace(prediction, causes=tuple(causes), gpu_opset=exports.whole)
+
+
+def _has_sound_attributes(site: Site) -> bool:
+    """The runtime refuses a node that lacks a required attribute or has one of another type, and no remedy mends it."""
+    given, formal = site.node.attributes, site.node.schema.attributes if site.node.schema else {}
+    return all(
+        onnx.AttributeProto.AttributeType.Name(given[name].type) == one.type.upper()
+        if name in given
+        else not one.required
+        for name, one in formal.items()
+    )
 
 
 def _collect(offers: Iterator[Offer], found: dict[Group | None, list[Offer]]) -> None:

@@ -8,7 +8,7 @@ import onnx
 from opgap.adapt import rewriting
 from opgap.audit.faults.record import plugin_release, release_key
 from opgap.audit.models.graph import nodes_in
-from opgap.audit.models.results import Group, Placement
+from opgap.audit.models.results import CauseKind, Group
 from opgap.audit.models.runtime import KEEP_LAYOUT, Runtime
 from opgap.audit.models.stand_in import external_files
 from opgap.errors import OpgapError
@@ -166,5 +166,5 @@ def _bearing(registry: Registry, runtime: Runtime, groups: list[Group]) -> Hasha
     kernels = (
         one for name in (runtime.provider, CPU) for operator in operators for one in registry.of(name, *operator)
     )
-    refuses = any(group.placement is Placement.NONE and not group.cause.op for group in groups)
+    refuses = any(group.cause.kind in (CauseKind.CEILING, CauseKind.INVALID) for group in groups)
     return frozenset(kernels), refuses and tuple(registry.opsets.values())
