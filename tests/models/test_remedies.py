@@ -149,7 +149,8 @@ def test_adapt_writes_beside_weights_and_over_no_file(predicted):
     assert remedies(predicted(parse(POOL, 22)))["adapt"].value == "opgap adapt m.onnx --output m-adapted2.onnx"
     model = parse(POOL, 22)
     model.graph.initializer.append(external("w", onnx.TensorProto.FLOAT, [2000]))
-    found = api.model(save(model, Path("big/m.onnx"))).models[0]
+    save(model, Path("big/m.onnx")).with_name("gone.bin").touch()
+    found = api.model("big/m.onnx").models[0]
     assert shlex.split(remedies(found)["adapt"].value)[-1] == str(Path("big/m-adapted.onnx"))
 
 

@@ -1,6 +1,7 @@
 """Spells the commands of remedies, so that each concerns the source, provider and options that the user gave."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -25,9 +26,11 @@ class Invocation:
         rest = [*_option("--opset", self.opset), *([] if self.optimizes else ["--no-optimize"])]
         return command_line(["opgap", "model", _path(path), *self._source_words(), *rest])
 
-    def adapt(self, path: str, has_weight_files: bool) -> str:
+    def adapt(self, path: str, weight_files: Iterable[str]) -> str:
         """The new model goes into the current folder, unless its weights would then have to be copied."""
-        folder = Path(path).parent if has_weight_files else Path()
+        home = Path(path).parent
+        has_weights = any(os.path.lexists(home / name) for name in weight_files)
+        folder = home if has_weights and os.access(home, os.W_OK) else Path()
         names = (f"{Path(path).stem}-adapted{number if number > 1 else ''}.onnx" for number in count(1))
         output = next(folder / name for name in names if not os.path.lexists(folder / name))
         return command_line(["opgap", "adapt", _path(path), "--output", _path(str(output)), *self._source_words()])

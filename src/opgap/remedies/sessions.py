@@ -51,7 +51,7 @@ def _settings(group: Group, runtime: Runtime) -> Iterator[str]:
 def adapt(case: Case) -> Iterator[Offer]:
     if not case.gaps or not (model := _adapted(case)):
         return
-    command = case.invocation.adapt(case.path, bool(external_files(case.model)))
+    command = case.invocation.adapt(case.path, external_files(case.model))
     remedy = with_commands("adapt", "", command, ("Write an equivalent model that avoids the gap", command))
     offers = list(case.trial.attempt(model).offers(case.gaps, remedy))
     # The command refuses a model that ONNX's checker does, and an excerpt cannot show that.
@@ -72,9 +72,8 @@ def _as_installed(runtime: Runtime) -> Runtime:
 
 def use_session(case: Case) -> Iterator[Offer]:
     """The session's own choices are predicted as kernels that the provider has gained."""
-    runtime, release = case.trial.runtime, case.trial.runtime.registry.release
-    is_too_old = release is not None and shipped.numbers(release) < cuda.OLDEST_RELEASE
-    if not case.gaps or runtime.provider != "cuda" or is_too_old or case.invocation.flags:
+    runtime = case.trial.runtime
+    if not case.gaps or runtime.provider != "cuda" or case.invocation.flags or _is_too_old(runtime.registry):
         return
     model = case.trial.specimen.copy()
     signatures = closing.close(model, _as_installed(runtime), claimable()).signatures
@@ -89,6 +88,14 @@ def use_session(case: Case) -> Iterator[Offer]:
     text = "In Python, make the session with `opgap.runtime.session`, which closes the gap."
     remedy = with_commands("runtime", text, command, ("To time it on a GPU", command))
     yield from case.trial.attempt(model, joined).offers(case.gaps, remedy)
+
+
+def _is_too_old(registry: Registry) -> bool:
+    """The ceiling dates a source that does not name its release."""
+    if registry.release:
+        return shipped.numbers(registry.release) < cuda.OLDEST_RELEASE
+    oldest = next(one for one in shipped.releases() if shipped.numbers(one) >= cuda.OLDEST_RELEASE)
+    return registry.opsets[ONNX] < shipped.read(oldest).opsets[ONNX]
 
 
 def _as_kernel(signature: Signature, runtime: Runtime) -> Registration:
