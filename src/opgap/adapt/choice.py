@@ -163,7 +163,8 @@ class Chooser:
             return Choice(Cost(on_kernels=1), respelling, why_kernel=why)
         if placement is Placement.EXPANDED and site.node.op != "Constant":
             return Choice(self._cost_of_expanding(site, target, today, is_new), respelling)
-        if new := [key for key in faults if key not in met]:
+        # Each version draws other cases, so a kernel's fault may be recorded under another name at each.
+        if not (met and placement is today) and (new := [key for key in faults if key not in met]):
             raise RuledOutError(site, f"it could meet the known fault `{faults[new[0]].case.name}` of {new[0][0]}")
         return Choice(_COSTS.get(placement, Cost(faulty=int(bool(self._kernels and fault)))), respelling)
 
