@@ -125,7 +125,8 @@ def test_the_pull_request_shows_the_fault(opgap, tmp_path):
 
 def passing(op, release="1.24.4", runtime="onnxruntime 1.25.0", target="ort-cuda", **changes):
     """The report of a build that passes every recorded failure of an operator."""
-    cases = [fault.case for fault in record.shipped_run("cuda", release).faults if fault.case.op == op]
+    runs = record.shipped_run("cuda", release), record.with_own_cases_only("cuda", "1.32.0")
+    cases = dict.fromkeys(fault.case for one in runs for fault in one.faults_of(op))
     results = tuple(Result(one.name, op, one.version, Status.PASS, None, dict(one.types)) for one in cases)
     return Report(target, results, runtime, **changes)
 
@@ -227,3 +228,11 @@ def test_the_manual_shows_the_record():
     text = (PROJECT / "docs/faults.md").read_text()
     runs = [record.shipped_run(name, release) for name, releases in record.recorded().items() for release in releases]
     assert manual.updated(text, runs) == text
+
+
+def test_a_fault_that_only_newer_cases_found_counts_for_an_older_release():
+    older = api.registry("1.24", providers=["cpu", "cuda"])
+    base, new = (step.schema for step in api.explain("TopK").steps if step.schema.version in (11, 24))
+    faults = [harm.fault for harm in known.KnownFaults(older, "cuda").harms(base, new)]
+    assert {fault.release for fault in faults if "hard" in fault.case.name} == {"1.32.0"}
+    assert not [fault for fault in faults if fault.release == "1.32.0" and fault.case.name.startswith("test_")]

@@ -52,8 +52,7 @@ class KnownFaults:
         self._registry, self._provider = registry, provider
         is_plugin = provider in registry.plugins
         self._release = record.plugin_release(registry.plugins[provider]) if is_plugin else registry.release
-        releases = nearest(record.recorded().get(provider, ()), self._release)
-        self._shipped = [record.shipped_run(provider, release) for release in reversed(releases)]
+        self._shipped = _runs_for(provider, self._release)
         self._evidence = [run for run in evidence if run.provider == provider]
 
     def notes(self, safe: Sequence[str]) -> list[str]:
@@ -161,6 +160,15 @@ class KnownFaults:
 def _as_reasons(harms: Iterable[Harm]) -> list[str]:
     shown = list(harms)[:_REASONS_SHOWN]
     return [f"{harm.schema.version} would move a valid node onto a known fault. {harm}" for harm in shown]
+
+
+def _runs_for(provider: str, release: str | None) -> list[Run]:
+    """A fault that a later run found with new cases may be older, so it counts where the nearest runs lack those."""
+    recorded = record.recorded().get(provider, ())
+    runs = [record.shipped_run(provider, one) for one in reversed(nearest(recorded, release))]
+    if runs and runs[0].cases_version < record.shipped_run(provider, recorded[-1]).cases_version:
+        runs.append(record.with_own_cases_only(provider, recorded[-1]))
+    return runs
 
 
 def nearest(recorded: Sequence[str], release: str | None) -> list[str]:

@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -14,6 +14,8 @@ from opgap.audit.faults.outcomes import Outcome
 RUNS_FOLDER = "runs"
 PLUGIN = "plugin-"
 """A plugin has version numbers of its own, so its releases are written as `plugin-0.4.0`."""
+CASES_VERSION = 2
+"""This is raised whenever the default sweeps or edge cases grow, so that an earlier run is known to lack some."""
 _PACKAGE = files("opgap.audit.faults")
 
 
@@ -71,6 +73,7 @@ class Run:
     hardware: str = ""
     totals: Mapping[str, int] = field(default_factory=dict)
     """The number of cases of each status."""
+    cases_version: int = CASES_VERSION
 
     def faults_of(self, op: str) -> Sequence[Fault]:
         return self._by_op.get(op, ())
@@ -115,13 +118,20 @@ def shipped_run(provider: str, release: str) -> Run:
     return read_run(name, (_PACKAGE / RUNS_FOLDER / name).read_bytes())
 
 
+@cache
+def with_own_cases_only(provider: str, release: str) -> Run:
+    """The run without ONNX's node cases, which every run has tried."""
+    run = shipped_run(provider, release)
+    return replace(run, faults=tuple(fault for fault in run.faults if not fault.case.name.startswith("test_")))
+
+
 def read_run(file_name: str, data: bytes) -> Run:
     provider, release = _provider_and_release(file_name)
     origin = f"the plugin {release.removeprefix(PLUGIN)}" if release.startswith(PLUGIN) else f"onnxruntime {release}"
     stored = json.loads(data)
     tried = {op: tuple(versions) for op, versions in stored["tried"].items()}
     faults = tuple(fault for item in stored["faults"] for fault in _faults(item, origin, release))
-    return Run(provider, release, tried, faults, (), stored["hardware"], stored["totals"])
+    return Run(provider, release, tried, faults, (), stored["hardware"], stored["totals"], stored["cases_version"])
 
 
 @cache
@@ -153,4 +163,5 @@ def document(run: Run) -> dict[str, object]:
         shared |= {name: getattr(fault, name) for name in ("node", "outcome", "detail", "on_cpu", "always")}
         cases.setdefault(json.dumps(shared), {})[fault.case.version] = fault.case.name
     faults = [json.loads(shared) | {"cases": names} for shared, names in cases.items()]
-    return {"hardware": run.hardware, "totals": run.totals, "tried": run.tried, "faults": faults}
+    head = {"hardware": run.hardware, "cases_version": run.cases_version, "totals": run.totals}
+    return head | {"tried": run.tried, "faults": faults}

@@ -19,7 +19,7 @@ from opgap.audit.report.common import (
     short_types,
 )
 from opgap.audit.run import Audit
-from opgap.page import Cell, Heading, Items, Page, Table, Text, code, count
+from opgap.page import Cell, Heading, Items, Page, Table, Text, code, code_of_command, count
 from opgap.registry import snapshot
 from opgap.registry.model import ONNX
 
@@ -150,10 +150,12 @@ def overview(audit: Audit, links: Links) -> Page:
     declined = audit.declined(safe)
     if closable := [gap for gap in safe if gap.op not in declined]:
         command = closing_command(audit.registry, audit.ceiling, closable[0], every=True)
-        blocks.append(f"{code(command)} prints the patch for {count(len(closable), 'safe gap')}.")
+        blocks.append(f"{code_of_command(command)} prints the patch for {count(len(closable), 'safe gap')}.")
     if typed := [gap for gap in current if gap.safe_types]:
         command = closing_command(audit.registry, audit.ceiling, typed[0], every=True)
-        blocks.append(f"{code(command)} prints the patch for the safe types of {count(len(typed), 'operator')}.")
+        blocks.append(
+            f"{code_of_command(command)} prints the patch for the safe types of {count(len(typed), 'operator')}."
+        )
     if declined:
         blocks.append(f"opgap cannot write the patch for {', '.join(declined)}; `opgap explain OP` says why.")
     if audit.gaps:

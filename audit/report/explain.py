@@ -8,7 +8,7 @@ from opgap.audit.explain import Explanation, Step
 from opgap.audit.gaps import Backed, Kind
 from opgap.audit.report import audit as audit_report
 from opgap.audit.report.common import Links, box_text, caveats, closing_command, numbers, operator_name, short_types
-from opgap.page import Cell, Heading, Items, Page, Text, code
+from opgap.page import Cell, Heading, Items, Page, Text, code_of_command
 from opgap.registry import snapshot
 from opgap.registry.model import ONNX, Registry
 
@@ -58,12 +58,12 @@ def page(explanation: Explanation, links: Links) -> Page:
         blocks += audit_report.option_texts(gap)
         if gap.addable_types:
             command = closing_command(audit.registry, audit.ceiling, gap)
-            blocks.append(f"{code(command)} adds {short_types(gap.addable_types)}.")
+            blocks.append(f"{code_of_command(command)} adds {short_types(gap.addable_types)}.")
         if reason := audit.declined([gap]).get(gap.op):
             blocks.append(f"`opgap register` declines it: {reason}")
         elif gap.backing is Backed.PATCH:
             command = closing_command(audit.registry, audit.ceiling, gap)
-            blocks.append(f"It has a backing kernel, which {code(command)} writes.")
+            blocks.append(f"It has a backing kernel, which {code_of_command(command)} writes.")
         elif gap.backing:
             blocks.append(f"It is backed: {audit_report.BACKINGS[gap.backing]}.")
         if gap.verdict:
