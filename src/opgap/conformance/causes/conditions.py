@@ -14,8 +14,6 @@ _MOST_TRAITS = 4
 _BEAM = 6
 _COST_OF_A_TRAIT = 0.9
 """A further trait must raise a condition's score by more than this takes away."""
-_COMPARABLE = 1 / 4
-"""A narrow condition is folded into a wide one whose other cases fail at least this share as often."""
 _COPIES = 2
 """A sample runs at several versions and types, so about this many cases make one piece of evidence."""
 
@@ -34,8 +32,8 @@ class Condition:
 
     @property
     def score(self) -> float:
-        """A good condition explains many failures and takes in few passes."""
-        return self.failing.bit_count() * self.failure_rate * _COST_OF_A_TRAIT ** len(self.traits)
+        """A good condition explains many failures and takes in few passes. A vague one would hide several faults."""
+        return self.failing.bit_count() * self.failure_rate**3 * _COST_OF_A_TRAIT ** len(self.traits)
 
 
 class Evidence:
@@ -64,10 +62,6 @@ class Evidence:
         while failing:
             best = self._best(failing, list(self._having))
             failing &= ~best.failing
-            # A fault that depends on the values shows more often in some cases than in others, and is still one.
-            for narrow in [one for one in found if self._is_part_of(one, best)]:
-                found.remove(narrow)
-                best = Condition(best.traits, best.failing | narrow.failing, best.passing)
             found.append(best)
         while joined := self._join(found):
             found = joined
@@ -78,10 +72,11 @@ class Evidence:
 
         A fault whose real condition is no trait would otherwise fall into pieces, each with its accidental traits.
         """
-        for trait in sorted({trait for one in conditions for trait in one.traits}):
-            parts = [one for one in conditions if self.meeting([trait], one.failing) == one.failing]
+        by_trait = ([trait] for trait in sorted({trait for one in conditions for trait in one.traits}))
+        for shared in (*by_trait, []):
+            parts = [one for one in conditions if self.meeting(shared, one.failing) == one.failing]
             whole = self.shared_by(sum(one.failing for one in parts)) if len(parts) > 1 else None
-            if whole and whole.traits and self._cost(whole) < sum(map(self._cost, parts)):
+            if whole and self._cost(whole) < sum(map(self._cost, parts)):
                 return [whole, *(one for one in conditions if one not in parts)]
         return None
 
@@ -90,10 +85,6 @@ class Evidence:
         counts = condition.failing.bit_count(), condition.passing.bit_count()
         exceptions = sum(count * math.log(sum(counts) / count) for count in counts if count)
         return (1 + len(condition.traits)) * self._chance + exceptions / _COPIES
-
-    def _is_part_of(self, narrow: Condition, wide: Condition) -> bool:
-        is_inside = self.meeting(wide.traits, narrow.failing) == narrow.failing
-        return is_inside and wide.failure_rate >= _COMPARABLE * narrow.failure_rate
 
     def _best(self, failing: int, traits: list[Trait]) -> Condition:
         best = Condition(frozenset(), failing, self._passing)

@@ -1,5 +1,6 @@
 """Groups failures by their symptom, and by the traits that set them apart from the cases that pass."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ from opgap.conformance.causes.symptoms import OF_VALUES, Symptom, symptom_of
 from opgap.conformance.results import FAILURES, Cause, Kind, Report, Result, Status
 from opgap.opinfo.core.samples import Sample
 
+_FURTHER_OUTPUT = re.compile(r"output [1-9]\d*: ")
 _SURE = 0.9
 """A condition that fails this often also explains its cases whose first wrong element looks different."""
 _CAUSES_OF_A_MESSAGE = 3
@@ -43,7 +45,9 @@ def group(results: Sequence[Result], samples: Sequence[Sample] | None = None) ->
         (chain(traits.of_result(result, versions), own) for result, own in zip(results, of_samples, strict=True)),
         passing=sum(1 << number for number, result in enumerate(results) if result.status is Status.PASS),
     )
-    found = _of_values(by_symptom, evidence)
+    # A further output, such as a pool's indices, is written by other code than the first.
+    further = sum(1 << number for number, one in enumerate(results) if _FURTHER_OUTPUT.match(one.reason or ""))
+    found = [*_of_values(by_symptom, ~further, evidence), *_of_values(by_symptom, further, evidence)]
     for symptom, failing in by_symptom.items():
         if symptom.message:
             is_specific = symptom.kind is Kind.LIMIT or _is_raised_by_a_kernel(results[members(failing)[0]])
@@ -53,10 +57,10 @@ def group(results: Sequence[Result], samples: Sequence[Sample] | None = None) ->
     return [_cause(symptom, condition, results) for symptom, condition in found]
 
 
-def _of_values(by_symptom: dict[Symptom, int], evidence: Evidence) -> list[tuple[Symptom, Condition]]:
+def _of_values(by_symptom: dict[Symptom, int], among: int, evidence: Evidence) -> list[tuple[Symptom, Condition]]:
     found: list[tuple[Symptom, Condition]] = []
     for symptom in OF_VALUES:
-        failing = by_symptom.get(symptom, 0)
+        failing = by_symptom.get(symptom, 0) & among
         for number, (earlier, condition) in enumerate(found):
             if condition.failure_rate >= _SURE:
                 explained = evidence.meeting(condition.traits, failing)
@@ -86,7 +90,9 @@ def _cause(symptom: Symptom, condition: Condition, results: Sequence[Result]) ->
     example = min((one for one in failures if symptom_of(one) == symptom), key=lambda one: (len(one.name), -one.opset))
     when = tuple(trait.text for trait in sorted(condition.traits))
     names = tuple(one.name for one in failures)
-    return Cause(symptom.kind, (example.op,), symptom.predicate, when, names, condition.passing.bit_count(), example)
+    is_further = symptom in OF_VALUES and _FURTHER_OUTPUT.match(example.own_reason)
+    predicate = f"{symptom.predicate} in a further output" if is_further else symptom.predicate
+    return Cause(symptom.kind, (example.op,), predicate, when, names, condition.passing.bit_count(), example)
 
 
 def source_of(cause: Cause) -> object:
