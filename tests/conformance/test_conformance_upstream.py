@@ -13,10 +13,12 @@ from opgap.conformance.cases import case_at
 from opgap.conformance.causes import grouping, upstream
 from opgap.conformance.causes.examples import Example
 from opgap.conformance.judging import own_result
+from opgap.conformance.margins import margins_of
 from opgap.conformance.targets import open_target
 from opgap.conformance.targets.base import Response
 from opgap.opinfo.core import oracle
 from opgap.opinfo.core.samples import make_sample
+from opgap.opinfo.core.tolerance import Tolerance
 from opgap.opinfo.core.values import array
 
 pytest.importorskip("onnxruntime", reason="needs the onnxruntime wheel")
@@ -46,7 +48,7 @@ def test_a_real_fault_is_saved_with_a_script_that_fails(tmp_path):
 
 @pytest.fixture(scope="module")
 def files_for():
-    """Returns the files for a node that the CPU gets right, as if it had given its first element in every place."""
+    """Returns the files for a node that the CPU gets right, as if it had repeated its first element."""
     target = open_target("ort-cpu", [], None, 60)
 
     def files(op, opset, *inputs, actual=None, **attributes):
@@ -78,6 +80,14 @@ def test_the_script_passes_on_a_right_kernel(files_for, node):
     scope = {}
     exec(script_in(files[upstream.ISSUE]), scope)
     assert len(scope["actual"]) == 1 and upstream.TEST in files
+
+
+def test_a_further_output_gets_the_largest_error_of_the_first():
+    sample = make_sample("Split", "halves", 13, [array("float", [1, 2, 3, 4, 5]), array("int64", [2, 3])], 2)
+    case = case_at(sample.name, oracle.answer(sample), sample.schema)
+    response = Response(outputs=case.expected, tolerance=Tolerance(device_error=np.array([0.25, 0.5])))
+    margins, is_exceeded = margins_of(case, response)
+    assert (margins[1], is_exceeded) == ((0.5, 0), False)
 
 
 def test_a_difference_that_optester_cannot_see_gets_no_test(files_for):

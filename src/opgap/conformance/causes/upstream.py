@@ -8,21 +8,22 @@ from dataclasses import replace
 from functools import cache
 from pathlib import PurePath
 
-import numpy as np
 import onnx
 import onnx.parser
 import onnx.printer
 
 from opgap import optester, page
+from opgap.conformance.cases import Case
 from opgap.conformance.causes import wording
 from opgap.conformance.causes.examples import Example
 from opgap.conformance.folders import DATA, MODEL
 from opgap.conformance.isolation.child import Message
+from opgap.conformance.margins import Margin, margins_of
 from opgap.conformance.results import Kind, Result
 from opgap.conformance.targets.base import Target
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.opinfo.core.tolerance import Accuracy
-from opgap.opinfo.core.values import Array, Value, arrays_in, is_float
+from opgap.opinfo.core.values import Value, arrays_in
 from opgap.optester import values
 from opgap.page import Code, Heading, Items, Page, code
 from opgap.templates import Templates
@@ -40,15 +41,12 @@ _ORACLES = {
 }
 _templates = cache(Templates)
 
-_Margin = tuple[float, float]
-"""An output may be off by an absolute error plus a share of the expected value."""
-
 
 def files(example: Example, failures: Sequence[Result], target: Target) -> dict[str, str]:
     """opgap's own kernels have no upstream, and get no files."""
     if not (session := target.stock_session()):
         return {}
-    margins, is_seen = _margins(example)
+    margins, is_seen = margins_of(example.case, example.response)
     obstacle = _obstacle(example, is_seen)
     test = None if obstacle else _test(example, margins, session, target)
     issue = page.markdown(_issue(example, failures, _script(example, margins, session, target), obstacle, target))
@@ -94,7 +92,7 @@ def _reads_files(script: str) -> bool:
     return "onnx.load" in script
 
 
-def _script(example: Example, margins: Sequence[_Margin], session: Message, target: Target) -> str:
+def _script(example: Example, margins: Sequence[Margin], session: Message, target: Target) -> str:
     sample = example.case.sample
     is_random = bool(opinfo_of(sample.op).check_random)
     library = session.get("plugin")
@@ -107,6 +105,7 @@ def _script(example: Example, margins: Sequence[_Margin], session: Message, targ
         margins=margins,
         has_narrow_types=any(array.dtype.isbuiltin != 1 for array in arrays_in(list(sample.values.values()))),
         is_random=is_random,
+        has_open_order=_has_open_order(example.case),
         keeps_signs=example.case.answer.tolerance.accuracy is Accuracy.COPY and example.cause.kind is Kind.LAST_DIGIT,
         provider=session["provider"],
         options=session["options"],
@@ -146,58 +145,9 @@ def _literal(value: Value, file: str | None) -> object:
     return {"dtype": value.dtype.name, "is_narrow": value.dtype.isbuiltin != 1, "shape": value.shape, "items": items}
 
 
-def _margins(example: Example) -> tuple[list[_Margin], bool]:
-    """Returns margins that allow what conformance does, and whether the failure exceeds them."""
-    case, response = example.case, example.response
-    tolerance = (response and response.tolerance) or case.answer.tolerance
-    actual = response.outputs if response and response.outputs is not None else [None] * len(case.expected)
-    margins, is_seen = [], response is None or response.outputs is None or len(actual) != len(case.expected)
-    for number, want in enumerate(case.expected):
-        arrays = list(arrays_in(want))
-        fits = [_fits(array, tolerance.allowed(array)) for array in arrays if array.dtype.kind not in "Oc"]
-        options = [(max(a for a, _ in same), max(r for _, r in same)) for same in zip(*fits, strict=True)] or [(0, 0)]
-        got = actual[number] if number < len(actual) else None
-        exceeded = [margin for margin in options if _exceeds(got, want, margin)]
-        margins.append((exceeded or options)[0])
-        is_seen |= bool(exceeded)
-    return margins, is_seen
-
-
-@np.errstate(all="ignore")
-def _fits(want: Array, allowed: object) -> list[_Margin]:
-    """Returns two straight lines that lie above each element's allowed error: a relative one, then a flatter one."""
-    size = abs(want.astype(np.float64))
-    errors = np.broadcast_to(np.asarray(allowed, np.float64), size.shape)[np.isfinite(size)]
-    size = size[np.isfinite(size)]
-    floor = errors.max(initial=0, where=size == 0)
-    fits = []
-    for absolute in (floor, max(floor, errors.min() if errors.size else 0)):
-        relative = ((errors - absolute) / size).max(initial=0, where=size > 0)
-        fits.append((_rounded_up(absolute), _rounded_up(relative)))
-    is_flat = not is_float(want.dtype) or np.ptp(errors if errors.size else [0]) == 0
-    return [(_rounded_up(errors.max(initial=0)), 0.0)] * 2 if is_flat else fits
-
-
-def _rounded_up(error: float) -> float:
-    """OpTester takes a float. Two digits are enough, and an error too small for one counts as none."""
-    if error < np.finfo(np.float32).smallest_normal:
-        return 0.0
-    unit = 10.0 ** (np.floor(np.log10(error := min(error, 1e38))) - 1)
-    return float(f"{np.ceil(error / unit - 1e-6) * unit:.2g}")
-
-
-@np.errstate(all="ignore")
-def _exceeds(got: Value, want: Value, margin: _Margin) -> bool:
-    if isinstance(got, list) and isinstance(want, list):
-        return len(got) != len(want) or any(_exceeds(*pair, margin) for pair in zip(got, want, strict=True))
-    if not isinstance(got, np.ndarray) or not isinstance(want, np.ndarray):
-        return got is not want
-    if (got.shape, got.dtype) != (want.shape, want.dtype):
-        return True
-    if not any(margin) and not is_float(want.dtype):
-        return bool((got != want).any())
-    absolute, relative = margin
-    return not np.allclose(got.astype(np.float64), want.astype(np.float64), relative, absolute, equal_nan=True)
+def _has_open_order(case: Case) -> bool:
+    expected = case.expected
+    return opinfo_of(case.op).in_order(case.sample, expected) is not expected
 
 
 def _obstacle(example: Example, is_seen: bool) -> str | None:
@@ -205,6 +155,8 @@ def _obstacle(example: Example, is_seen: bool) -> str | None:
     case = example.case
     if opinfo_of(case.op).check_random and example.cause.kind is Kind.WRONG:
         return "the outputs are random, and only their distribution is wrong"
+    if _has_open_order(case) and example.cause.kind in (Kind.WRONG, Kind.LAST_DIGIT):
+        return "the specification leaves the order of the outputs open"
     if not is_seen:
         return "its comparison does not see this difference"
     if sum(array.size for array in arrays_in(list(case.sample.values.values()))) > _VALUES_IN_A_TEST:
@@ -214,12 +166,12 @@ def _obstacle(example: Example, is_seen: bool) -> str | None:
     return None
 
 
-def _test(example: Example, margins: Sequence[_Margin], session: Message, target: Target) -> str:
+def _test(example: Example, margins: Sequence[Margin], session: Message, target: Target) -> str:
     sample = example.case.sample
     stem = re.sub(r"\W|ExecutionProvider$", "", session["provider"], flags=re.ASCII)
     harness = optester.Harness.of_today(stem.capitalize() if stem.isupper() else stem, target.options)
     name = f"{optester.camel_case(example.cause.example.name.partition('_')[2])}_{harness.provider}"
-    bounds = _ANY_VALUE if opinfo_of(sample.op).check_random else None
+    bounds = _ANY_VALUE if opinfo_of(sample.op).check_random or _has_open_order(example.case) else None
     suite = f"{sample.op}RegressionTest"
     (imported,) = target.model_of(example.case).opset_import
     regression = optester.Regression(imported.version, margins)

@@ -8,13 +8,13 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Self
 
-import numpy as np
 import onnx
 import onnx.parser
 
 from opgap.conformance.cases import Case
 from opgap.conformance.isolation.child import CPU, Message, as_lists, from_lists, release_of
 from opgap.conformance.isolation.process import Process, brief_error, source_line
+from opgap.conformance.margins import allowed_errors
 from opgap.conformance.results import Status
 from opgap.conformance.targets.base import Response, Target, unanswered
 from opgap.errors import OpgapError
@@ -151,7 +151,8 @@ class OrtTarget(Target):
         return None if "server" in (setup := self.setup()) else setup
 
     def native_replay(self, case: Case, folder: Path) -> list[str]:
-        allowed = (np.max(case.answer.tolerance.allowed(array), initial=0) for array in arrays_in(case.expected))
+        numeric = (array for array in arrays_in(case.expected) if array.dtype != object)
+        allowed = (allowed_errors(case, array, case.answer.tolerance).max(initial=0) for array in numeric)
         tolerances = ["-t", "0", "-a", f"{max(allowed, default=0):.3g}"]
         return ["onnx_test_runner", "-e", self.provider, "-o", "0", *tolerances, str(folder)]
 
