@@ -14,6 +14,7 @@ from opgap.conformance.causes import grouping, upstream
 from opgap.conformance.causes.examples import Example
 from opgap.conformance.judging import own_result
 from opgap.conformance.margins import margins_of
+from opgap.conformance.recording import run_of
 from opgap.conformance.targets import open_target
 from opgap.conformance.targets.base import Response
 from opgap.opinfo.core import oracle
@@ -34,6 +35,7 @@ def test_a_failure_that_needs_an_earlier_case_is_not_confirmed(monkeypatch):
     names = ["test_cos-v7", "test_cosh-v9", "test_sinh-v9"]
     report = conform(["Cos", "Cosh", "Sinh"], target="ort-cuda", names=names, jobs=1)
     assert [(cause.ops, cause.confirmed) for cause in report.causes] == [(("Cos",), True), (("Sinh",), False)]
+    assert [fault.detail.startswith("only after") for fault in run_of(report).faults] == [False, True]
 
 
 def test_a_real_fault_is_saved_with_a_script_that_fails(tmp_path):

@@ -20,6 +20,7 @@ from opgap.errors import OpgapError
 from opgap.registry.model import wheel_release
 
 _DETAIL_LENGTH, _NODE_LENGTH = 110, 160
+_NOT_ALONE = "only after other cases: "
 
 
 def run_of(report: Report) -> Run:
@@ -32,6 +33,9 @@ def run_of(report: Report) -> Run:
     typings = {(case.op, case.version, case.types) for case in passed}
     origin = f"your run of {report.target if report.plugin is not None else report.runtime or report.target}"
     faults = [_fault(case, origin, typings) for case in ran if case.status in FAILURES or case.outcome]
+    # Such a failure may come from stray memory, which is the kernel's fault, so it stays in the record.
+    unconfirmed = {name for cause in report.causes if cause.confirmed is False for name in cause.cases}
+    faults = [replace(one, detail=_NOT_ALONE + one.detail) if one.case.name in unconfirmed else one for one in faults]
     # Another seed gives a sweep other data under the same name, and a saved case may have been shrunk.
     repeats = [case for case in passed if report.seed == 0 or (report.seed is not None and not case.is_sweep)]
     totals = Counter(case.status for case in report.cases)
@@ -52,9 +56,7 @@ def _id(case: Result) -> CaseId:
 def _fault(case: Result, origin: str, passing: set[tuple[str, int, tuple[tuple[str, str], ...]]]) -> Fault:
     """A report of release 0.1.0 says only in a reason how the CPU provider fares."""
     on_cpu = case.on_cpu or (Outcome.ERROR if (case.reason or "").endswith(CPU_REMARKS[Outcome.ERROR]) else None)
-    # A child's last words and a library's error can name the machine.
-    reason = re.sub(r"^(the process ended \(.*?\)).*", r"\1", case.own_reason)
-    reason = re.sub(r"^error: (Exception during initialization: )?| ; GPU=.*", "", reason)
+    reason = re.sub(r"^error: (Exception during initialization: )?", "", case.public_reason)
     always = (case.op, case.opset, tuple(case.types.items())) not in passing
     node, detail = _cut(case.node or "", _NODE_LENGTH), _cut(reason, _DETAIL_LENGTH)
     return Fault(_id(case), node, case.own_outcome, detail, on_cpu, always, origin)
@@ -88,6 +90,8 @@ def add(project: Path, reports: Sequence[Path], hardware: str) -> None:
         run = replace(run_of(report), hardware=hardware)
         if not run.release or report.seed != 0:
             raise OpgapError(f"{file} is not a run of a released onnxruntime or plugin with the default seed")
+        if report.harness_errors:
+            raise OpgapError(f"{file} lacks cases that the harness could not run")
         target = project / "audit" / "faults" / record.RUNS_FOLDER / f"{run.provider}-{run.release}.json"
         outputs.write(target, stored.one_item_a_line(record.document(run), "faults").encode())
 

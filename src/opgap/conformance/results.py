@@ -1,6 +1,7 @@
 """What became of each case."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
@@ -71,6 +72,11 @@ class Result:
         for remark in CPU_REMARKS.values():
             reason = reason.removesuffix(remark)
         return reason
+
+    @property
+    def public_reason(self) -> str:
+        """The own reason without a child's last words and a library's details, which can name the machine."""
+        return re.sub(r"^(the process ended \(.*?\)).*| ; GPU=.*", r"\1", self.own_reason)
 
     @property
     def own_outcome(self) -> Outcome:

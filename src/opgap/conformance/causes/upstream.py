@@ -57,7 +57,7 @@ def _issue(example: Example, failures: Sequence[Result], script: str, obstacle: 
     """The headings are those of ONNX Runtime's form for a bug."""
     cause, result = example.cause, example.cause.example
     facts = [f"The node is {result.op}-{result.opset} with {code(result.node or '')}."] if result.node else []
-    facts.append(f"What happens: {code(result.own_reason)}.")
+    facts.append(f"What happens: {code(result.public_reason)}.")
     if result.raised_in:
         facts.append(f"It is raised at {code(result.raised_in)}.")
     source = _ORACLES.get(result.oracle or "", "a NumPy implementation of the specification")
