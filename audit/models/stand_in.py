@@ -96,7 +96,7 @@ def _nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
 def _tensors(model: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, bool]]:
     """Each stored tensor, and whether it is an initializer of the main graph."""
     yield from ((tensor, True) for tensor in model.graph.initializer)
-    for node in _nodes(model):
+    for node in (node for node in _nodes(model) if node.attribute):
         yield from ((one.t, False) for one in node.attribute if one.HasField("t"))
         yield from ((tensor, False) for graph in subgraphs_of(node.attribute) for tensor in graph.initializer)
 

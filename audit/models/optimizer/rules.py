@@ -27,8 +27,9 @@ def _passed_on(editor: Editor, node: GraphNode) -> Value | None:
         return None
     computed = [value for value in node.inputs if editor.producer(value)]
     value = computed[0] if len(computed) == 1 else node.inputs[0] if len(node.inputs) == 1 else None
-    # The runtime does not rename a value in a subgraph that has the new name already.
-    return None if any(value in captor.captured for captor in editor.captors(node.outputs[0])) else value
+    # The runtime does not rename a value in a subgraph that has, or ever had, the new name.
+    subgraphs = (inner for captor in editor.captors(node.outputs[0]) for inner in editor.inner[captor])
+    return None if any(value in inner.outer for inner in subgraphs) else value
 
 
 def _bypass(editor: Editor, node: GraphNode, how: str = _NO_EFFECT) -> bool:
