@@ -14,6 +14,7 @@ from opgap.conformance.targets import open_target
 from opgap.kernels import catalog
 from opgap.opinfo.core import oracle, retyping
 from opgap.opinfo.core.hard_draws import HardDraw
+from opgap.opinfo.core.hard_sweeps import HardSweep
 from opgap.opinfo.core.lookup import all_opinfos, opinfo_of
 from opgap.opinfo.core.node_cases import node_cases
 from opgap.opinfo.core.pairs import Apart, Table
@@ -81,6 +82,17 @@ def test_a_search_keeps_the_default_cases_and_adds_others():
     assert all(longer[name] == model for name, model in default.items())
 
 
+def test_narrowed_rows_come_after_the_table_and_leave_it_as_it_was():
+    sweep = HardSweep(lambda draw, **row: row, {"a": (1, 2, 3), "b": (4, 5)})
+    schema = schemas.schema_at(ONNX, "Neg", 13)
+    plain, more = (
+        [one.sample(HardDraw("", schema, {}, number)) for number in one.numbers(1)]
+        for one in (sweep, sweep.also_with(b=(9,)))
+    )
+    assert more[:6] == plain
+    assert sorted((row["a"], row["b"]) for row in more[6:]) == [(1, 9), (2, 9), (3, 9)]
+
+
 def drawn(info, schema, number):
     name = f"sweep_{info.op.lower()}_hard{number}"
     try:
@@ -141,6 +153,14 @@ def test_a_stable_variance_passes_and_one_that_cancels_fails():
     cases = [case for case in hard_cases("LayerNormalization", 17) if len(case.expected) == 1]
     assert not finds(cases, lambda sample: layer_norm(sample, two_passes))
     assert finds(cases, lambda sample: layer_norm(sample, one_pass))
+
+
+def test_inputs_that_cancel_widen_the_tolerance_even_with_one_element_each():
+    x, mean, one = floats([[2047.9]]), floats([2048.3]), floats([1])
+    sample = make_sample("BatchNormalization", "sweep_batchnormalization_hard0", 15, [x, one, one, mean, one])
+    case = case_at(sample.name, oracle.answer(sample), sample.schema)
+    assert case.mismatch([case.expected[0] + np.spacing(mean)]) is None
+    assert case.mismatch([case.expected[0] + 0.1])
 
 
 def test_a_long_sum_fails_in_float16_and_passes_in_float():

@@ -179,6 +179,8 @@ def _experts_sweep(draw: HardDraw, depth: str, tokens: int, choices: int, has_bi
     return draw.node(x, w, groups, draw.uniform(3, (4, matrix[1])) if has_bias else None, **attributes)
 
 
+_PLAIN: dict[str, Any] = {**dict.fromkeys(("mask", "softcap", "scores", "scale"), (None,)), "window": ((None, None),)}
+"""Without these options, a kernel takes its fast paths."""
 _QKV = (
     [[[[1, 0, 0.5, -1], [0, 2, -0.5, 1]]]],
     [[[[1, 1, 0, 0], [0, -1, 1, 0.5], [2, 0, -1, 1]]]],
@@ -197,7 +199,7 @@ OPINFOS = [
     OpInfo(
         "Attention",
         reference=_attention,
-        hard_sweep=_attention_sweep,
+        hard_sweep=_attention_sweep.also_with(**_PLAIN).also_with(**_PLAIN, cache=(None,), is_causal=(1,)),
         cpp_samples=[
             cpp_sample("Y = Attention (Q, K, V)", *_QKV),
             _attention_24("nonpad_kv_seqlen", "Y = Attention (Q, K, V, , , , nonpad_kv_seqlen)", int64s([2])),

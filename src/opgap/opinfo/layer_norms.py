@@ -113,6 +113,8 @@ def _batch_sweep(
     """The other mode is training, or in an old version statistics for each element of an image."""
     x = draw.values(0, image_shape(draw, shape, channels)[: None if plane else 2], values)
     is_training = other_mode and draw.version >= _TRAINING_MODE_SINCE and x.size > 0
+    if is_training and x.size == channels:  # Even the usual folded scale and shift cancel for a single element.
+        raise UndefinedError
     by_element = other_mode and draw.version == 7  # No other version says what shape the statistics then have.
     each, size = x.shape[1:] if by_element else (channels,), 1e-5 if values == "small" else 2
     centre = float(x.astype(np.float64).mean()) if x.size and values == "offset" else 0

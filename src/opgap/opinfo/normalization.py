@@ -26,6 +26,8 @@ def _instance_norm_sweep(draw: Draw) -> Sample:
 @hard_sweep(**STATISTICS, channels=(1, 3, 17), epsilon=EPSILONS)
 def _hard_sweep(draw: HardDraw, shape: str, values: str, channels: int, epsilon: float | None) -> Sample:
     x = draw.values(0, image_shape(draw, shape, channels), values)
+    if shape == "least":  # Even the usual folded scale and shift cancel for a single element.
+        x = np.concatenate([x, -x], -1)
     return draw.node(x, draw.uniform(1, [channels]), draw.uniform(2, [channels]), epsilon=epsilon)
 
 

@@ -18,14 +18,24 @@ CEIL_DROPS_A_WINDOW_SINCE = 22
 
 
 @hard_sweep(**WINDOWS, batch=BATCHES, ceil_mode=(None, 1), values=("ordinary", "negative", "infinite"))
-def hard_pool_sweep(
-    draw: HardDraw, batch: int, ceil_mode: int | None, values: str, outputs: int = 1, **options: Any
-) -> Sample:
+def _sweep(draw: HardDraw, batch: int, ceil_mode: int | None, values: str, outputs: int = 1, **options: Any) -> Sample:
     """With `auto_pad`, the text's formula ignores `ceil_mode` and onnx's inference does not, so they never meet."""
     lengths, attributes = draw_window(draw, **{name: options.pop(name) for name in WINDOWS})
     x = draw.values(0, (batch, draw.choice(1, 2, 3), *lengths), values)
     ceil_mode = None if attributes["auto_pad"] else ceil_mode
     return draw.node(x, outputs=min(outputs, len(draw.schema.outputs)), ceil_mode=ceil_mode, **attributes, **options)
+
+
+# `ceil_mode` matters only where explicit pads and a stride leave the last window hanging over.
+hard_pool_sweep = _sweep.also_with(
+    ceil_mode=(1,),
+    stride=("two", "three", "uneven"),
+    padding=(None, "even", "end", "uneven"),
+    window=("two", "three", "uneven"),
+    rank=(1, 2, 3),
+    batch=(1,),
+    values=("negative",),
+)
 
 
 def drops_a_window_early(sample: Sample) -> bool:

@@ -18,14 +18,16 @@ Evaluate = Callable[[Sample], Sequence[Value]]
 _STEP = 2.0**-40
 _JUMP = 2.0**-12
 """A step that changes an output by this share has crossed a discontinuity, which excuses no error."""
-_TRIALS = 3
+_SIZES = (1, 1, 1, None)
+"""The last trial has steps of random sizes, as those of two single elements cancel if their signs happen to agree."""
 
 
 def largest_sensitivity(sample: Sample, evaluate: Evaluate) -> float:
     """Returns the largest change of any output, over the relative change of all float64 inputs, with random signs."""
     rng, exact, largest = np.random.RandomState(0), evaluate(sample), 0.0
-    for _ in range(_TRIALS):
-        steps = {name: rng.choice([-_STEP, _STEP], x.shape) for name, x in _doubles(sample).items()}
+    for size in _SIZES:
+        signs = {name: rng.choice([-_STEP, _STEP], x.shape) for name, x in _doubles(sample).items()}
+        steps = {name: one * (size or rng.uniform(0, 1, np.shape(one))) for name, one in signs.items()}
         for before, after in zip(arrays_in(list(exact)), arrays_in(list(_moved(sample, steps, evaluate))), strict=True):
             largest = max(
                 largest, _slope(before, after, abs(before).max(initial=1, where=before == before)).max(initial=0)
