@@ -1,6 +1,7 @@
 """Integer results are computed with Python's integers, which cannot overflow, and are compared exactly."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ def exact_for_integers(otherwise: Accuracy) -> Callable[[Sample], Accuracy]:
     return lambda sample: Accuracy.EXACT if is_integer(sample.operands[0].dtype) else otherwise
 
 
-def as_integers(exact: Array, kind: np.dtype[np.generic]) -> Array:
+def as_integers(exact: Any, kind: np.dtype[np.generic]) -> Array:
     """`exact` holds Python's integers. The specification does not say what an overflow gives."""
     exact = np.asarray(exact, object)
     if np.any((exact < limits(kind).min) | (exact > limits(kind).max)):

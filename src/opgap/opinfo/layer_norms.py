@@ -7,7 +7,7 @@ import numpy as np
 from opgap.opinfo.core.hard_draws import AXES, SHAPES, HardDraw
 from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.pairs import Apart
-from opgap.opinfo.core.record import OpInfo, UndefinedError
+from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample
 from opgap.opinfo.core.values import Array, type_number
 from opgap.opinfo.sliding import BATCHES
@@ -113,8 +113,6 @@ def _batch_sweep(
     """The other mode is training, or in an old version statistics for each element of an image."""
     x = draw.values(0, image_shape(draw, shape, channels)[: None if plane else 2], values)
     is_training = other_mode and draw.version >= _TRAINING_MODE_SINCE and x.size > 0
-    if is_training and x.size == channels:  # Even the usual folded scale and shift cancel for a single element.
-        raise UndefinedError
     by_element = other_mode and draw.version == 7  # No other version says what shape the statistics then have.
     each, size = x.shape[1:] if by_element else (channels,), 1e-5 if values == "small" else 2
     centre = float(x.astype(np.float64).mean()) if x.size and values == "offset" else 0
@@ -170,6 +168,12 @@ OPINFOS = [
     OpInfo(
         "BatchNormalization",
         reference=_batch_norm,
+        disputes=[
+            Dispute(
+                "the specification names no precision, and the usual folded scale and shift cancel for a lone element",
+                lambda s: s.settings.get("training_mode") and s.operands[0].size == s.operands[1].size,
+            )
+        ],
         hard_sweep=_batch_sweep,
         cpp_samples=[cpp_sample("Y = BatchNormalization (X, scale, B, mean, var)", *_BATCH_NORM_INPUTS)],
     ),
