@@ -7,7 +7,7 @@ import numpy as np
 from opgap.opinfo.core.hard_draws import AXES, SHAPES, HardDraw
 from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.pairs import Apart
-from opgap.opinfo.core.record import OpInfo, UndefinedError
+from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample
 from opgap.opinfo.core.values import Array, type_number
 from opgap.opinfo.sliding import BATCHES
@@ -168,6 +168,12 @@ OPINFOS = [
     OpInfo(
         "BatchNormalization",
         reference=_batch_norm,
+        disputes=[
+            Dispute(
+                "the specification names no precision, and the usual folded scale and shift cancel for a lone element",
+                lambda s: s.settings.get("training_mode") and s.operands[0].size == s.operands[1].size,
+            )
+        ],
         hard_sweep=_batch_sweep,
         cpp_samples=[cpp_sample("Y = BatchNormalization (X, scale, B, mean, var)", *_BATCH_NORM_INPUTS)],
     ),
