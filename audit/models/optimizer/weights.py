@@ -110,7 +110,8 @@ def matmul_and_normalization(editor: Editor, node: GraphNode) -> None:
     between = ["Reshape"] if is_careful else ["Reshape", "Transpose"]
     while (step := editor.only_reader(last, *between)) and editor.session.lists(step, 19):
         last = step
-    if is_careful and last is not node and (lengths(last.outputs[0]) or [])[1:] != shape[1:]:
+    channels = (lengths(last.outputs[0]) or [])[1:]
+    if is_careful and last is not node and not (channels[:1] == shape[1:] and math.prod(channels) == shape[1]):
         return
     norm = editor.only_reader(last, "BatchNormalization")
     if not norm or any(norm.outputs[1:]) or not _are_weights([weight, *norm.inputs[1:]], weight.type):
