@@ -88,6 +88,13 @@ def test_a_fusion_adds_nodes_that_may_fall_back():
     assert (found.copies, [(group.cause.op, group.copies) for group in found.causes]) == (2, [("Reshape", 2)])
 
 
+@pytest.mark.parametrize(("perm", "placement"), [([0, 2, 1], "removed"), ([1, 0, 2], "gpu")])
+def test_a_normalization_goes_into_a_matmul_only_if_its_channels_are_the_columns(perm, placement):
+    nodes = f"p = MatMul(x, w) r = Reshape(p, s) t = Transpose<perm = {perm}>(r) y = BatchNormalization(t, b, b, b, b)"
+    model = build(f"(float[16,4] x) => (float[?,?,?] y) <int64[3] s = {{4, 4, 4}}> {{ {nodes} }}")
+    assert f"BatchNormalization:{placement}" in placed(model)
+
+
 def test_the_layout_transformer_leaves_transposes_only_at_the_ends():
     nodes = "a = Conv(x, kernel) n = BatchNormalization(a, each, each, each, each) r = Relu(n) y = Conv(r, kernel)"
     model, kept = build(CONV.format(nodes)), "Conv:gpu BatchNormalization:removed Relu:gpu Conv:gpu"

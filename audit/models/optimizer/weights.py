@@ -106,12 +106,10 @@ def matmul_and_normalization(editor: Editor, node: GraphNode) -> None:
     (data, weight), last = node.inputs, node
     if not weight or not weight.is_constant or rank(data) != 2 or len(shape := lengths(weight) or []) != 2:
         return
-    is_careful = editor.session.has(Feature.CHECKS_CHANNELS_OF_NORMALIZATION)
-    between = ["Reshape"] if is_careful else ["Reshape", "Transpose"]
-    while (step := editor.only_reader(last, *between)) and editor.session.lists(step, 19):
-        last = step
-    channels = (lengths(last.outputs[0]) or [])[1:]
-    if is_careful and last is not node and not (channels[:1] == shape[1:] and math.prod(channels) == shape[1]):
+    axis: int | None = 1
+    while (step := editor.only_reader(last, "Reshape", "Transpose")) and editor.session.lists(step, 19):
+        last, axis = step, None if axis is None else _axis_after(step, axis)
+    if axis != 1 and editor.session.has(Feature.CHECKS_CHANNELS_OF_NORMALIZATION):
         return
     norm = editor.only_reader(last, "BatchNormalization")
     if not norm or any(norm.outputs[1:]) or not _are_weights([weight, *norm.inputs[1:]], weight.type):
@@ -123,6 +121,21 @@ def matmul_and_normalization(editor: Editor, node: GraphNode) -> None:
         why = "in place of a MatMul and a BatchNormalization"
         gemm = editor.add("Gemm", [data, scaled, bias], node.outputs[0], node, why)
         editor.set_output(gemm if last is node else last, 0, norm.outputs[0])
+
+
+def _axis_after(node: GraphNode, axis: int) -> int | None:
+    """Where a Reshape or a Transpose puts an axis, if that stays whole."""
+    before, after = (value.shape or () if value else () for value in (node.inputs[0], node.outputs[0]))
+    if node.op == "Transpose":
+        perm = node.integers("perm") or list(reversed(range(len(before))))
+        return perm.index(axis) if axis in perm else None
+
+    def span(shape: Dims, start: int) -> tuple[int, int] | None:
+        """An axis's length and stride."""
+        rest = [length for length in shape[start:] if isinstance(length, int)]
+        return (rest[0], math.prod(rest[1:])) if 0 < len(rest) == len(shape) - start else None
+
+    return next((new for new in range(len(after)) if span(after, new) and span(after, new) == span(before, axis)), None)
 
 
 def matmul_and_add(editor: Editor) -> None:
