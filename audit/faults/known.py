@@ -152,9 +152,9 @@ class KnownFaults:
         own = self._release
         if not run.release or not own or release_key(run.release)[:3] == release_key(own)[:3]:
             return False
-        releases = nearest(record.recorded().get(self._provider, ()), run.release)
-        faults = (one for release in releases for one in record.shipped_run(self._provider, release).faults)
-        return bool(releases) and not any(one.case.family == fault.case.family for one in faults)
+        runs = _runs_for(self._provider, run.release)
+        faults = (one for shipped in runs for one in shipped.faults_of(fault.case.op))
+        return bool(runs) and not any(one.case.family == fault.case.family for one in faults)
 
 
 def _as_reasons(harms: Iterable[Harm]) -> list[str]:

@@ -11,6 +11,8 @@ from model_text import external, parse, save, unary
 
 from opgap import api
 from opgap.audit.models import files
+from opgap.rewrite import register
+from opgap.templates import Templates
 
 SHAPES = "(float[N] x) => (float[?] y) { s = Shape(x) n = Abs(s) y = Reshape(x, n) }"
 POOL = (
@@ -222,3 +224,11 @@ def test_the_printed_command_works(opgap, report, checkout):
     command = remedies(report(unary("Round", opset=22), "--source", checkout))["register"]
     assert opgap(*shlex.split(command)[1:], "--write").status == 0
     assert report(unary("Round", opset=22), "--source", checkout)["causes"] == []
+
+
+def test_register_for_a_model_sees_the_nodes_that_a_default_session_adds(tmp_path):
+    weights = "<float[2, 2] w = {1, 2, 3, 4}, float[2] b = {1, 2}>"
+    model = parse(f"(float[1, 3, 2] x) => (float[1, 3, 2] y) {weights} {{ m = MatMul(x, w) y = Add(m, b) }}", 24)
+    request = register.Request("cuda", (), None, False, False, Templates(), None, [save(model, tmp_path / "m.onnx")])
+    found = register._survey(api.audit("1.24", ops=["Reshape"]), request)
+    assert [[group.cause.op for group in one.causes] for one in found.models] == [[], ["Reshape"]]

@@ -190,6 +190,7 @@ def _select_for_models(audit: run.Audit, patcher: Patcher | None, request: Reque
                 wanted[op] = wanted.get(op, frozenset()) | types
             elif op not in ops and any(node.falls_back or node.placement == "unknown" for node in group.nodes):
                 selection.remarks.append(f"No registration helps {model.path} here: {group.cause.text}.")
+    selection.remarks[:] = dict.fromkeys(selection.remarks)
     brought = {op: types for op, types in type_selection.newly_allowed(selection.changes).items() if op not in wanted}
     selector.select(wanted, named=True)
     selector.bring(brought)
@@ -197,10 +198,13 @@ def _select_for_models(audit: run.Audit, patcher: Patcher | None, request: Reque
 
 
 def _survey(audit: run.Audit, request: Request) -> "Survey":
+    """Each model is there twice, as its own graph and as a default session's, since a patch should serve both."""
     from opgap.audit.models import survey
     from opgap.audit.models.runtime import Runtime
 
     writable = writable_versions() if audit.provider == backing.PROVIDER else {}
-    found = survey.survey(request.models, Runtime(audit.registry, audit.provider, audit.ceiling, writable))
+    runtime = Runtime(audit.registry, audit.provider, audit.ceiling, writable)
+    found = survey.survey(request.models, runtime)
     found.require_all()
-    return found
+    optimized = survey.survey(request.models, replace(runtime, optimizes=True))
+    return replace(found, models=(*found.models, *optimized.models))
