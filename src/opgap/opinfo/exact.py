@@ -17,7 +17,7 @@ def exact_for_integers(otherwise: Accuracy) -> Callable[[Sample], Accuracy]:
 
 def as_integers(exact: Any, kind: np.dtype[np.generic]) -> Array:
     """`exact` holds Python's integers. The specification does not say what an overflow gives."""
-    exact = np.asarray(exact, object)
-    if np.any((exact < limits(kind).min) | (exact > limits(kind).max)):
+    whole = np.asarray(exact, object)
+    if np.any((whole < limits(kind).min) | (whole > limits(kind).max)):
         raise UndefinedError
-    return exact.astype(kind)
+    return whole.astype(kind)

@@ -44,6 +44,8 @@ def _mean_variance_sweep(draw: Draw) -> Sample:
 @hard_sweep(**STATISTICS, axes=(*AXIS_PATTERNS, None), epsilon=EPSILONS)
 def _hard_mean_variance_sweep(draw: HardDraw, shape: str, values: str, axes: str | None, epsilon: float) -> Sample:
     lengths, listed = hard_lines(draw, shape, axes, 1) if axes else (draw.lengths(shape, 4, 4), None)
+    # A line of two gives 1 and -1 for any values, so its conditioning would not allow for a rounded mean.
+    lengths = tuple(3 if length == 2 else length for length in lengths)
     return draw.node(draw.values(0, lengths, values), axes=listed, epsilon=epsilon)
 
 
