@@ -41,8 +41,9 @@ class Example:
 def candidates(cause: Cause, causes: Sequence[Cause], failures: Sequence[tuple[Case, Result]]) -> Candidates:
     """`causes` are all of the operator's, and `failures` those of this cause that were not expected."""
     symptom = symptom_of(cause.example)
-    others = (one for one in causes if one is not cause and one.when and symptom_of(one.example) in OF_VALUES)
-    rivals = [frozenset(one.when) for one in others if symptom in OF_VALUES]
+    alike = OF_VALUES if symptom in OF_VALUES else (symptom,)
+    others = (one for one in causes if one is not cause and one.when)
+    rivals = [frozenset(one.when) for one in others if symptom_of(one.example) in alike]
 
     def rank(failure: tuple[Case, Result]) -> tuple[object, ...]:
         case, result = failure

@@ -25,7 +25,7 @@ from opgap.registry.model import INT_MAX, ONNX, ONNX_ML, Registration, Registry
 
 LOAD_SECONDS = 600
 _NO_KERNEL = re.compile("Could not find an implementation|Failed to find kernel|is not currently registered")
-_INSERTED_CAST = re.compile(r"Inserted\w*Cast_")
+_INSERTED_CAST = re.compile(r"Inserted\w*Cast")
 """The runtime wraps a float16 node in casts when no kernel takes it as it is."""
 _LIMITS_OF_SETTING = {
     "missing type information needed to construct": "this release's Python API passes no optional sequence",
