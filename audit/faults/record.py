@@ -14,7 +14,7 @@ from opgap.audit.faults.outcomes import Outcome
 RUNS_FOLDER = "runs"
 PLUGIN = "plugin-"
 """A plugin has version numbers of its own, so its releases are written as `plugin-0.4.0`."""
-CASES_VERSION = 2
+CASES_VERSION = 3
 """This is raised whenever the default sweeps or edge cases grow, so that an earlier run is known to lack some."""
 _PACKAGE = files("opgap.audit.faults")
 

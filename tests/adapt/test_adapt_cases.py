@@ -37,7 +37,8 @@ def test_every_recorded_fault_meets_a_trigger(op):
         for version, types in typings
     ]
     names = {case.name for _, case in faults}
-    chosen = cases_of(schemas.history(ONNX, op), kernels, some_of(names, len(names) // 60 + 1))
+    wanted = some_of(names, len(names) // 60 + 1)
+    chosen = cases_of(schemas.history(ONNX, op), kernels, wanted, spares_own_operators=False)
     facts = {case.name: case.sample.facts for case in chosen}
     checked = [(run, case.name) for run, case in faults if case.name in facts]
     assert checked or not faults

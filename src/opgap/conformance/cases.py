@@ -119,10 +119,12 @@ def cases_of(
     wanted: NameTest = lambda name: True,
     seed: int = 0,
     search: int = 0,
+    spares_own_operators: bool = True,
 ) -> Iterator[Case]:
     """Yields the cases for these versions and for the types that the kernels list. Only wanted ones are computed.
 
-    `search` is the number of further rounds of hard sweeps.
+    `search` is the number of further rounds of hard sweeps. Without a search, the operators that opgap has kernels for
+    can be spared the first round too.
     """
     if not history:
         return
@@ -130,8 +132,7 @@ def cases_of(
     for sample in (*node_cases(info.op), *info.edge_cases):
         if answer := oracle.answer(sample):
             yield from _variants(answer, history, kernels, wanted)
-    # The hard sweeps of opgap's own kernels have not run on a GPU yet, so only a search has them.
-    rounds = 0 if not search and info.op in catalog.operators() else 1 + search
+    rounds = 0 if spares_own_operators and not search and info.op in catalog.operators() else 1 + search
     for schema in history:
         for name, make in _draws(info, schema, serving(kernels, schema), seed, rounds):
             with suppress(UndefinedError):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opgap.audit.coverage import union
 from opgap.conformance import folders, selection
-from opgap.conformance.cases import Case, cases_of
+from opgap.conformance.cases import Case
 from opgap.conformance.causes.inquiry import Suspect, investigate, suspects
 from opgap.conformance.comparison import Baseline
 from opgap.conformance.judging import judge
@@ -95,7 +95,7 @@ def conform(
 
         def cases(op: str) -> Iterable[Case]:
             if replay is None:
-                return cases_of(running.history(op), running.kernels(op), wanted, seed, search)
+                return running.cases(op, wanted, seed, search)
             return [case for case in saved if case.op == op and wanted(case.name)]
 
         if not filters and (caseless := [op for op in chosen if not any(True for _ in cases(op))]):

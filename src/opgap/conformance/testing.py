@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from opgap.conformance import selection
-from opgap.conformance.cases import Case, cases_of
+from opgap.conformance.cases import Case
 from opgap.conformance.judging import judge
 from opgap.conformance.results import FAILURES, Status
 from opgap.conformance.runner import operator_names
@@ -40,9 +40,7 @@ def as_tests(
     except UnavailableError as error:
         return pytest.mark.skip(reason=str(error))(lambda: None)
     atexit.register(running.close)
-    cases = [
-        case for op in chosen or running.operators() for case in cases_of(running.history(op), running.kernels(op))
-    ]
+    cases = [case for op in chosen or running.operators() for case in running.cases(op)]
 
     @pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])
     def test(case: Case) -> None:

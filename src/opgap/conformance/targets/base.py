@@ -1,7 +1,7 @@
 """This is what conformance asks of a target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import closing
 from copy import copy
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from typing import Self
 
 import onnx
 
-from opgap.conformance.cases import Case
+from opgap.conformance.cases import Case, NameTest, cases_of
 from opgap.conformance.isolation.child import Message
 from opgap.conformance.isolation.process import CrashError, LostError, Pool, Process, StartError, brief_error
 from opgap.conformance.results import Status
@@ -60,6 +60,8 @@ class Target(ABC):
     """This is the provider's name in a registry, such as `cuda`."""
     order: int | None
     """When the user names no target, the one with the lowest number is tried first, and one with None never."""
+    runs_own_kernels = False
+    """Each typing of opgap's kernels is a compile, so such a target gets their hard sweeps only in a search."""
 
     def __init__(
         self, name: str, python: Path | None = None, timeout: float = 60, options: Options | None = None
@@ -156,6 +158,9 @@ class Target(ABC):
 
     def kernels(self, op: str) -> tuple[Registration, ...]:
         return self.registry.of(self.provider, *_domain_and_name(op))
+
+    def cases(self, op: str, wanted: NameTest = lambda name: True, seed: int = 0, search: int = 0) -> Iterator[Case]:
+        return cases_of(self.history(op), self.kernels(op), wanted, seed, search, self.runs_own_kernels)
 
     def claims(self, case: Case) -> bool:
         node = case.sample.for_matching(case.sample.schema)

@@ -22,6 +22,7 @@ _POISON = 0xA5
 
 class CupyTarget(Target):
     name, provider, order = "cupy", "cupy", 1
+    runs_own_kernels = True
 
     @classmethod
     def objection(cls, ops: Sequence[str], python: Path | None) -> str | None:
