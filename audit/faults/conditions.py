@@ -122,12 +122,23 @@ def may_be_huge(argument: Argument | None) -> bool:
     return bool((abs(argument.values.astype(np.float64)) >= _LARGEST_INT32).any())
 
 
+def may_step_back(node: NodeFacts) -> bool:
+    steps = node.input(4)
+    return steps is not None and (steps.values is None or bool((steps.values < 0).any()))
+
+
 def may_step_back_from_the_largest_end(node: NodeFacts) -> bool:
     """The runtime takes that end to mean the axis's start, where the specification gives an empty slice."""
-    ends, steps = node.input(2), node.input(4)
-    if ends is None or steps is None or (steps.values is not None and (steps.values > 0).all()):
-        return False
-    return ends.values is None or bool((ends.values >= _LARGEST_INT32).any())
+    ends = node.input(2)
+    return may_step_back(node) and (not ends or ends.values is None or bool((ends.values >= _LARGEST_INT32).any()))
+
+
+def may_be_a_scalar(argument: Argument | None) -> bool:
+    return argument is not None and not argument.rank
+
+
+def has_an_empty_name(node: NodeFacts) -> bool:
+    return None in node.inputs
 
 
 def may_sort_by_digits(node: NodeFacts) -> bool:

@@ -39,7 +39,8 @@ def may_trigger(node: NodeFacts, provider: str, release: str | None, is_alike: b
 
 
 _EMPTY_FAILS_ON_WEBGPU = (
-    "AveragePool Conv ConvTranspose DequantizeLinear GlobalAveragePool GlobalMaxPool MaxPool ReduceMax ReduceMin"
+    "AveragePool Conv ConvTranspose DequantizeLinear Einsum GlobalAveragePool GlobalMaxPool MatMul MaxPool ReduceMax "
+    "ReduceMin RotaryEmbedding Softmax Split"
 )
 
 _EMPTY_FAILS_ON_CUDA = "BatchNormalization Compress ReverseSequence RotaryEmbedding Shrink Sum Trilu"
@@ -56,13 +57,13 @@ _TRIGGERS = (
     _shared("Conv ConvTranspose", lambda node: when.filter_rank(node) not in (3, 4, 5), provider="cuda"),
     _shared("DeformConv", lambda node: when.filter_rank(node) != 4),
     _shared("BatchNormalization", lambda node: node.data.rank not in (2, 3, 4, 5), provider="cuda"),
-    _shared("LayerNormalization RMSNormalization", when.may_broadcast_a_scale, provider="cuda"),
+    _shared("LayerNormalization RMSNormalization", when.may_broadcast_a_scale),
     _shared("Slice", when.may_step_back_from_the_largest_end),
-    _shared("TopK", lambda node: node.data.is_float and node.data.may_be_infinite, provider="cuda"),
+    _shared("TopK", lambda node: node.data.is_float and node.data.may_be_infinite),
     _shared("TopK", when.may_sort_by_digits, provider="cuda"),
-    _shared("Trilu", lambda node: when.may_be_huge(node.input(1)), provider="cuda"),
+    _shared("Trilu", lambda node: when.may_be_huge(node.input(1))),
     _Trigger("GRU LSTM RNN", lambda node: node.data.may_be_empty),
-    _Trigger("BatchNormalization", lambda node: node.setting("spatial") == 0, provider="cuda"),
+    _Trigger("BatchNormalization", lambda node: node.setting("spatial") == 0),
     _Trigger("RMSNormalization", lambda node: any(x.type != "tensor(float)" for x in node.arguments), "1.30.0", "cuda"),
     _Trigger("Shrink", lambda node: not node.data.is_float, provider="cuda"),
     _Trigger("ConvTranspose", when.has_uneven_pads, provider="cuda"),
@@ -86,6 +87,7 @@ _TRIGGERS = (
     _Trigger("ReduceMax ReduceMin", lambda node: when.reduces_nothing(node) and "bool" in node.data.type),
     _Trigger("ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare", when.may_reduce_no_axis),
     _Trigger("ReduceMax ReduceMin ReduceSum", lambda node: "int64" in node.data.type),
+    _Trigger("ReduceL1 ReduceProd ReduceSumSquare", lambda node: "int64" in node.data.type, provider="cpu"),
     _Trigger("ReduceLogSumExp", lambda node: "float16" in node.data.type),
     _Trigger("ReduceMax ReduceMin", lambda node: not node.data.is_float, "1.24.4"),
     _Trigger("Pad", lambda node: node.setting("mode") == "wrap"),
@@ -102,4 +104,15 @@ _TRIGGERS = (
     _Trigger("MaxPool", lambda node: node.has_output(1) or node.setting("storage_order"), provider="webgpu"),
     _Trigger("ReduceLogSumExp", lambda node: True, provider="webgpu"),
     _Trigger("Resize", lambda node: node.setting("mode") == "cubic" and "float16" in node.data.type, provider="webgpu"),
+    _Trigger("Conv ConvTranspose Split", when.has_an_empty_name, provider="webgpu"),
+    _Trigger("Conv", lambda node: when.filter_rank(node) not in (3, 4), provider="webgpu"),
+    _Trigger("ConvTranspose", lambda node: node.setting("group") > 1, provider="webgpu"),
+    _Trigger("Gemm", lambda node: not node.data.is_float or when.may_be_a_scalar(node.input(2)), provider="webgpu"),
+    _Trigger("RMSNormalization", lambda node: when.mixes_floats(node.arguments), provider="webgpu"),
+    _Trigger("LayerNormalization LSTM TopK", lambda node: True, provider="webgpu"),
+    _Trigger("Slice", when.may_step_back, provider="webgpu"),
+    _Trigger("Softmax", lambda node: node.schema.version < 13, provider="webgpu"),
+    _Trigger("Split", lambda node: len(node.outputs) > 7, provider="webgpu"),
+    _Trigger("Einsum", when.may_have_an_empty_input, provider="cpu"),
+    _Trigger("MaxPool", lambda node: not node.has_output(1) and node.data.may_be_infinite, provider="cpu"),
 )

@@ -30,7 +30,9 @@ def some_of(names, share):
 @pytest.mark.parametrize("op", TRIGGERED)
 def test_every_recorded_fault_meets_a_trigger(op):
     runs = [record.shipped_run(name, release) for name, releases in record.recorded().items() for release in releases]
-    faults = [(run, fault.case) for run in runs for fault in run.faults if fault.case.op == op]
+    every = [(run, one) for run in runs for one in run.faults_of(op)]
+    # Only a session, which runs on CUDA, avoids a wrong last digit.
+    faults = [(run, one.case) for run, one in every if run.provider == "cuda" or one.outcome != "last-digit"]
     typings = {(case.version, case.types) for _, case in faults}
     kernels = [
         Registration("cuda", ONNX, op, version, version, {name: frozenset([one]) for name, one in types})

@@ -7,7 +7,7 @@ import numpy as np
 from opgap.opinfo.core.hard_draws import HardDraw
 from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.pairs import Apart
-from opgap.opinfo.core.record import OpInfo
+from opgap.opinfo.core.record import OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.values import Array, int64s, is_integer, limits
@@ -74,6 +74,7 @@ def _einsum_sweep(draw: Draw) -> Sample:
     return draw.node(*inputs, equation=equation)
 
 
+_EXACT_IN_DOUBLE = 2**53
 _SIDES = ("least", "short", "aligned", "over", Apart("empty"))
 MATRICES: dict[str, Any] = {"rows": _SIDES, "depth": (*_SIDES, "under", "long"), "columns": _SIDES}
 BATCH_FORMS = (None, "same", "first", "second", "crossed", "ones", "vector first", "vector second", "vectors")
@@ -115,6 +116,8 @@ def _hard_gemm_sweep(
     draw: HardDraw, rows: str, depth: str, columns: str, bias: str | None, **attributes: Any
 ) -> Sample:
     a, b = _hard_operands(draw, *hard_matrix_shapes(draw, rows, depth, columns))
+    if is_integer(a.dtype) and abs(a.astype(float) @ b.astype(float)).max(initial=0) > _EXACT_IN_DOUBLE / 4:
+        raise UndefinedError  # onnx.reference multiplies by a float alpha, and so rounds such a sum.
     m, n = len(a), b.shape[1]
     shapes = {"scalar": (), "one": (1,), "row": (n,), "matrix row": (1, n), "column": (m, 1)}
     c = _small(draw, 2, shapes.get(bias or "", (m, n)) if draw.version >= 7 else (m, n))
