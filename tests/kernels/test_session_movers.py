@@ -40,13 +40,19 @@ def test_movers_read_a_tensor_attribute_and_inputs_that_change(anywhere):
         (10, "(float16[1,2,8,8] x, float16[3,4] r, int64[3] b) => (float16[3,2,1,1] y) { y = RoiAlign(x, r, b) }"),
         (22, "(bfloat16[1,2,4] x, bfloat16[2] s) => (bfloat16[1,2,4] y) { y = BatchNormalization(x, s, s, s, s) }"),
         (22, "(bfloat16[1,1,2,2] x) => (bfloat16[1,1,3,3] y) { y = ConvTranspose(x, x) }"),
-        (22, "(bfloat16[1,4,2,2] x) => (bfloat16[1,4,2,2] y) { y = LRN <size = 3> (x) }"),
         (22, "(bfloat16[1,2,2] x) => (bfloat16[1,1,2,2] y) { y = RNN <hidden_size = 2> (x, x, x) }"),
     ],
 )
 def test_a_heavy_operator_in_a_narrow_float_runs_between_casts(opset, graph):
     report = decided(parse(f"g {graph}", opset)).report
     assert ([one.kind for one in report.closed], report.remaining) == (["cast"], ())
+
+
+def test_no_cast_leads_to_a_float_kernel_that_is_known_to_answer_wrongly():
+    # After a large channel, the provider's LRN has lost the small ones, and any input may hold such a channel.
+    report = decided(parse("g (bfloat16[1,4,2,2] x) => (bfloat16[1,4,2,2] y) { y = LRN <size = 3> (x) }", 22)).report
+    assert not report.closed
+    assert ["LRN-13 does not load" in one.text for one in report.remaining] == [True]
 
 
 def test_statistics_in_bfloat16_are_computed_in_float():
