@@ -17,9 +17,8 @@ Array = NDArray[Any]
 FEW = 1024
 """No rule of the optimizer looks into a larger tensor, so its elements are neither read nor computed."""
 MAX_RANK = 32
-REDUCTIONS = [
-    f"Reduce{name}" for name in ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
-]
+NO_END = 2**63 - 1
+"""As the end of a Slice or a Shape, this reaches past any axis."""
 
 
 def is_static(shape: Dims | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from opgap.audit.models.graph import GraphNode, Value
 from opgap.audit.models.optimizer import constants
-from opgap.audit.models.optimizer.constants import axes_of, rank
+from opgap.audit.models.optimizer.constants import NO_END, axes_of, rank
 from opgap.audit.models.optimizer.editor import Editor
 from opgap.audit.models.optimizer.releases import Feature
 
@@ -146,7 +146,7 @@ def _phase(node: GraphNode, data: Value) -> tuple[int, int] | None:
         return None
     first, stride = [0] * 4, [1] * 4
     for axis, start, end, step in zip(axes or range(4), starts, ends, steps, strict=False):
-        if not -4 <= axis < 4 or end < (length if isinstance(length := data.shape[axis], int) else 2**63 - 1):
+        if not -4 <= axis < 4 or end < (length if isinstance(length := data.shape[axis], int) else NO_END):
             return None
         first[axis], stride[axis] = start, step
     return (first[2], first[3]) if first[:2] == [0, 0] and stride == [1, 1, 2, 2] else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opgap.audit.meaning import REDUCTIONS
 from opgap.audit.models.graph import GraphNode, Value
 from opgap.audit.models.optimizer import constants
 from opgap.audit.models.optimizer.constants import axes_of, lengths, rank
@@ -258,7 +259,7 @@ Sub Sum Where Xor"""
 HANDLERS = {
     **dict.fromkeys(UNARY, Handler(Push.finish)),
     **dict.fromkeys(_BROADCASTING.split(), Handler(_broadcasting, _not_scalars)),
-    **dict.fromkeys(constants.REDUCTIONS, Handler(_reduction)),
+    **dict.fromkeys(REDUCTIONS.split(), Handler(_reduction)),
     **dict.fromkeys(("ArgMax", "ArgMin"), Handler(_arg_extreme)),
     **dict.fromkeys(("Hardmax", "LogSoftmax", "Softmax"), Handler(_softmax)),
     **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), Handler(_quantizing)),

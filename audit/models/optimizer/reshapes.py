@@ -2,7 +2,7 @@
 
 from opgap.audit.models.graph import GraphNode, Value
 from opgap.audit.models.optimizer import constants
-from opgap.audit.models.optimizer.constants import axes_of, is_static, lengths, rank
+from opgap.audit.models.optimizer.constants import NO_END, axes_of, is_static, lengths, rank
 from opgap.audit.models.optimizer.editor import Editor
 from opgap.audit.models.optimizer.releases import Feature
 
@@ -56,7 +56,7 @@ def _gathered(editor: Editor, part: Value | None) -> tuple[GraphNode, GraphNode]
     shape = editor.producer(gather.inputs[0], "Shape") if gather else None
     if not gather or not shape or not editor.session.lists(shape, 15):
         return None
-    return (gather, shape) if shape.integer("start", 0) == 0 and shape.integer("end", 2**63 - 1) == 2**63 - 1 else None
+    return (gather, shape) if shape.integer("start", 0) == 0 and shape.integer("end", NO_END) == NO_END else None
 
 
 def _copies_length(editor: Editor, node: GraphNode, part: Value | None, axis: int) -> bool:

@@ -4,11 +4,10 @@ from collections.abc import Callable
 
 from opgap.audit.models.graph import GraphNode, Value
 from opgap.audit.models.optimizer import weights
-from opgap.audit.models.optimizer.constants import rank
+from opgap.audit.models.optimizer.constants import NO_END, rank
 from opgap.audit.models.optimizer.editor import Editor
 from opgap.audit.models.optimizer.releases import Feature
 
-_NO_END = 2**63 - 1
 _NUMBERS = {f"tensor({name})" for name in ("float", "float16", "double", "int32", "int64")}
 _NO_EFFECT = "drops it, as it changes nothing"
 
@@ -63,7 +62,7 @@ def _slice(editor: Editor, node: GraphNode) -> None:
         starts, ends = given[0].ravel().tolist(), given[1].ravel().tolist()
     if node.input(3) and node.input(4) and (given[2] is None or (given[2] != 1).any()):
         return
-    if starts and ends and not any(starts) and min(ends) >= _NO_END:
+    if starts and ends and not any(starts) and min(ends) >= NO_END:
         _bypass(editor, node)
 
 

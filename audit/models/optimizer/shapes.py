@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 import onnx
 
+from opgap.audit.meaning import REDUCTIONS
 from opgap.audit.models import functions, inference
 from opgap.audit.models.graph import UNTYPED, Dims, GraphNode, Value, text
 from opgap.audit.models.optimizer import constants, contrib
@@ -27,7 +28,7 @@ _SIZED_BY_ELEMENTS = {
     **dict.fromkeys(("BlackmanWindow", "ConstantOfShape", "HammingWindow", "HannWindow"), (0,)),
     **dict.fromkeys(("AffineGrid", "CenterCropPad", "Expand", "OneHot", "Reshape", "Split", "Squeeze"), (1,)),
     **dict.fromkeys(("SplitToSequence", "Tile", "TopK", "Unsqueeze", "Upsample"), (1,)),
-    **dict.fromkeys(constants.REDUCTIONS, (1,)),
+    **dict.fromkeys(REDUCTIONS.split(), (1,)),
     "Col2Im": (1, 2),
     "DFT": (1, 2),
     "MaxUnpool": (2,),
