@@ -40,7 +40,7 @@ def test_every_recorded_fault_meets_a_trigger(op):
     ]
     names = {case.name for _, case in faults}
     wanted = some_of(names, len(names) // 60 + 1)
-    chosen = cases_of(schemas.history(ONNX, op), kernels, wanted, spares_own_operators=False)
+    chosen = cases_of(schemas.history(ONNX, op), kernels, wanted)
     facts = {case.name: case.sample.facts for case in chosen}
     checked = [(run, case.name) for run, case in faults if case.name in facts]
     assert checked or not faults

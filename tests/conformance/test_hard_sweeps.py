@@ -34,9 +34,13 @@ def only_sweeps(monkeypatch):
     monkeypatch.setattr("opgap.conformance.cases.node_cases", lambda op: [])
 
 
+def is_fed_and_hard(name):
+    return "_hard" in name and "_constant" not in name
+
+
 def hard_cases(op, version, element="float", **options):
     kernel = Registration("test", ONNX, op, 1, 99, {"T": frozenset([f"tensor({element})"])})
-    return list(cases_of([schemas.schema_at(ONNX, op, version)], [kernel], lambda name: "_hard" in name, **options))
+    return list(cases_of([schemas.schema_at(ONNX, op, version)], [kernel], is_fed_and_hard, **options))
 
 
 def finds(cases, kernel):
@@ -70,10 +74,9 @@ def test_every_operator_with_numeric_inputs_has_a_sweep():
     assert without <= {"DequantizePacked", "ImageDecoder"}
 
 
-def test_only_a_search_has_the_hard_sweeps_of_our_own_kernels():
+def test_an_operator_that_opgap_has_a_kernel_for_gets_its_hard_sweep_too():
     assert "Sign" in catalog.operators()
-    assert not hard_cases("Sign", 13)
-    assert hard_cases("Sign", 13, search=1)
+    assert hard_cases("Sign", 13)
 
 
 def test_a_search_keeps_the_default_cases_and_adds_others():

@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 
 from opgap import bench
+from opgap.conformance.cases import cases_of
 from opgap.errors import OpgapError
 from opgap.kernels import device, functions, run, use_folder
+from opgap.kernels.registrations import registrations
+from opgap.registry.model import ONNX
+from opgap.registry.schemas import history
 
 MISH = "x * tanh(log1p(exp(x)))"
 
@@ -41,6 +45,14 @@ def test_the_starter_fails_and_the_formula_passes(host, opgap):
     status, out, err = opgap("kernel", file)
     assert (status, "add an ONNX Runtime checkout" in err) == (0, True)
     assert opgap("conform", "--kernels", file.parent, "--replay", file.parent / "failures").status == 0
+
+
+@pytest.mark.parametrize("op", ["Mish", "Atan"])
+def test_only_a_search_gives_a_user_s_function_hard_values(opgap, op):
+    use_folder(written(opgap, op, "x").parent)
+    kernels = [kernel for kernel in registrations() if kernel.op == op]
+    hard = [any(cases_of(history(ONNX, op), kernels, lambda name: "_hard" in name, search=n)) for n in (0, 1)]
+    assert hard == [False, True]
 
 
 def test_the_user_s_files_beside_the_function_are_left_alone(host, opgap, checkout):

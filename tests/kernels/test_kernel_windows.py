@@ -1,5 +1,7 @@
 """What conformance does not reach in the pools, MaxUnpool, Col2Im, Pad, EyeLike and AffineGrid."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -30,7 +32,7 @@ def test_the_kernels_for_large_inputs_pass_the_sweeps(monkeypatch, op):
     monkeypatch.setattr(pooling, "_LAUNCH_COST", -(2**30))
     kernels = [kernel for kernel in registrations() if kernel.op == op]
     for seed in range(6):
-        wanted = lambda name: name.startswith("sweep") and name.split("-")[2] == "float"  # noqa: E731
+        wanted = re.compile(r"sweep_[a-z0-9]+_\d+-v\d+-float(-|$)").match
         for case in cases_of(history(ONNX, op)[-1:], kernels, wanted, seed):
             assert case.mismatch(backend.run_model(case.model, case.sample.inputs)) is None, (case.name, seed)
 

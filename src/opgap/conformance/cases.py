@@ -1,25 +1,18 @@
 """Makes an operator's cases: its node cases and edge cases at each version and listed type, then its sweeps."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
-from itertools import product
-from typing import Any
+from functools import cache, cached_property
 
 import numpy as np
 import onnx
 
-from opgap.kernels import catalog
+from opgap.conformance import draws
 from opgap.opinfo.core import oracle, retyping, versions
-from opgap.opinfo.core.hard_draws import HardDraw
-from opgap.opinfo.core.hard_sweeps import hardened
 from opgap.opinfo.core.lookup import opinfo_of
 from opgap.opinfo.core.node_cases import node_cases
 from opgap.opinfo.core.oracle import NODE_CASE, SPECIFICATION, Answer
-from opgap.opinfo.core.record import OpInfo, UndefinedError
-from opgap.opinfo.core.samples import HARD_MARK, SWEEP_PREFIX, Sample, is_valid
-from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.samples import Sample, is_valid
 from opgap.opinfo.core.tolerance import RELATIVE_ERROR, Tolerance, difference
 from opgap.opinfo.core.values import Value, arrays_in
 from opgap.registry.matching import serving
@@ -119,12 +112,10 @@ def cases_of(
     wanted: NameTest = lambda name: True,
     seed: int = 0,
     search: int = 0,
-    spares_own_operators: bool = True,
 ) -> Iterator[Case]:
     """Yields the cases for these versions and for the types that the kernels list. Only wanted ones are computed.
 
-    `search` is the number of further rounds of hard sweeps. Without a search, the operators that opgap has kernels for
-    can be spared the first round too.
+    `search` is the number of further rounds of hard sweeps.
     """
     if not history:
         return
@@ -132,43 +123,11 @@ def cases_of(
     for sample in (*node_cases(info.op), *info.edge_cases):
         if answer := oracle.answer(sample):
             yield from _variants(answer, history, kernels, wanted)
-    rounds = 0 if spares_own_operators and not search and info.op in catalog.operators() else 1 + search
+    rounds = 1 + search if search or info.is_hard_by_default else 0
     for schema in history:
-        for name, make in _draws(info, schema, serving(kernels, schema), seed, rounds):
-            with suppress(UndefinedError):
-                if wanted(name) and (case := case_at(name, oracle.answer(make()), schema)):
-                    yield case
-
-
-def _draws(
-    info: OpInfo, schema: Schema, kernels: Sequence[Registration], seed: int, rounds: int
-) -> Iterator[tuple[str, Callable[[], Sample]]]:
-    """Yields the name of each draw of the plain and the hard sweep at one version, with what makes its sample."""
-    stem, bindings = f"{SWEEP_PREFIX}{info.op.lower()}", retyping.sweep_bindings(schema, kernels)
-    typings = {_typing(schema, binding): binding for binding in bindings}
-    if info.sweep:
-        for (typing, binding), number in product(typings.items(), range(info.draws)):
-            name = f"{stem}_{number}{typing}"
-            yield name, partial(_drawn, info.sweep, Draw, name, schema, binding, number, seed)
-    hard = info.hard_sweep or (info.sweep and hardened(info.sweep, info.draws))
-    if not hard or not rounds:
-        return
-    usual = retyping.usual_binding(schema)
-    # A node that has no kernel may still run, as its function body.
-    if retyping.takes(kernels, schema, usual) or (schema.has_function and not kernels):
-        typings[_typing(schema, usual)] = usual
-    for typing, binding in typings.items():
-        for number in hard.numbers(rounds, None if binding == usual else typing):
-            name = f"{stem}{HARD_MARK}{number}{typing}"
-            yield name, partial(_drawn, hard.sample, HardDraw, name, schema, binding, number, seed)
-
-
-def _drawn(sweep: Callable[[Any], Sample], kind: type[Draw], *arguments: Any) -> Sample:
-    return sweep(kind(*arguments))
-
-
-def _typing(schema: Schema, binding: retyping.Binding) -> str:
-    return f"-v{schema.version}-{_label(binding)}".rstrip("-")
+        for name, compute in draws.answers(info, schema, serving(kernels, schema), seed, rounds):
+            if wanted(name) and (case := case_at(name, compute(), schema)):
+                yield case
 
 
 def _variants(
@@ -198,14 +157,10 @@ def _variants(
             continue
         seen = [retyping.binding_of(spelled, schema)]
         for binding in retyping.sample_bindings(spelled, schema, serving(kernels, schema)):
-            name = f"{sample.name}-v{schema.version}-{_label(binding)}"
+            name = f"{sample.name}-v{schema.version}-{draws.label(binding)}"
             if binding not in seen and wanted(name):
                 seen.append(binding)
                 case = case_at(name, retyped(*retyping.argument_types(spelled, schema, binding).items()), schema)
                 # An output may not have taken the type that was asked for.
                 if case and retyping.binding_of(case.sample, schema) == binding:
                     yield case
-
-
-def _label(binding: retyping.Binding) -> str:
-    return "-".join(binding.values())

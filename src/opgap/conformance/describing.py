@@ -12,7 +12,10 @@ _VALUES_SHOWN = 6
 
 def describe(sample: Sample) -> str:
     present = ((name, one) for name, one in sample.parameters(sample.schema) if name in sample.inputs)
-    inputs = [f"{one.name}: {_input(sample.inputs[name])}" for name, one in present]
+    inputs = [
+        f"{one.name}: {'constant ' if name in sample.constants else ''}{_input(sample.inputs[name])}"
+        for name, one in present
+    ]
     return "; ".join([*inputs, *(f"{name}={_attribute(value)}" for name, value in sample.attributes.items())])
 
 

@@ -1,7 +1,7 @@
 """Saves and loads a case as a folder, in the layout that ONNX Runtime's onnx_test_runner reads."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -74,8 +74,11 @@ def load(folder: Path) -> list[Case]:
 def _load(folder: Path) -> Case:
     try:
         model = onnx.load_from_string(read_file(folder / MODEL))
-        if len(model.graph.node) != 1 or model.graph.initializer:
-            raise OpgapError(f"{folder} is not a case: its model must have one node and no initializer")
+        if len(model.graph.node) != 1:
+            raise OpgapError(f"{folder} is not a case: its model must have one node")
+        if {one.name for one in model.graph.initializer} & {one.name for one in model.graph.input}:
+            raise OpgapError(f"{folder} is not a case: an input of its model has a default value")
+        _refuse_external_data(folder / MODEL, model.graph.initializer)
         onnx.checker.check_model(model)
         inputs, outputs = (
             [_read(folder / DATA / f"{side}_{number}.pb", info) for number, info in enumerate(infos)]
@@ -95,6 +98,10 @@ def _load(folder: Path) -> Case:
 def _read(file: Path, info: onnx.ValueInfoProto) -> Value:
     kind, _, to_value = _FORMATS[info.type.WhichOneof("value")]
     proto = kind.FromString(read_file(file))
-    if any(getattr(tensor, "external_data", ()) for tensor in (proto, *getattr(proto, "tensor_values", ()))):
-        raise OpgapError(f"{file} keeps its data in another file, which is not read")
+    _refuse_external_data(file, (proto, *getattr(proto, "tensor_values", ())))
     return as_value(to_value(proto))
+
+
+def _refuse_external_data(file: Path, tensors: Iterable[object]) -> None:
+    if any(getattr(tensor, "external_data", ()) for tensor in tensors):
+        raise OpgapError(f"{file} keeps its data in another file, which is not read")

@@ -54,6 +54,8 @@ def _smaller(sample: Sample) -> Iterator[tuple[str, Sample]]:
                 for group in dict.fromkeys(map(frozenset, groups)):
                     cut = {k: _cut(x, {a for key, a in group if key == k}, part) for k, x in arrays.items()}
                     yield f"{sorted(group)} {length} {part}", _with_inputs(sample, cut)
+    for name in sorted(sample.constants):
+        yield f"feeding {name}", replace(sample, constants=sample.constants - {name})
     for name in sample.attributes:
         yield f"without {name}", sample.with_attributes(**{name: None})
     for name, array in arrays.items():

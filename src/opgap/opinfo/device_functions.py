@@ -38,7 +38,9 @@ def function_opinfo(declared: OpInfo | None, function: DeviceFunction) -> OpInfo
     if not is_shipped and info.accuracy is Accuracy.ELEMENTWISE:
         info = replace(info, accuracy=Accuracy.ACTIVATION)
     workloads = [*_workloads(info, function), *(one for one in info.workloads if one.set == NETWORKS)]
-    return replace(info, sweep=sweep, workloads=workloads, new_kernel_samples=_samples)
+    # A user's plain formula may overflow far outside the values of any model, which should not stop the patch.
+    is_ours = function.file.parent == SHIPPED
+    return replace(info, sweep=sweep, is_hard_by_default=is_ours, workloads=workloads, new_kernel_samples=_samples)
 
 
 def function_sweep(draw: Draw, *, special: bool = True) -> Sample:

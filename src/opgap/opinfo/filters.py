@@ -207,6 +207,7 @@ _NO_IMAGES, _FILTER = ones(0, 2, 3, 3), [[[[1, 2], [-1, 3]]]]
 OPINFOS = [
     OpInfo(
         "Conv",
+        has_weights=True,
         reference=_conv,
         hard_sweep=_conv_sweep,
         edge_cases=[edge_case("Conv", 11, "empty_batch", [_NO_IMAGES, ones(1, 2, 2, 2)], ones(0, 1, 2, 2))],
@@ -214,6 +215,7 @@ OPINFOS = [
     ),
     OpInfo(
         "ConvTranspose",
+        has_weights=True,
         reference=_conv_transpose,
         hard_sweep=_transpose_sweep,
         edge_cases=[edge_case("ConvTranspose", 11, "empty_batch", [_NO_IMAGES, ones(2, 1, 2, 2)], ones(0, 1, 4, 4))],

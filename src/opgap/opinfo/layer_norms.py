@@ -161,7 +161,7 @@ def _lrn(sample: Sample) -> list[Array]:
 _BATCH_NORM_INPUTS = [[[[1, 5]], [[7, 3]]]], [1, 1.5], [0, 1], [2, 4], [1, 4]
 
 OPINFOS = [
-    OpInfo("LayerNormalization", reference=_layer_norm, hard_sweep=_layer_sweep),
+    OpInfo("LayerNormalization", reference=_layer_norm, hard_sweep=_layer_sweep, has_weights=True),
     OpInfo("RMSNormalization", reference=_rms_norm, hard_sweep=_layer_sweep),
     OpInfo("GroupNormalization", reference=_group_norm, hard_sweep=_group_sweep),
     OpInfo("LRN", reference=_lrn, hard_sweep=_lrn_sweep),

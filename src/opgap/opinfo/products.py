@@ -176,6 +176,7 @@ OPINFOS = [
     ),
     OpInfo(
         "Gemm",
+        has_weights=True,
         sweep=_gemm_sweep,
         hard_sweep=_hard_gemm_sweep,
         edge_cases=[edge_case("Gemm", 13, "beyond_double", [_LARGE, _ONE, _LARGE], 3 * _LARGE, beta=2.0)],
@@ -183,6 +184,7 @@ OPINFOS = [
     ),
     OpInfo(
         "MatMul",
+        has_weights=True,
         sweep=_mat_mul_sweep,
         hard_sweep=_hard_mat_mul_sweep,
         edge_cases=[edge_case("MatMul", 13, "beyond_double", [_LARGE, _ONE], _LARGE)],

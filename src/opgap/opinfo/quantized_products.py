@@ -137,6 +137,7 @@ def _hard_convolution(sweep: Callable[..., Sample]) -> HardSweep:
 OPINFOS = [
     OpInfo(
         "ConvInteger",
+        has_weights=True,
         reference=reference.conv_integer,
         accuracy=Accuracy.EXACT,
         sweep=_conv_integer_sweep,
@@ -145,6 +146,7 @@ OPINFOS = [
     ),
     OpInfo(
         "MatMulInteger",
+        has_weights=True,
         reference=reference.mat_mul_integer,
         accuracy=Accuracy.EXACT,
         sweep=_mat_mul_integer_sweep,
@@ -154,6 +156,7 @@ OPINFOS = [
     ),
     OpInfo(
         "QLinearConv",
+        has_weights=True,
         reference=reference.q_linear_conv,
         sweep=_q_linear_conv_sweep,
         hard_sweep=_hard_convolution(_q_linear_conv_sweep),
@@ -166,6 +169,7 @@ OPINFOS = [
     ),
     OpInfo(
         "QLinearMatMul",
+        has_weights=True,
         reference=reference.q_linear_mat_mul,
         sweep=_q_linear_mat_mul_sweep,
         hard_sweep=_hard_product(_q_linear_mat_mul_sweep),

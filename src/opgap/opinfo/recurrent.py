@@ -18,7 +18,7 @@ def _softsign_gates(op: str, gates: int, activations: int, y: float) -> Sample:
     return edge_case(op, 14, "softsign_gates", inputs, floats([[[[y]]]]), hidden_size=1, activations=names)
 
 
-_layer = partial(OpInfo, reference=recurrent_layer, hard_sweep=cell_sweep)
+_layer = partial(OpInfo, reference=recurrent_layer, hard_sweep=cell_sweep, has_weights=True)
 
 OPINFOS = [
     _layer("RNN", cpp_samples=[cpp_sample("Y, Y_h = RNN <hidden_size = 2> (X, W, R)", _X, _W[:, :2], _R[:, :2])]),

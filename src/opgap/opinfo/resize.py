@@ -251,6 +251,7 @@ _NETWORKS = [
 OPINFOS = [
     OpInfo(
         "Resize",
+        has_weights=True,
         reference=_reference,
         accuracy=lambda sample: Accuracy.COPY if sample.settings["mode"] == "nearest" else Accuracy.SUM,
         disputes=_DISPUTES,

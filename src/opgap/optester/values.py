@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -38,6 +38,8 @@ class Tensor:
     """An output is held to this absolute and relative error, in place of OpTester's own."""
     members: "tuple[Tensor, ...] | None" = None
     """A sequence has its tensors here."""
+    is_constant: bool = False
+    """The input is an initializer."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def arguments(example: Sample, schema: Schema, names: Sequence[str], parameters:
     tensors = []
     for position, name in enumerate(names):
         if name:
-            tensors.append(_tensor(name, example.values[name]))
+            tensors.append(replace(_tensor(name, example.values[name]), is_constant=name in example.constants))
         elif any(names[position:]):
             allowed = schema.allowed(parameter(parameters, position).name) or ()
             tensors.append(Tensor("", next((one for one in PREFERRED_TYPES if f"tensor({one})" in allowed), "float")))

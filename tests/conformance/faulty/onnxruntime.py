@@ -21,7 +21,7 @@ poisoned, ran = [], []
 class FaultySession(Session):
     def __init__(self, model, options, providers, **_):
         self.nodes, self.provider = onnx.load_from_string(model).graph.node, providers[0][0]
-        self.op = self.nodes[0].op_type
+        self.op, self.has_weights = self.nodes[0].op_type, bool(onnx.load_from_string(model).graph.initializer)
         if self.op == "Tan" and options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1":
             raise RuntimeError("but fallback to CPU EP has been explicitly disabled by the user.")
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "0")
@@ -49,7 +49,8 @@ class FaultySession(Session):
             poisoned.append(True)
             self.run()
         outputs = super().run_with_ort_values(*arguments)
-        for output in outputs if self.op == "Cos" and self.provider == CUDA else ():
+        is_wrong = self.op == "Cos" or (self.op == "Gemm" and self.has_weights)
+        for output in outputs if is_wrong and self.provider == CUDA else ():
             output.update_inplace(output.numpy() * 1.01)
         for output in outputs if self.op == "Sinh" and "Cosh" in ran else ():  # Cosh leaves stray memory behind.
             output.update_inplace(output.numpy() + 1)

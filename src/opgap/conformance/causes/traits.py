@@ -75,6 +75,10 @@ def of_sample(sample: Sample) -> Iterator[Trait]:
         yield from (Trait(Aspect.SHAPE, f"{label} {one}") for one in _of_shape(array))
         if name in sample.inputs:
             yield from (Trait(Aspect.DATA, f"{label} has {one}") for one in _of_data(array))
+        if name in sample.constants:
+            yield Trait(Aspect.SETTING, f"{label} is a constant")
+        elif name in sample.inputs and name != first:
+            yield Trait(Aspect.NEGATION, f"{label} is not a constant")
         if name != first:
             relations = _beside(array, sample.values[first], is_input=name in sample.inputs)
             yield from (Trait(Aspect.SHAPE, f"{label} {one} {first_label}") for one in relations)

@@ -1,5 +1,6 @@
 """Writes what a provider's maintainers need of a cause: the text of an issue, and a C++ regression test."""
 
+import math
 import platform
 import re
 from collections.abc import Sequence
@@ -100,7 +101,7 @@ def _script(example: Example, margins: Sequence[Margin], session: Message, targe
         "issue/script.py.j2",
         model=_as_text(target.model_of(example.case)),
         model_file=MODEL,
-        inputs={name: _literal(one, f"{DATA}/input_{i}.pb") for i, (name, one) in enumerate(sample.inputs.items())},
+        inputs={name: _literal(one, f"{DATA}/input_{i}.pb") for i, (name, one) in enumerate(sample.feeds.items())},
         outputs=[_literal(one, f"{DATA}/output_{i}.pb") for i, one in enumerate(sample.expected)],
         margins=margins,
         has_narrow_types=any(array.dtype.isbuiltin != 1 for array in arrays_in(list(sample.values.values()))),
@@ -114,7 +115,9 @@ def _script(example: Example, margins: Sequence[Margin], session: Message, targe
 
 
 def _as_text(model: onnx.ModelProto) -> str | None:
-    """Returns None if ONNX's text format would not give the same node back."""
+    """Returns None if ONNX's text format would be long, or would not give the same node and constants back."""
+    if any(math.prod(one.dims) > _VALUES_IN_AN_ISSUE for one in model.graph.initializer):
+        return None
     text = onnx.printer.to_text(model)
     with suppress(onnx.parser.ParseError):
         again = onnx.parser.parse_model(text)
@@ -129,7 +132,8 @@ def _meaning(model: onnx.ModelProto) -> list[object]:
     plain = {
         name: onnx.printer.to_text(one) if isinstance(one, onnx.GraphProto) else one for name, one in found.items()
     }
-    return [list(node.input), list(node.output), plain]
+    stored = [onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(one)) for one in model.graph.initializer]
+    return [list(node.input), list(node.output), plain, stored]
 
 
 def _literal(value: Value, file: str | None) -> object:

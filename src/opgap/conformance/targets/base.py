@@ -60,8 +60,6 @@ class Target(ABC):
     """This is the provider's name in a registry, such as `cuda`."""
     order: int | None
     """When the user names no target, the one with the lowest number is tried first, and one with None never."""
-    runs_own_kernels = False
-    """Each typing of opgap's kernels is a compile, so such a target gets their hard sweeps only in a search."""
 
     def __init__(
         self, name: str, python: Path | None = None, timeout: float = 60, options: Options | None = None
@@ -160,7 +158,7 @@ class Target(ABC):
         return self.registry.of(self.provider, *_domain_and_name(op))
 
     def cases(self, op: str, wanted: NameTest = lambda name: True, seed: int = 0, search: int = 0) -> Iterator[Case]:
-        return cases_of(self.history(op), self.kernels(op), wanted, seed, search, self.runs_own_kernels)
+        return cases_of(self.history(op), self.kernels(op), wanted, seed, search)
 
     def claims(self, case: Case) -> bool:
         node = case.sample.for_matching(case.sample.schema)

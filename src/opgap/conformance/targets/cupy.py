@@ -22,7 +22,6 @@ _POISON = 0xA5
 
 class CupyTarget(Target):
     name, provider, order = "cupy", "cupy", 1
-    runs_own_kernels = True
 
     @classmethod
     def objection(cls, ops: Sequence[str], python: Path | None) -> str | None:
@@ -47,7 +46,7 @@ class CupyTarget(Target):
         return frozenset(case.types.values())
 
     def run(self, case: Case) -> Response:
-        reply = self.ask({"model": case.model, "feeds": {k: np.asarray(v) for k, v in case.sample.inputs.items()}})
+        reply = self.ask({"model": case.model, "feeds": {k: np.asarray(v) for k, v in case.sample.feeds.items()}})
         return unanswered(reply) or reply["response"]
 
 

@@ -187,10 +187,10 @@ def request_for(cases: Sequence[Case], first: onnx.ModelProto | None = None, *, 
         node.name = f"case{number}"
         for names in (node.input, node.output):
             names[:] = [name and prefix + name for name in names]
-        for info in (*graph.input, *graph.output):
+        for info in (*graph.input, *graph.initializer, *graph.output):
             info.name = prefix + info.name
         model.graph.MergeFrom(graph)
-        feeds |= {prefix + name: to_bytes(x) if as_bytes else as_lists(x) for name, x in case.sample.inputs.items()}
+        feeds |= {prefix + name: to_bytes(x) if as_bytes else as_lists(x) for name, x in case.sample.feeds.items()}
     node_names = [node.name for node in model.graph.node]
     return {"model": model.SerializeToString(), "names": node_names, "feeds": feeds, "as_bytes": as_bytes}
 

@@ -19,7 +19,6 @@ from opgap.runtime.native.signatures import SERVED_TYPES
 class RuntimeTarget(CudaTarget):
     # The provider is not `cuda`, so a run here is no evidence about that provider's own kernels.
     name, provider, order = "runtime", "runtime", None  # type: ignore[assignment]
-    runs_own_kernels = True
 
     @classmethod
     def objection(cls, ops: Sequence[str], python: Path | None) -> str | None:

@@ -130,7 +130,7 @@ def _computed(sample: Sample, accuracy: Accuracy) -> Answer | None:
 
 def _onnx_reference(sample: Sample) -> Sequence[Value]:
     evaluator = ReferenceEvaluator(sample.model(sample.opset or sample.schema.version))
-    return list(map(as_value, evaluator.run(None, dict(sample.inputs))))
+    return list(map(as_value, evaluator.run(None, sample.feeds)))
 
 
 def _widened(sample: Sample, is_chosen: Callable[[np.dtype[Any]], bool]) -> Sample:

@@ -55,6 +55,10 @@ class OpInfo:
     draws: int = SHAPE_KINDS
     hard_sweep: HardSweep | None = None
     """This tries each pair of its options, with values that break kernels. By default `sweep` runs with hard draws."""
+    is_hard_by_default: bool = True
+    """If this is false, only a search has the hard sweep."""
+    has_weights: bool = False
+    """Kernels often repack this operator's constant inputs, so every hard draw runs with constants too."""
     edge_cases: Sequence[Sample] = ()
     """An edge case that states its outputs runs only in its own types."""
     retype_node_cases: bool = True

@@ -11,7 +11,7 @@ import onnx.parser
 
 from opgap.audit.models.graph import attribute_value
 from opgap.audit.node_facts import Argument, NodeFacts
-from opgap.opinfo.core.values import Array, Value, arrays_in, dtype, element_of, floats, type_number
+from opgap.opinfo.core.values import Array, Value, arrays_in, as_value, dtype, element_of, floats, type_number
 from opgap.registry import matching, schemas
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import Parameter, Schema, parameter
@@ -31,6 +31,8 @@ class Sample:
     """These are the right outputs, once they are known."""
     optionals: frozenset[str] = frozenset()
     """These inputs and outputs have an optional type."""
+    constants: frozenset[str] = frozenset()
+    """The model stores these inputs as initializers, so a kernel can prepare them before it runs."""
     reviews: Sequence[int] = ()
     """A C++ sample tests what is new in these versions. With none, it is the plain test of every version."""
     bounds: tuple[float, float] | None = None
@@ -81,6 +83,11 @@ class Sample:
 
         inputs, outputs = list(map(argument, self.node.input)), list(map(argument, self.node.output))
         return NodeFacts(self.schema, self.attributes, inputs, outputs)
+
+    @property
+    def feeds(self) -> dict[str, Any]:
+        """These are the inputs that are given at run time."""
+        return {name: value for name, value in self.inputs.items() if name not in self.constants}
 
     @property
     def input_arrays(self) -> list[Array]:
@@ -139,12 +146,13 @@ class Sample:
 
     def model(self, opset: int, *, output_lengths: bool = True) -> onnx.ModelProto:
         """The model declares no type for an output whose value is not known yet."""
-        inputs = [self._value_info(name) for name in self.inputs]
+        inputs = [self._value_info(name) for name in self.feeds]
         outputs = [self._value_info(name) for name in self.node.output if name]
         if not output_lengths:
             for length in (length for info in outputs for length in info.type.tensor_type.shape.dim):
                 length.Clear()
-        graph = onnx.helper.make_graph([self.node], "test", inputs, outputs)
+        stored = [onnx.numpy_helper.from_array(x, name) for name, x in self.inputs.items() if name in self.constants]
+        graph = onnx.helper.make_graph([self.node], "test", inputs, outputs, stored)
         opsets = [onnx.helper.make_opsetid(self.node.domain, opset)]
         # Before IR version 4 every initializer is an input, which no test needs.
         version = max(onnx.helper.find_min_ir_version_for(opsets, ignore_unknown=True), onnx.IR_VERSION_2019_1_22)
@@ -210,4 +218,7 @@ def from_model(name: str, model: onnx.ModelProto, inputs: Sequence[Value], outpu
         for infos, values in ((graph.input, inputs), (graph.output, outputs))
     )
     optionals = frozenset(info.name for info in (*graph.input, *graph.output) if info.type.HasField("optional_type"))
-    return Sample(name, node, given, opset, expected, optionals)
+    stored = {one.name: as_value(onnx.numpy_helper.to_array(one)) for one in graph.initializer}
+    if stored:  # The first of a sample's inputs is taken for its data, so they keep the node's order.
+        given = {argument: (given | stored)[argument] for argument in filter(None, node.input)}
+    return Sample(name, node, given, opset, expected, optionals, frozenset(stored))

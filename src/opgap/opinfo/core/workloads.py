@@ -149,9 +149,8 @@ class Workload:
     def model(self) -> onnx.ModelProto:
         """The constants are initializers, so ONNX can infer the type and the shape of each output."""
         sample = self.sample(np.broadcast_to(np.zeros((), tensor.dtype), tensor.shape) for tensor in self.inputs)
-        constants = {sample.node.input[at]: value for at, value in self.constants.items() if value is not None}
-        model = replace(sample, inputs={k: x for k, x in sample.inputs.items() if k not in constants}).model(self.opset)
-        model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in constants.items())
+        constants = frozenset(sample.node.input[at] for at, value in self.constants.items() if value is not None)
+        model = replace(sample, constants=constants).model(self.opset)
         return onnx.shape_inference.infer_shapes(model, strict_mode=True)
 
     @cached_property
