@@ -202,6 +202,12 @@ def wheel_release(runtime: str) -> str | None:
     return found[1] if found else None
 
 
+def major_and_minor(release: str) -> tuple[int, int]:
+    """Gives (1, 25) for `1.25.0`, for `1.25.0.dev` and for any other build of that version."""
+    major, minor, *_ = release.split(".")
+    return int(major), int(minor)
+
+
 def element_name(spelling: str) -> str:
     """Gives `float16` for `tensor(float16)`."""
     return spelling.removeprefix("tensor(").removesuffix(")")

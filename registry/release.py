@@ -9,7 +9,7 @@ from typing import Any
 
 from opgap import outputs, stored
 from opgap.registry import gpu_wheel, plugins, runtime_schemas, schemas, shipped, snapshot, sources
-from opgap.registry.model import ONNX, Registry
+from opgap.registry.model import ONNX, Registry, major_and_minor
 
 
 def _wheel_schemas() -> Iterator[dict[str, Any]]:
@@ -46,7 +46,7 @@ def record_releases(new: Iterable[Registry], folder: Path) -> None:
     """Write into `folder` the shipped releases and these. A new one takes the place of any other of its minor."""
     known = (*map(shipped.read, shipped.releases()), *new)
     by_minor = {shipped.minor(str(one.release)): replace(one, kernels=shipped.in_order(one.kernels)) for one in known}
-    ordered = [by_minor[minor] for minor in sorted(by_minor, key=shipped.numbers)]
+    ordered = [by_minor[minor] for minor in sorted(by_minor, key=major_and_minor)]
     whole = stored.one_item_a_line(snapshot.document(ordered[-1]), "kernels")
     texts = {folder / "snapshots" / f"{ordered[-1].release}.json": whole}
     for one, later in pairwise(ordered):

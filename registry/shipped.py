@@ -12,18 +12,13 @@ from importlib.resources import files
 
 from opgap import stored
 from opgap.registry import snapshot
-from opgap.registry.model import CpuMemory, Registration, Registry, element_name
+from opgap.registry.model import CpuMemory, Registration, Registry, element_name, major_and_minor
 
 FOLDER = "releases"
 
 _EARLIER = files("opgap.registry") / FOLDER
 _NAME = re.compile(r"(\d{1,9}\.\d{1,9})(\.\d{1,9})?", re.ASCII)
 _MEMORY = "cpu-memory"
-
-
-def numbers(release: str) -> tuple[int, ...]:
-    """Gives (1, 25, 0) for `1.25.0` and for `1.25.0.dev`."""
-    return tuple(map(int, release.removesuffix(".dev").split(".")))
 
 
 def minor(release: str) -> str:
@@ -34,7 +29,7 @@ def minor(release: str) -> str:
 def releases() -> tuple[str, ...]:
     """The patch release that was recorded of each minor version, oldest first."""
     earlier = (file.name.removesuffix(".json") for file in _EARLIER.iterdir() if file.name.endswith(".json"))
-    return *sorted(earlier, key=numbers), snapshot.shipped_releases()[-1]
+    return *sorted(earlier, key=major_and_minor), snapshot.shipped_releases()[-1]
 
 
 def release_for(name: str) -> str | None:

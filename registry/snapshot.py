@@ -18,6 +18,7 @@ from opgap.registry.model import (
     Registration,
     Registry,
     Unresolved,
+    major_and_minor,
     provider_name,
     served_versions,
     type_name,
@@ -83,7 +84,7 @@ class _Snapshot(TypedDict, total=False):
 def shipped_releases() -> list[str]:
     """The releases whose snapshots ship with opgap, oldest first."""
     names = (file.name.removesuffix(".json") for file in _SHIPPED.iterdir() if file.name.endswith(".json"))
-    return sorted(names, key=lambda name: [int(part) for part in name.split(".")])
+    return sorted(names, key=major_and_minor)
 
 
 def read_shipped(release: str) -> Registry:

@@ -14,13 +14,13 @@ from model_text import placed, unary
 from opgap import api
 from opgap.errors import OpgapError
 from opgap.registry import gpu_wheel, release, shipped, snapshot
-from opgap.registry.model import ONNX, CpuMemory
+from opgap.registry.model import ONNX, CpuMemory, major_and_minor
 
 REGISTRY = Path(__file__).parents[1] / "registry"
 
 
 def test_every_minor_release_ships():
-    minors = [shipped.numbers(one)[1] for one in shipped.releases()]
+    minors = [major_and_minor(one)[1] for one in shipped.releases()]
     assert minors == list(range(16, minors[-1] + 1))
 
 

@@ -10,6 +10,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from opgap.audit.faults.outcomes import Outcome
+from opgap.registry.model import major_and_minor
 
 RUNS_FOLDER = "runs"
 PLUGIN = "plugin-"
@@ -88,8 +89,7 @@ class Run:
 
 def release_key(release: str) -> tuple[bool, int, int, bool]:
     """A checkout sorts just before its release, and plugins after wheels. Patch releases count as one."""
-    major, minor, *_ = release.removeprefix(PLUGIN).split(".")
-    return release.startswith(PLUGIN), int(major), int(minor), not release.endswith(".dev")
+    return release.startswith(PLUGIN), *major_and_minor(release.removeprefix(PLUGIN)), not release.endswith(".dev")
 
 
 def plugin_release(version: str) -> str | None:

@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import dataclass
 from enum import Enum
 
-from opgap.registry.model import Registry
+from opgap.registry.model import Registry, major_and_minor
 
 _FOLDER = "onnxruntime/core/optimizer"
 _PASSES = "graph_transformer_utils.cc"
@@ -24,7 +24,7 @@ class _Since:
         path = posixpath.normpath(f"{_FOLDER}/{self.file}")
         if self.file and registry.tree and (text := registry.tree.read(path)):
             return self.word in text
-        return not registry.release or tuple(map(int, registry.release.split(".")[:2])) >= (1, self.minor)
+        return not registry.release or major_and_minor(registry.release) >= (1, self.minor)
 
 
 class Feature(Enum):

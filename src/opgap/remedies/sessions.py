@@ -15,7 +15,7 @@ from opgap.errors import OpgapError
 from opgap.page import code
 from opgap.registry import ceiling, shipped, sources
 from opgap.registry.matching import bind
-from opgap.registry.model import CPU, ONNX, CpuMemory, Registration, Registry
+from opgap.registry.model import CPU, ONNX, CpuMemory, Registration, Registry, major_and_minor
 from opgap.registry.options import alternatives, configure
 from opgap.remedies.case import Case, with_commands
 from opgap.remedies.trial import Effect, Offer, Outcome, on_registry
@@ -93,8 +93,8 @@ def use_session(case: Case) -> Iterator[Offer]:
 def _is_too_old(registry: Registry) -> bool:
     """The ceiling dates a source that does not name its release."""
     if registry.release:
-        return shipped.numbers(registry.release) < cuda.OLDEST_RELEASE
-    oldest = next(one for one in shipped.releases() if shipped.numbers(one) >= cuda.OLDEST_RELEASE)
+        return major_and_minor(registry.release) < cuda.OLDEST_RELEASE
+    oldest = next(one for one in shipped.releases() if major_and_minor(one) >= cuda.OLDEST_RELEASE)
     return registry.opsets[ONNX] < shipped.read(oldest).opsets[ONNX]
 
 

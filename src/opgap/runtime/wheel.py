@@ -12,7 +12,7 @@ from opgap.audit.models.runtime import Runtime
 from opgap.errors import OpgapError
 from opgap.kernels import UnavailableError, device
 from opgap.registry import ceiling, dtypes, shipped, sources
-from opgap.registry.model import CPU, Registry
+from opgap.registry.model import CPU, Registry, major_and_minor
 from opgap.registry.sources import SourceName
 from opgap.runtime import cuda
 from opgap.runtime.native.operators import Operators
@@ -40,7 +40,7 @@ trial (int2[2] x, int64[1] axes, float16 anchor) => (int2[1, 2] y) {{
 
 
 def require_provider() -> None:
-    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < cuda.OLDEST_RELEASE:
+    if major_and_minor(onnxruntime.__version__) < cuda.OLDEST_RELEASE:
         oldest = ".".join(map(str, cuda.OLDEST_RELEASE))
         raise UnavailableError(f"a session needs onnxruntime {oldest} or later, not {NAME}")
     if cuda.PROVIDER not in onnxruntime.get_available_providers():

@@ -11,8 +11,9 @@ import onnx
 from opgap.opinfo.core.samples import Sample, from_model
 from opgap.opinfo.core.values import arrays_in, as_value
 from opgap.registry import dtypes, schemas
+from opgap.registry.model import major_and_minor
 
-ONNX_RELEASE = tuple(map(int, onnx.__version__.split(".")[:2]))
+ONNX_RELEASE = major_and_minor(onnx.__version__)
 
 _PACKAGE = "onnx.backend.test.case.node"
 

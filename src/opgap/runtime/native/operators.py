@@ -14,6 +14,7 @@ from opgap.kernels.operators import default_types
 from opgap.kernels.registrations import registrations
 from opgap.kernels.selection import resolve
 from opgap.registry import dtypes
+from opgap.registry.model import major_and_minor
 from opgap.runtime import cuda
 from opgap.runtime.native import c_api, nodes
 from opgap.runtime.native.encoding import WORD_BYTES
@@ -58,7 +59,7 @@ class Operators:
         self._claims: dict[Signature, c_void_p] = {}
         self._domains: dict[str, int] = {}
         self._added: weakref.WeakKeyDictionary[object, set[str]] = weakref.WeakKeyDictionary()
-        self._api = c_api.Api(self._addresses(ort.SessionOptions())[1], int(ort.__version__.split(".")[1]))
+        self._api = c_api.Api(self._addresses(ort.SessionOptions())[1], major_and_minor(ort.__version__)[1])
         self._callbacks = {
             "describe_node": CFUNCTYPE(None, c_void_p, c_uint64, c_void_p)(self._describe_node),
             "plan_node": CFUNCTYPE(None, c_void_p, c_void_p, c_size_t, c_void_p, c_size_t)(self._plan_node),
