@@ -81,7 +81,9 @@ def of_sample(sample: Sample) -> Iterator[Trait]:
             yield Trait(Aspect.NEGATION, f"{label} is not a constant")
         if name != first:
             relations = _beside(array, sample.values[first], is_input=name in sample.inputs)
-            yield from (Trait(Aspect.SHAPE, f"{label} {one} {first_label}") for one in relations)
+            # The inputs of a variadic parameter share its name.
+            this, other = (f"a later {label}", "the first") if label == first_label else (label, first_label)
+            yield from (Trait(Aspect.SHAPE, f"{this} {one} {other}") for one in relations)
 
 
 def _of_attribute(name: str, value: Any, default: Any) -> Iterator[Trait]:

@@ -18,7 +18,7 @@ from opgap.conformance.cases import Case
 from opgap.conformance.causes import wording
 from opgap.conformance.causes.examples import Example
 from opgap.conformance.folders import DATA, MODEL
-from opgap.conformance.isolation.child import Message
+from opgap.conformance.isolation.child import OVERRUN, POISON, Message
 from opgap.conformance.margins import Margin, margins_of
 from opgap.conformance.results import Kind, Result
 from opgap.conformance.targets.base import Target
@@ -27,6 +27,7 @@ from opgap.opinfo.core.tolerance import Accuracy
 from opgap.opinfo.core.values import Value, arrays_in
 from opgap.optester import values
 from opgap.page import Code, Heading, Items, Page, code
+from opgap.registry.model import CPU
 from opgap.templates import Templates
 
 ISSUE, TEST = "issue.md", "regression_test.cc"
@@ -59,6 +60,10 @@ def _issue(example: Example, failures: Sequence[Result], script: str, obstacle: 
     cause, result = example.cause, example.cause.example
     facts = [f"The node is {result.op}-{result.opset} with {code(result.node or '')}."] if result.node else []
     facts.append(f"What happens: {code(result.public_reason)}.")
+    if OVERRUN in result.public_reason:
+        facts.append("The script may pass, as the values may be right. Run it under AddressSanitizer or Valgrind.")
+    elif target.provider == CPU and example.response and _has_poison(example.response.outputs or ()):
+        facts.append("The kernel leaves elements of an output unwritten, so the script fails only on used memory.")
     if result.raised_in:
         facts.append(f"It is raised at {code(result.raised_in)}.")
     source = _ORACLES.get(result.oracle or "", "a NumPy implementation of the specification")
@@ -87,6 +92,12 @@ def _issue(example: Example, failures: Sequence[Result], script: str, obstacle: 
         f"There is no OpTester case, because {obstacle}." if obstacle else f"{code(TEST)} has it as an OpTester case.",
         *(block for label, value in setting.items() if value for block in (Heading(label), value)),
     ]
+
+
+def _has_poison(outputs: Sequence[Value]) -> bool:
+    """A narrower element may have the poison's bytes by chance."""
+    wide = (array for array in arrays_in(list(outputs)) if array.dtype != object and array.itemsize >= 4)
+    return any(POISON * array.itemsize in array.tobytes() for array in wide)
 
 
 def _reads_files(script: str) -> bool:

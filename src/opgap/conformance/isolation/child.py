@@ -15,7 +15,7 @@ import pickle
 import pkgutil
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Dict  # noqa: UP035
 
@@ -24,6 +24,12 @@ CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _FALLBACK_REFUSED = "fallback to CPU EP has been explicitly disabled"
 _COPY_PREFIX = "Memcpy"
 _FIRST_WITH_SESSION_KEYWORDS = (1, 8)
+FIRST_TO_TAKE_BYTES = (1, 20)
+OVERRUN = "the kernel wrote to the memory"
+POISON = b"\xc5"
+"""In every type these bytes are a number that is far from zero, such as -6328.7 in float."""
+_MARGIN = 4096
+_NUMBERS = re.compile(r"tensor\((?!string)")
 _PYTHON_ERRORS = (AttributeError, ImportError, MemoryError, NameError, TypeError)
 _MISUSE = re.compile(
     r"Numpy.type|Unable to handle object|Unexpected input data type|Invalid Feed Input|Model requires \d+ inputs"
@@ -38,6 +44,10 @@ Message = Dict[str, Any]  # noqa: UP006 (Python 3.8 evaluates this line)
 
 class _RuntimeError(Exception):
     """The runtime took a model or its feeds, and failed. Any other exception is the harness's own."""
+
+
+class _OverrunError(Exception):
+    """A kernel wrote outside an output."""
 
 
 @contextmanager
@@ -105,6 +115,8 @@ class OrtServer:
             return {"outputs": self._run(session, request["feeds"], request["as_bytes"])}
         except _RuntimeError as error:
             return {"error": str(error), "loaded": True}
+        except _OverrunError as error:
+            return {"crash": str(error)}
 
     def _session(self, model: bytes, provider: str, *, strict: bool, optimize: bool = False) -> Any:
         options = self.ort.SessionOptions()
@@ -152,7 +164,61 @@ class OrtServer:
             values = {name: ort_value(self.ort, *one) for name, one in feeds.items()}
         with _in_runtime():
             outputs = run(None, values)
+        if self._can_guard(session, as_bytes, outputs):
+            self._run_guarded(session, values, outputs)
         return list(map(unpack, outputs))
+
+    def _can_guard(self, session: Any, as_bytes: bool, outputs: list[Any]) -> bool:
+        """The runtime binds only tensors of numbers, in the shapes that it has inferred."""
+        if session.get_providers() != [CPU] or self.is_early:
+            return False
+        if as_bytes and release_of(self.name) < FIRST_TO_TAKE_BYTES:
+            return False
+        if not all(_NUMBERS.match(info.type) for info in (*session.get_inputs(), *session.get_outputs())):
+            return False
+        return all(
+            _fits(output.shape() if as_bytes else output.shape, info.shape)
+            for output, info in zip(outputs, session.get_outputs())  # noqa: B905 (Python 3.8 has no `strict`)
+        )
+
+    def _run_guarded(self, session: Any, feeds: Message, outputs: list[Any]) -> None:
+        """Computes the outputs again, into poisoned memory with a margin, and overwrites them with the result.
+
+        Otherwise a kernel that skips an element, or writes beside its output, fails only by chance.
+        """
+        binding, buffers = session.io_binding(), []
+        for name, value in feeds.items():
+            (binding.bind_cpu_input if hasattr(value, "dtype") else binding.bind_ortvalue_input)(name, value)
+        for info, output in zip(session.get_outputs(), outputs):  # noqa: B905
+            element, shape, address, size = _memory_of(output)
+            buffers.append((ctypes.create_string_buffer(POISON * (size + 3 * _MARGIN)), address, size))
+            binding.bind_output(info.name, "cpu", 0, element, shape, _after_margin(buffers[-1][0]))
+        with _in_runtime():
+            session.run_with_iobinding(binding)
+        for number, (buffer, address, size) in enumerate(buffers):
+            start = _after_margin(buffer)
+            for side, margin in ("before", start - _MARGIN), ("after", start + size):
+                if ctypes.string_at(margin, _MARGIN) != POISON * _MARGIN:
+                    raise _OverrunError(f"{OVERRUN} {side} output {number}")
+            ctypes.memmove(address, start, size)
+
+
+def _fits(shape: Sequence[int], inferred: Sequence[object]) -> bool:
+    pairs = zip(shape, inferred)  # noqa: B905
+    return len(shape) == len(inferred) and all(own == one or not isinstance(one, int) for own, one in pairs)
+
+
+def _after_margin(buffer: Any) -> int:
+    """Returns an address that is a multiple of the margin, and so as well aligned as the runtime's own."""
+    return (ctypes.addressof(buffer) // _MARGIN + 2) * _MARGIN
+
+
+def _memory_of(output: Any) -> tuple[Any, list[int], int, int]:
+    """Returns the element type, the shape, the address and the size in bytes of an array or of an OrtValue."""
+    if hasattr(output, "dtype"):
+        return output.dtype.type, list(output.shape), output.ctypes.data, output.nbytes
+    element, shape, data = bytes_of(output)
+    return element, shape, output.data_ptr() if data else 0, len(data)
 
 
 def ort_value(ort: Any, element: int, shape: list[int], data: bytes) -> Any:

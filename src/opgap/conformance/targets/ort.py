@@ -12,7 +12,7 @@ import onnx
 import onnx.parser
 
 from opgap.conformance.cases import Case
-from opgap.conformance.isolation.child import CPU, Message, as_lists, from_lists, release_of
+from opgap.conformance.isolation.child import CPU, FIRST_TO_TAKE_BYTES, Message, as_lists, from_lists, release_of
 from opgap.conformance.isolation.process import Process, brief_error, source_line
 from opgap.conformance.margins import allowed_errors
 from opgap.conformance.results import Status
@@ -39,7 +39,6 @@ _OLDEST_OPSET = 7
 _FIRST_WITH_OPSET_13 = (1, 6)
 _FIRST_TO_RETURN_BYTES = (1, 12)
 _FIRST_TO_FORBID_FALLBACK = (1, 16)
-_FIRST_TO_TAKE_BYTES = (1, 20)
 
 
 class OrtTarget(Target):
@@ -112,7 +111,7 @@ class OrtTarget(Target):
     @property
     def takes_bytes(self) -> bool:
         """An older Python API makes a tensor only from a NumPy array."""
-        return release_of(self.runtime) >= _FIRST_TO_TAKE_BYTES
+        return release_of(self.runtime) >= FIRST_TO_TAKE_BYTES
 
     def run(self, case: Case, provider: str | None = None) -> Response:
         """`provider` names another provider of the same runtime."""
