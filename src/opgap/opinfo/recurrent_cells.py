@@ -10,7 +10,6 @@ from opgap.opinfo.activations import hard_sigmoid, sigmoid
 from opgap.opinfo.core.hard_draws import HardDraw
 from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.pairs import Apart
-from opgap.opinfo.core.record import UndefinedError
 from opgap.opinfo.core.samples import Sample
 from opgap.opinfo.core.values import Array
 
@@ -33,32 +32,45 @@ _WITH_BOTH: dict[str, Callable[..., Any]] = {
     "HardSigmoid": hard_sigmoid,
     "ScaledTanh": lambda x, alpha, beta: alpha * np.tanh(beta * x),
 }
+_PARAMETER_DEFAULTS = {
+    "Elu": (1, None),
+    "HardSigmoid": (0.2, 0.5),
+    "LeakyRelu": (0.01, None),
+    "ThresholdedRelu": (1, None),
+}
+"""These are the alpha and the beta of the operators of the same names."""
 _GIVEN = (False, True)
 
 
 def _drawn_activations(draw: HardDraw, kind: str | None, count: int) -> dict[str, Any]:
-    """All take the same parameters, so no reading of the order in which those are consumed differs from another."""
+    """The lists of parameters have a value only for each activation that consumes one."""
     if kind is None:
         return {}
-    names = {"plain": _PLAIN, "alpha": _WITH_ALPHA, "both": _WITH_BOTH}[kind]
-    alpha, beta = ([draw.choice(0.25, 0.5, 0.75) for _ in range(count)] for _ in range(2))
-    return {
-        "activations": [draw.choice(*names) for _ in range(count)],
-        "activation_alpha": alpha if kind != "plain" else None,
-        "activation_beta": beta if kind == "both" else None,
+    if kind == "defaults":
+        return {"activations": [draw.choice(*_PARAMETER_DEFAULTS) for _ in range(count)]}
+    groups = {
+        "plain": [_PLAIN],
+        "alpha": [_WITH_ALPHA],
+        "both": [_WITH_BOTH],
+        "mixed": [_PLAIN, _WITH_ALPHA, _WITH_BOTH],
     }
+    turns = draw.shuffled(range(len(groups[kind]))) * count
+    names = [draw.choice(*groups[kind][turn]) for turn in turns[:count]]
+    alpha = [draw.choice(0.25, 0.5, 0.75) for name in names if name not in _PLAIN]
+    beta = [draw.choice(0.25, 0.5, 0.75) for name in names if name in _WITH_BOTH]
+    return {"activations": names, "activation_alpha": alpha or None, "activation_beta": beta or None}
 
 
 @hard_sweep(
     direction=(None, "forward", "reverse", "bidirectional"),
-    activations=(None, "plain", "alpha", "both"),
+    activations=(None, "plain", "alpha", "both", "mixed", Apart("defaults")),
     hidden_size=(1, 3, 8, 17),
     batch=(1, 3, Apart(0)),
-    lengths=(None, "whole", "some", "all short"),
+    lengths=(None, "whole", "some", "all short", Apart("some empty")),
     has_bias=_GIVEN,
     has_state=_GIVEN,
     wanted=("all", "sequence", "last"),
-    clip=(None, 1.5),
+    clip=(None, 1.5, Apart(0.3)),
     layout=(None, Apart(1)),
 )
 def cell_sweep(
@@ -79,11 +91,15 @@ def cell_sweep(
     )
     steps, size, rows = draw.integer(2 if lengths else 1, 4), draw.choice(1, 5), _GATES[op] * hidden
     x, h, c = (draw.uniform(0, shape, -1, 1) for shape in ((steps, batch, size), *[(sides, batch, hidden)] * 2))
-    if attributes["layout"] and draw.has("layout"):
-        x, h, c = (one.swapaxes(0, 1).copy() for one in (x, h, c))
     w, r = (draw.uniform(1, (sides, rows, n), -1.5 / n**0.5, 1.5 / n**0.5) for n in (size, hidden))
     low, high = {"whole": (steps, steps), "all short": (1, steps - 1)}.get(lengths or "", (1, steps))
     counts = draw.cast(4, draw.rng.randint(low, high + 1, batch)) if lengths else None
+    if counts is not None and lengths == "some empty":
+        # The specification does not say whether an empty sequence keeps its first state or gets zeros, so both agree.
+        empty = draw.integer(0, batch - 1)
+        counts[empty] = h[:, empty] = c[:, empty] = 0
+    if attributes["layout"] and draw.has("layout"):
+        x, h, c = (one.swapaxes(0, 1).copy() for one in (x, h, c))
     inputs = [
         x,
         w,
@@ -106,9 +122,10 @@ def _activations(sample: Sample, sides: int) -> list[Callable[[Array], Array]]:
     alphas, betas = (iter(sample.settings[name] or ()) for name in ("activation_alpha", "activation_beta"))
 
     def bound(name: str) -> Callable[[Array], Array]:
+        alpha, beta = _PARAMETER_DEFAULTS.get(name, (None, None))
         if name in _WITH_BOTH:
-            return partial(_WITH_BOTH[name], alpha=next(alphas), beta=next(betas))
-        return partial(_WITH_ALPHA[name], alpha=next(alphas)) if name in _WITH_ALPHA else _PLAIN[name]
+            return partial(_WITH_BOTH[name], alpha=next(alphas, alpha), beta=next(betas, beta))
+        return partial(_WITH_ALPHA[name], alpha=next(alphas, alpha)) if name in _WITH_ALPHA else _PLAIN[name]
 
     return list(map(bound, names))
 
@@ -135,9 +152,8 @@ def _step(
     to_input, to_output, to_forget = np.split(peepholes, 3)
     admitted = f(sums[0] + to_input * c)
     c = (1 - admitted if settings["input_forget"] else f(sums[2] + to_forget * c)) * c + admitted * g(sums[3])
-    if (abs(c) > clip).any():  # The text clips the input of every activation, but implementations leave the cell's.
-        raise UndefinedError
-    return f(sums[1] + to_output * c) * acts[2](c), c
+    # The text clips the input of every activation, and the cell is that of the third.
+    return f(sums[1] + to_output * c) * _clipped(acts[2], clip, c), c
 
 
 def recurrent_layer(sample: Sample) -> list[Array]:
