@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from opgap.opinfo.core.hard_draws import AXES, HardDraw
+from opgap.opinfo.core.hard_sweeps import hard_sweep
+from opgap.opinfo.core.pairs import Apart
 from opgap.opinfo.core.record import Dispute, OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.spot_checks import by_excerpt, scattered
@@ -13,6 +16,7 @@ from opgap.opinfo.core.sweeps import Draw
 from opgap.opinfo.core.tolerance import RELATIVE_ERROR
 from opgap.opinfo.core.values import Array, array, floats, int64s, ones, type_number
 from opgap.opinfo.core.workloads import Shape, SpotCheck, Tensor, Workload
+from opgap.opinfo.sliding import BATCHES
 from opgap.registry import dtypes
 
 _DFT_FORMS = [(2, 0, 0), (1, 0, 1), (2, 1, 1), (1, 0, 0), (2, 1, 0), (1, 1, 0)]
@@ -43,6 +47,28 @@ def _dft_sweep(draw: Draw) -> Sample:
     axis = len(before) - draw.choice(0, x.ndim)
     axes = [int64s(axis)] if len(draw.schema.inputs) > 2 else []
     return draw.node(x, length, *axes, axis=axis, inverse=inverse, onesided=onesided)
+
+
+def _transform_length(draw: HardDraw, size: str) -> int:
+    """A kernel has one algorithm for a power of two, and another for any other length."""
+    return draw.choice(*{"power of two": (4, 16, 64), "even": (6, 12, 30), "odd": (3, 7, 21), "least": (1, 2)}[size])
+
+
+_SIZES = ("power of two", "even", "odd", Apart("least"))
+
+
+@hard_sweep(form=_DFT_FORMS, size=_SIZES, signal=(None, "same", "shorter", "longer", "far longer"), axis=(*AXES, None))
+def _hard_dft_sweep(draw: HardDraw, form: tuple[int, ...], size: str, signal: str | None, axis: str | None) -> Sample:
+    """The signal is padded or cut to a length that the node states."""
+    (parts, inverse, onesided), length = form, _transform_length(draw, size)
+    needed = length // 2 + 1 if inverse and onesided else length
+    samples = {"shorter": (needed + 1) // 2, "longer": needed + 1, "far longer": 5 * needed}.get(signal or "", needed)
+    before, after = {"first": ((), (3,)), "middle": ((2,), (2, 3)), "last": ((2, 3), ())}.get(axis or "", ((2,), ()))
+    x = draw.uniform(0, (*before, samples, *after, parts))
+    named = draw.spelled(len(before), x.ndim) if axis else None
+    as_input = int64s(named) if axis and "axis" not in draw.schema.attributes else None
+    stated = draw.cast(1, length) if signal else None
+    return draw.node(x, stated, as_input, axis=named, inverse=inverse or None, onesided=onesided or None)
 
 
 def _dft(sample: Sample) -> list[Array]:
@@ -81,6 +107,26 @@ def _stft_sweep(draw: Draw) -> Sample:
     stated = draw.cast(1, length) if window is None else draw.maybe(draw.cast(1, length))
     x, step = draw.array(0, shape, -2, 2, special=False), draw.cast(1, draw.choice(1, 3, 4, 20))
     return draw.node(x, step, window, stated, onesided=0 if draw.number % 3 else draw.maybe(1))
+
+
+@hard_sweep(
+    size=_SIZES,
+    given=("window", "length", "both", Apart("neither")),
+    frames=(1, 2, 5),
+    step=("one", "half", "beyond"),
+    form=((1, None), (1, 0), (2, 0)),
+    batch=BATCHES,
+)
+def _hard_stft_sweep(
+    draw: HardDraw, size: str, given: str, frames: int, step: str, form: tuple[int, int | None], batch: int
+) -> Sample:
+    """A form has the parts of the signal's numbers, and `onesided`. Some samples may be left after the last frame."""
+    (parts, onesided), length = form, _transform_length(draw, size)
+    hop = {"one": 1, "half": (length + 1) // 2, "beyond": length + 3}[step]
+    samples = length if given == "neither" else length + (frames - 1) * hop + draw.integer(0, hop - 1)
+    window = draw.uniform(0, (length,), -1, 1) if given in ("window", "both") else None
+    stated = draw.cast(1, length) if given in ("length", "both") else None
+    return draw.node(draw.uniform(0, (batch, samples, parts)), draw.cast(1, hop), window, stated, onesided=onesided)
 
 
 def _stft(sample: Sample) -> list[Array]:
@@ -191,6 +237,7 @@ OPINFOS = [
         reference=_dft,
         sweep=_dft_sweep,
         draws=2 * len(_DFT_FORMS),
+        hard_sweep=_hard_dft_sweep,
         edge_cases=[
             edge_case("DFT", 20, "no_signals", [ones(0, 4, 1)], ones(0, 4, 2)),
             edge_case("DFT", 20, "one_sample", [floats([[[3], [5]]]), int64s(1)], floats([[[3, 0]]])),
@@ -205,6 +252,7 @@ OPINFOS = [
         "STFT",
         reference=_stft,
         sweep=_stft_sweep,
+        hard_sweep=_hard_stft_sweep,
         workloads=[_stft_workload(32, 480000, 400, 160), _stft_workload(4, 441000, 2048, 512)],
         cpp_samples=[
             cpp_sample("Y = STFT (signal, step, window)", _SIGNAL, _STEP, [0.5, 1, 1, 0.25]),
