@@ -202,3 +202,53 @@ def test_an_unsorted_top_k_may_come_in_any_order():
     case = case_at(sample.name, oracle.answer(sample), sample.schema)
     assert case.mismatch([floats([2, 3]), int64s([2, 0])]) is None
     assert case.mismatch([floats([3, 2]), int64s([2, 0])])
+
+
+@pytest.mark.parametrize(
+    ("op", "version", "rank"),
+    [("BatchNormalization", 15, 1), ("NonZero", 13, 0), ("Squeeze", 13, 0), ("Unsqueeze", 13, 0), ("Einsum", 12, 0)],
+)
+def test_a_sweep_reaches_the_least_rank(op, version, rank):
+    samples = [case.sample for case in hard_cases(op, version, spares_own_operators=False)]
+    data = [x for one in samples for x in (one.expected if op == "Squeeze" else one.input_arrays)]
+    assert min(x.ndim for x in data if x.dtype == np.float32) == rank
+
+
+@pytest.mark.parametrize(("op", "name"), [("RNN", "sequence_lens"), ("Attention", "nonpad_kv_seqlen")])
+def test_a_sweep_has_a_sequence_of_no_length(op, name):
+    assert any(0 in lengths for case in hard_cases(op, 24) if (lengths := case.sample.argument(name)) is not None)
+
+
+def outputs_for_ones(op, x, gates, sides=1, **attributes):
+    weights = np.ones((sides, gates, 1), np.float32)
+    sample = make_sample(op, "ones", 14, [floats([[[x]]]), weights, weights], hidden_size=1, **attributes)
+    return oracle.answer(sample).sample.expected[0].ravel()
+
+
+def test_only_an_activation_with_a_parameter_consumes_one_and_the_others_have_defaults():
+    both = {"sides": 2, "direction": "bidirectional", "activations": ["Relu", "LeakyRelu"]}
+    assert outputs_for_ones("RNN", -1, 1, activation_alpha=[0.5], **both) == pytest.approx([0, -0.5])
+    assert outputs_for_ones("RNN", -1, 1, **both) == pytest.approx([0, -0.01])
+
+
+def test_an_lstm_clips_the_input_of_its_third_activation():
+    """Each gate is 2 after clipping, so the cell is 4."""
+    assert outputs_for_ones("LSTM", 5, 4, clip=2.0, activations=["Relu"] * 3) == pytest.approx([2 * 2])
+
+
+def test_a_transform_that_does_not_cut_its_signal_fails():
+    def wrapped_around(sample):
+        x, length = sample.operands[:2]
+        axis = sample.settings["axis"]
+        phases = np.outer(np.arange(x.shape[axis]), np.arange(length))
+        numbers = x[..., 0] + (1j * x[..., 1] if x.shape[-1] == 2 else 0)
+        y = np.tensordot(numbers, np.exp(-2j * np.pi * phases / length), (axis % x.ndim, 0))
+        y = np.moveaxis(y, -1, axis % x.ndim)
+        return np.stack([y.real, y.imag], -1)
+
+    cases = hard_cases("DFT", 17, spares_own_operators=False)
+    forward = [case for case in cases if len(case.sample.inputs) == 2 and set(case.sample.attributes) <= {"axis"}]
+    padded = [one for one in forward if one.sample.operands[0].size <= one.expected[0].size // 2]
+    assert padded
+    assert not finds(padded, wrapped_around)
+    assert finds(forward, wrapped_around)

@@ -14,6 +14,7 @@ from opgap.opinfo.sliding import BATCHES
 from opgap.opinfo.softmax import log_softmax
 
 _GIVEN = (False, True)
+_SHORT_MASKS_SINCE = 24
 _HEADS = ((1, 1), (2, 2), (4, 2), (3, 1))
 """Each has the heads of the queries, and those of the keys."""
 
@@ -26,7 +27,10 @@ def _packed(x: Array) -> Array:
 
 def _mask(draw: HardDraw, kind: str, shape: tuple[int, ...]) -> Array:
     """A mask has the type of the queries unless it is of bools. It hides some keys, and perhaps all of one query's."""
-    shape = (*draw.broadcastable(shape[:2]), *shape[2:])
+    queries, keys = 1 if kind == "one row" else shape[2], shape[3]
+    if kind == "short" and draw.version >= _SHORT_MASKS_SINCE:  # A length of 1 might broadcast instead.
+        keys = max(keys - 2, min(keys, 2))
+    shape = (*draw.broadcastable(shape[:2]), queries, keys)
     is_seen = draw.rng.uniform(size=shape) < 0.7
     is_seen[..., 0] = True
     if kind == "hidden row":
@@ -40,8 +44,8 @@ def _mask(draw: HardDraw, kind: str, shape: tuple[int, ...]) -> Array:
     heads=_HEADS,
     queries=(1, 3, 17),
     is_packed=_GIVEN,
-    mask=(None, "added", "some", "hidden row"),
-    cache=(None, "past", "lengths"),
+    mask=(None, "added", "some", "hidden row", Apart("one row"), Apart("short")),
+    cache=(None, "past", "lengths", Apart("empty past"), Apart("a length of 0")),
     is_causal=(None, 1),
     scale=(None, 0.25, 20.0),
     softcap=(None, 2.0),
@@ -64,15 +68,17 @@ def _attention_sweep(
     q, k = draw.uniform(0, (batch, heads[0], queries, size)), draw.uniform(1, (batch, heads[1], keys, size))
     v = draw.uniform(2, (batch, heads[1], keys, value_size))
     inputs: list[Array | None] = list(map(_packed, (q, k, v))) if is_packed else [q, k, v]
-    inputs.append(_mask(draw, mask, (batch, heads[0], queries, past + keys)) if mask else None)
-    if past:
+    inputs.append(shown := _mask(draw, mask, (batch, heads[0], queries, past + keys)) if mask else None)
+    if has_past := cache in ("past", "empty past"):
         inputs += [draw.uniform(1, (batch, heads[1], past, size)), draw.uniform(2, (batch, heads[1], past, value_size))]
     elif cache and draw.has("nonpad_kv_seqlen"):
-        inputs += [None, None, int64s(draw.rng.randint(1, keys + 1, batch))]
+        lengths = int64s(draw.rng.randint(1, (keys if shown is None else shown.shape[-1]) + 1, batch))
+        lengths[0] *= cache == "lengths"
+        inputs += [None, None, lengths]
     if is_packed:
         attributes |= {"q_num_heads": heads[0], "kv_num_heads": heads[1]}
     attributes |= {"left_window_size": window[0], "right_window_size": window[1], "qk_matmul_output_mode": scores}
-    return draw.node_with((True, past, past, scores is not None), *inputs, **attributes)
+    return draw.node_with((True, has_past, has_past, scores is not None), *inputs, **attributes)
 
 
 def _bias(sample: Sample, queries: int, keys: int) -> Array:
@@ -181,6 +187,7 @@ def _experts_sweep(draw: HardDraw, depth: str, tokens: int, choices: int, has_bi
 
 _PLAIN: dict[str, Any] = {**dict.fromkeys(("mask", "softcap", "scores", "scale"), (None,)), "window": ((None, None),)}
 """Without these options, a kernel takes its fast paths."""
+_CAUSAL: dict[str, Any] = {**_PLAIN, "is_causal": (1,)}
 _QKV = (
     [[[[1, 0, 0.5, -1], [0, 2, -0.5, 1]]]],
     [[[[1, 1, 0, 0], [0, -1, 1, 0.5], [2, 0, -1, 1]]]],
@@ -199,7 +206,9 @@ OPINFOS = [
     OpInfo(
         "Attention",
         reference=_attention,
-        hard_sweep=_attention_sweep.also_with(**_PLAIN).also_with(**_PLAIN, cache=(None,), is_causal=(1,)),
+        hard_sweep=_attention_sweep.also_with(**_PLAIN)
+        .also_with(**_CAUSAL, cache=(None,))
+        .also_with(**_CAUSAL, cache=("past",)),
         cpp_samples=[
             cpp_sample("Y = Attention (Q, K, V)", *_QKV),
             _attention_24("nonpad_kv_seqlen", "Y = Attention (Q, K, V, , , , nonpad_kv_seqlen)", int64s([2])),

@@ -117,20 +117,24 @@ def _tuples(draw: HardDraw, lengths: Shape, outer: Shape, *, repeat: bool) -> Ar
 
 
 _TUPLES: dict[str, Any] = {
-    "shape": ("short", "over", "deep", Apart("least")),
+    "shape": ("short", "over", "deep", Apart("least"), Apart("empty slices")),
     "depth": ("one", "some", "all"),
     "outer": ((), (5,), (2, 3), Apart((0,))),
 }
 
 
-def _depth(draw: HardDraw, depth: str, rank: int) -> int:
-    return {"one": 1, "some": draw.integer(1, rank), "all": rank}[depth]
+def _indexed_shape(draw: HardDraw, shape: str, depth: str, batch: int = 0) -> tuple[Shape, Shape]:
+    """Returns the shape of the data, and the part of it that a tuple of indices selects from."""
+    lengths = draw.lengths("short" if shape == "empty slices" else shape, batch + 1)
+    rank = len(lengths) - batch
+    indexed = lengths[batch : batch + {"one": 1, "some": draw.integer(1, rank), "all": rank}[depth]]
+    return (*lengths, 0) if shape == "empty slices" else lengths, indexed
 
 
 @hard_sweep(**_TUPLES, reduction=_HARD_REDUCTIONS)
 def _hard_nd_sweep(draw: HardDraw, shape: str, depth: str, outer: Shape, reduction: str | None) -> Sample:
-    lengths, reduction = draw.lengths(shape, 1), _known(draw, reduction)
-    indices = _tuples(draw, lengths[: _depth(draw, depth, len(lengths))], outer, repeat=bool(reduction))
+    (lengths, indexed), reduction = _indexed_shape(draw, shape, depth), _known(draw, reduction)
+    indices = _tuples(draw, indexed, outer, repeat=bool(reduction))
     selected = *indices.shape[:-1], *lengths[indices.shape[-1] :]
     return _scatter_node(draw, lengths, indices, selected, reduction=reduction)
 
@@ -138,8 +142,7 @@ def _hard_nd_sweep(draw: HardDraw, shape: str, depth: str, outer: Shape, reducti
 @hard_sweep(**_TUPLES, batch_dims=(None, 1, 2))
 def _hard_gather_sweep(draw: HardDraw, shape: str, depth: str, outer: Shape, batch_dims: int | None) -> Sample:
     batch = batch_dims if batch_dims and draw.has("batch_dims") else 0
-    lengths = draw.lengths(shape, batch + 1)
-    indexed = lengths[batch : batch + _depth(draw, depth, len(lengths) - batch)]
+    lengths, indexed = _indexed_shape(draw, shape, depth, batch)
     indices = _tuples(draw, indexed, (*lengths[:batch], *outer), repeat=True)
     return draw.node(draw.array(0, lengths), indices, batch_dims=batch_dims)
 

@@ -14,6 +14,7 @@ from opgap.opinfo.sliding import BATCHES
 
 STATISTICS: dict[str, Any] = {"shape": SHAPES, "values": ("ordinary", "offset", "large", "small")}
 EPSILONS = (None, 0.25)
+_VECTORS_SINCE = 9
 _TRAINING_MODE_SINCE = 14
 
 
@@ -102,16 +103,19 @@ def _group_norm(sample: Sample) -> list[Array]:
 @hard_sweep(
     **STATISTICS,
     channels=(1, 3, 17),
-    plane=(True, Apart(False)),
+    rank=(None, Apart(2), Apart(1)),
     other_mode=(False, True),
     epsilon=EPSILONS,
     momentum=(None, 0.25),
 )
 def _batch_sweep(
-    draw: HardDraw, shape: str, values: str, channels: int, plane: bool, other_mode: bool, **attributes: Any
+    draw: HardDraw, shape: str, values: str, channels: int, rank: int | None, other_mode: bool, **attributes: Any
 ) -> Sample:
     """The other mode is training, or in an old version statistics for each element of an image."""
-    x = draw.values(0, image_shape(draw, shape, channels)[: None if plane else 2], values)
+    lengths = image_shape(draw, shape, channels)[: 2 if rank else None]
+    if rank == 1 and draw.version >= _VECTORS_SINCE:  # A vector is a batch with one channel.
+        lengths, channels = draw.lengths(shape, 1, 1), 1
+    x = draw.values(0, lengths, values)
     is_training = other_mode and draw.version >= _TRAINING_MODE_SINCE and x.size > 0
     by_element = other_mode and draw.version == 7  # No other version says what shape the statistics then have.
     each, size = x.shape[1:] if by_element else (channels,), 1e-5 if values == "small" else 2

@@ -46,7 +46,7 @@ def _sweep(draw: Draw) -> Sample:
 @hard_sweep(
     shape=("short", "over", "deep", Apart("least"), Apart("empty")),
     mode=(None, *_TORCH_MODES),
-    pads=("both", "start", "end", "outer", "inner", "cropping", "none", Apart("long")),
+    pads=("both", "start", "end", "outer", "inner", "cropping", "none", Apart("long"), Apart("cropping all")),
     names_axes=(False, True),
     has_value=(False, True),
 )
@@ -54,6 +54,7 @@ def _hard_sweep(draw: HardDraw, shape: str, mode: str | None, pads: str, names_a
     """Only a constant can pad an empty axis."""
     x, names_axes = draw.array(0, draw.lengths(shape, 1, 5)), names_axes and draw.has("axes")
     mode = "edge" if mode == "wrap" and draw.version < _WRAP_SINCE else mode
+    mode = None if pads == "cropping all" and mode != "constant" else mode
     axes = draw.some_axes(x.ndim) if names_axes else list(range(x.ndim))
 
     def amount(axis: int, side: str) -> int:
@@ -66,6 +67,9 @@ def _hard_sweep(draw: HardDraw, shape: str, mode: str | None, pads: str, names_a
         return draw.choice(crop, *[min(most, 12 if is_inner else 2)] * 2, min(most, 1))
 
     amounts = [amount(axis, side) for side in ("start", "end") for axis in axes]
+    if pads == "cropping all" and draw.version > 1:
+        place = draw.integer(0, len(axes) - 1)
+        amounts[place :: len(axes)] = draw.shuffled([-x.shape[axes[place]], draw.integer(1, 3)])
     if len(draw.schema.inputs) == 1:
         return draw.node(x, mode=mode, pads=amounts, paddings=amounts, value=-1.5 if has_value else None)
     value = draw.values(0, (), draw.choice("limits", "wide")) if has_value else None

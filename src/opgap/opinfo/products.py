@@ -131,15 +131,18 @@ def _hard_gemm_sweep(
     ellipsis=(None, "front", "back", "broadcast"),
     has_diagonal=(False, True),
     least=(2, 1, Apart(0)),
+    has_scalar=(False, Apart(True)),
 )
 def _hard_einsum_sweep(
-    draw: HardDraw, count: int, output: str, ellipsis: str | None, has_diagonal: bool, least: int
+    draw: HardDraw, count: int, output: str, ellipsis: str | None, has_diagonal: bool, least: int, has_scalar: bool
 ) -> Sample:
     """The equation is drawn too. An ellipsis stands for two axes."""
     sizes = dict(zip(draw.shuffled(range(4)), (least, 2, 3, draw.choice(2, 4, 9)), strict=True))
     terms = [draw.shuffled(range(4))[: draw.integer(1, 3)] for _ in range(count)]
     if has_diagonal:
         terms[0].insert(draw.integer(0, len(terms[0])), terms[0][0])
+    if has_scalar:
+        terms.insert(draw.integer(0, count), [])
     used = draw.shuffled(sorted({label for term in terms for label in term}))
 
     def spelled(labels: list[int]) -> str:

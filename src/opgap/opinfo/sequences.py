@@ -67,9 +67,11 @@ def _concat_sweep(draw: HardDraw, shape: str, axis: str, count: int, new_axis: i
     return draw.node([_tensors(draw, 1, one)[0] for one in shapes], axis=named, new_axis=new_axis)
 
 
-@hard_sweep(shape=FEW_SHAPES[:-1], axis=(*AXES, None), split=(None, 1, 2, 200, "listed"), keepdims=(None, 0, 1))
+@hard_sweep(shape=FEW_SHAPES, axis=(*AXES, None), split=(None, 1, 2, 200, "listed"), keepdims=(None, 0, 1))
 def _split_sweep(draw: HardDraw, shape: str, axis: str | None, split: int | str | None, keepdims: int | None) -> Sample:
     lengths, along = draw.along(shape, axis or "first")
+    if not lengths[along]:  # The specification does not say how many parts an empty axis has.
+        lengths = (*with_length(lengths, along, 3), 0)
     parts = parts_of(draw, lengths[along], 3) if split == "listed" else split
     named = draw.spelled(along, len(lengths)) if axis else None
     return draw.node(

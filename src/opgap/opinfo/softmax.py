@@ -45,6 +45,7 @@ def _softmax(sample: Sample) -> list[Array]:
 @hard_sweep(
     classes=("least", "short", "aligned", "over"),
     rank=(2, 3, 5),
+    batch=(1, 3, Apart(0)),
     values=("ordinary", "offset", "large"),
     ignored=(None, "class", "negative", "beyond"),
     reduction=(None, "none", "sum", "mean"),
@@ -52,9 +53,16 @@ def _softmax(sample: Sample) -> list[Array]:
     outputs=(1, 2),
 )
 def _loss_sweep(
-    draw: HardDraw, classes: str, rank: int, values: str, ignored: str | None, has_weights: bool, **attributes: Any
+    draw: HardDraw,
+    classes: str,
+    rank: int,
+    batch: int,
+    values: str,
+    ignored: str | None,
+    has_weights: bool,
+    **attributes: Any,
 ) -> Sample:
-    count, (batch, *rest) = draw.length(classes), draw.lengths("short", rank - 1, rank - 1)
+    count, rest = draw.length(classes), draw.lengths("short", rank - 1, rank - 1)[1:]
     ignore_index = {"class": draw.integer(0, count - 1), "negative": -100, "beyond": count + 2}.get(ignored or "")
     labels = draw.rng.randint(0, count, (batch, *rest))
     if ignore_index is not None:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from opgap.opinfo.core.hard_draws import AXES, FEW_SHAPES, HardDraw
+from opgap.opinfo.core.hard_draws import AXES, FEW_SHAPES, SHAPES, HardDraw
 from opgap.opinfo.core.hard_sweeps import hard_sweep
+from opgap.opinfo.core.pairs import Apart
 from opgap.opinfo.core.record import Dispute, OpInfo
 from opgap.opinfo.core.samples import Sample, edge_case
 from opgap.opinfo.core.spot_checks import scattered
@@ -23,6 +24,13 @@ _UNIQUE_FORMS = [((_LONG,), None), ((9, 3, 2), 0), ((2, 600, 2), -2), ((3, 0), N
 def _non_zero_sweep(draw: Draw) -> Sample:
     x = draw.array(0, (3, 2801) if draw.number == 2 else draw.shape(1))
     x[draw.rng.uniform(size=x.shape) < 0.5] = 0
+    return draw.node(x)
+
+
+@hard_sweep(shape=(*SHAPES, Apart("scalar")), zeros=(0, 0.5, 1))
+def _hard_non_zero_sweep(draw: HardDraw, shape: str, zeros: float) -> Sample:
+    x = draw.array(0, () if shape == "scalar" else draw.lengths(shape, 1))
+    x[draw.rng.uniform(size=x.shape) < zeros] = 0
     return draw.node(x)
 
 
@@ -64,6 +72,8 @@ def _unique_sweep(draw: Draw) -> Sample:
     shape=FEW_SHAPES, axis=(*AXES, None), values=("ties", "limits", "offset"), sorted=(None, 0, 1), outputs=(1, 2, 3, 4)
 )
 def _hard_unique_sweep(draw: HardDraw, shape: str, axis: str | None, values: str, **attributes: Any) -> Sample:
+    if shape == "least" and not axis:
+        return draw.node(draw.values(0, (), values), **attributes)
     lengths, along = draw.along(shape, axis or "last")
     x = draw.values(0, lengths, values).take(draw.rng.randint(0, lengths[along] or 1, lengths[along]), along)
     return draw.node(x, axis=draw.spelled(along, x.ndim) if axis else None, **attributes)
@@ -111,6 +121,7 @@ OPINFOS = [
         accuracy=Accuracy.EXACT,
         sweep=_non_zero_sweep,
         draws=4,
+        hard_sweep=_hard_non_zero_sweep,
         edge_cases=[edge_case("NonZero", 13, "only_zeros", [floats([[0, -0.0]])], int64s(ones(2, 0)))],
         workloads=[_non_zero_workload("float32")],
     ),
