@@ -209,7 +209,7 @@ def test_an_unsorted_top_k_may_come_in_any_order():
     [("BatchNormalization", 15, 1), ("NonZero", 13, 0), ("Squeeze", 13, 0), ("Unsqueeze", 13, 0), ("Einsum", 12, 0)],
 )
 def test_a_sweep_reaches_the_least_rank(op, version, rank):
-    samples = [case.sample for case in hard_cases(op, version, spares_own_operators=False)]
+    samples = [case.sample for case in hard_cases(op, version)]
     data = [x for one in samples for x in (one.expected if op == "Squeeze" else one.input_arrays)]
     assert min(x.ndim for x in data if x.dtype == np.float32) == rank
 
@@ -246,7 +246,7 @@ def test_a_transform_that_does_not_cut_its_signal_fails():
         y = np.moveaxis(y, -1, axis % x.ndim)
         return np.stack([y.real, y.imag], -1)
 
-    cases = hard_cases("DFT", 17, spares_own_operators=False)
+    cases = hard_cases("DFT", 17)
     forward = [case for case in cases if len(case.sample.inputs) == 2 and set(case.sample.attributes) <= {"axis"}]
     padded = [one for one in forward if one.sample.operands[0].size <= one.expected[0].size // 2]
     assert padded
