@@ -14,6 +14,8 @@ from opgap.audit.report.common import operator_name
 from opgap.registry.model import CPU, ONNX
 
 SHAPE = Cause(CauseKind.SHAPE, "shape arithmetic, which the runtime keeps on the CPU by choice")
+_FIRST_OPSET_FOR_CASTS = 6
+"""An older Cast takes its type as a name, and the runtime gives it a number."""
 _UNSURE = Cause(
     CauseKind.UNKNOWN, "whether the runtime keeps it on the CPU as shape arithmetic hangs on an unknown node or kernel"
 )
@@ -51,7 +53,7 @@ def partition(loader: Loader, optimizer: Optimizer | None = None) -> Graph:
         if not any([_expand(graph, left, loader) for graph in graphs]):  # noqa: C419
             break
     for node, found in left.items():
-        _cast_for_cpu(node, found, loader.runtime)
+        _cast_for_cpu(node, found, runtime, opset)
     return main
 
 
@@ -62,7 +64,7 @@ def place_alone(node: GraphNode, runtime: Runtime, opset: int) -> Placement:
         has_body = node.schema.has_function and functions.is_defined(node.schema)
         if has_body and functions.operator_body(node.schema, node.attributes, *node.types, {ONNX: opset}):
             return Placement.EXPANDED
-        _cast_for_cpu(node, found, runtime)
+        _cast_for_cpu(node, found, runtime, opset)
     assert node.placement
     return node.placement
 
@@ -189,12 +191,15 @@ def _expand(graph: Graph, left: Mapping[GraphNode, KernelMatch], loader: Loader)
     return changed
 
 
-def _cast_for_cpu(node: GraphNode, found: KernelMatch, runtime: Runtime) -> None:
+def _cast_for_cpu(node: GraphNode, found: KernelMatch, runtime: Runtime, opset: int) -> None:
     """The runtime casts a float16 node to float, and gives it to the CPU."""
     assert found.cause
     if node.placement:
         return
-    if found.cpu_as_float and not node.subgraphs:
+    if found.cpu_as_float and opset < _FIRST_OPSET_FOR_CASTS:
+        why = f"{found.cause.text}, and the runtime writes no valid Cast to float below opset {_FIRST_OPSET_FOR_CASTS}"
+        node.place(Placement.NONE, f"{why}, so the model will not load", replace(found.cause, text=why))
+    elif found.cpu_as_float and not node.subgraphs:
         _to_cpu(node, found.cause, "; the CPU runs it in float, between casts")
         if runtime.provider == CPU and node.placement is Placement.CPU:
             node.cause = None  # The node is where it was meant to be.

@@ -252,3 +252,9 @@ def test_a_transform_that_does_not_cut_its_signal_fails():
     assert padded
     assert not finds(padded, wrapped_around)
     assert finds(forward, wrapped_around)
+
+
+@pytest.mark.parametrize("exponents", [0.5, [0.5], [0.5, 0.5]])
+def test_a_power_does_not_depend_on_the_shape_of_its_exponent(exponents):
+    sample = make_sample("Pow", "root", 15, [floats([-np.inf, 4]), floats(exponents)])
+    assert oracle.answer(sample).sample.expected[0].tolist() == [np.inf, 2]

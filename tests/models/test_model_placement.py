@@ -51,6 +51,8 @@ def outcome(model):
         (unary("Elu", opset=22), "cpu", "no kernel for Elu-22, only for 6+"),
         (unary("Acos"), "cpu", "no kernel for Acos"),
         (unary("Acos", "float16"), "cpu", "between casts"),
+        (unary("GlobalLpPool", "float16", 6), "cpu", "between casts"),
+        (unary("GlobalLpPool", "float16", 5), "none", "no valid Cast to float below opset 6"),
         (unary("Acos", "bfloat16", 22), "none", "will not load"),
         (unary("Mish"), "expanded", "its function body has 3 gpu"),
         (unary("Relu", "string"), "none", "does not allow tensor(string)"),

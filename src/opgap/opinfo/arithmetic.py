@@ -86,7 +86,8 @@ def _pow(sample: Sample) -> list[Array]:
     base, exponent = binary_operands(sample)
     real = exponent.astype(np.float64)
     if is_float(base.dtype):
-        return [np.asarray(base.astype(np.float64) ** real)]
+        # For a single exponent of 0.5, `**` takes a square root, which differs from C's pow at minus infinity.
+        return [np.asarray(np.float_power(base.astype(np.float64), real))]
     if not np.isin(real, range(8 * base.itemsize)).all():
         raise UndefinedError
     return [as_integers(base.astype(object) ** real.astype(int).astype(object), base.dtype)]

@@ -25,6 +25,7 @@ from opgap.registry.model import INT_MAX, ONNX, ONNX_ML, Registration, Registry
 
 LOAD_SECONDS = 600
 _NO_KERNEL = re.compile("Could not find an implementation|Failed to find kernel|is not currently registered")
+_IN_INFERENCE = "[ShapeInferenceError]"
 _INSERTED_CAST = re.compile(r"Inserted\w*Cast")
 """The runtime wraps a float16 node in casts when no kernel takes it as it is."""
 _LIMITS_OF_SETTING = {
@@ -118,9 +119,10 @@ class OrtTarget(Target):
         narrow = [array for array in arrays_in(list(case.sample.values.values())) if array.dtype.isbuiltin != 1]
         if narrow and not is_numeric(case):
             why = f"the Python API passes no {element_of(narrow[0])} beside strings or sequences"
-            return Response(Status.UNSUPPORTED, why)
+            return Response(Status.UNSUPPORTED, why, lacks_feature=True)
         if narrow and release_of(self.runtime) < _FIRST_TO_RETURN_BYTES:
-            return Response(Status.UNSUPPORTED, f"the Python API of {self.runtime} passes no {element_of(narrow[0])}")
+            why = f"the Python API of {self.runtime} passes no {element_of(narrow[0])}"
+            return Response(Status.UNSUPPORTED, why, lacks_feature=True)
         request = request_for([case], self.model_of(case), as_bytes=self.takes_bytes or bool(narrow))
         if narrow and not self.takes_bytes:
             request = _with_feeds_in_model(request)
@@ -144,6 +146,8 @@ class OrtTarget(Target):
         if reply["loaded"] or (self.claims(case) and not has_no_kernel):
             reason = re.sub(r"'case\d+'", "''", brief_error(reply["error"]))
             return Response(Status.FAIL, reason, raised_in=source_line(reply["error"]))
+        if case.sample.schema.has_function and _IN_INFERENCE in reply["error"]:
+            return Response(Status.UNSUPPORTED, f"its function body does not load: {brief_error(reply['error'])}")
         return Response(Status.UNSUPPORTED, f"no kernel of {self.runtime} takes it")
 
     def stock_session(self) -> Message | None:
