@@ -127,6 +127,20 @@ def test_a_node_that_the_runtime_reads_otherwise_than_the_specification_stays_wi
     assert closing.report.remaining
 
 
+def test_a_pool_that_drops_a_window_which_onnx_infers_is_served(anywhere):
+    pool = "MaxPool <kernel_shape = [1, 1, 1, 1], strides = [1, 1, 1, 2], ceil_mode = 1> (x)"
+    model = parse(f"g (float[1, 1, 1, 1, 1, 2] x) => (float[?, ?, ?, ?, ?, ?] y) {{ p = {pool}  y = Neg(p) }}", 12)
+    session = runtime.session(model)
+    assert ([one.kind for one in session.gaps.closed], session.gaps.remaining) == (["kernel"], ())
+    assert session.run(None, {"x": np.float32([1, 2]).reshape(1, 1, 1, 1, 1, 2)})[0].ravel().tolist() == [-1]
+
+
+def test_an_empty_tensor_is_wrapped_by_pads_that_come_at_run_time(anywhere):
+    model = parse('g (float[2, 0] x, int64[4] p) => (float[?, ?] y) { y = Pad <mode = "wrap"> (x, p) }', 21)
+    session = runtime.session(model)
+    assert session.run(None, {"x": floats(2, 0), "p": np.int64([2, 0, 0, 0])})[0].shape == (4, 0)
+
+
 @pytest.mark.parametrize("node", ["Col2Im(x, a, b)", "AffineGrid(x, a)", "CumProd(x, axis)", "Pad(i, a)"])
 @pytest.mark.parametrize("shape", ["[]", "[N, ?, ?]"])
 def test_a_node_of_which_little_is_known_is_served(node, shape):

@@ -1,7 +1,7 @@
 """Says whether one of opgap's kernels can run a model's node, as far as that shows before the model runs.
 
 The runtime accepts some nodes that the specification does not, and those must stay with it. So the node is planned.
-What is not known of it yet is made up, in two ways, and only an error that both share counts against the node.
+What is not known of it yet is made up, in several ways, and only an error that they share counts against the node.
 """
 
 from collections.abc import Sequence
@@ -33,6 +33,8 @@ class _Guess(NamedTuple):
 
 
 _GUESSES = _Guess(4, 8, 1), _Guess(3, 11, 2)
+_ZEROS = _Guess(4, 8, 0)
+"""Only zeros can pad an empty axis by wrapping. Elsewhere they may be invalid, so their own error tells nothing."""
 _LONGEST_LIST = 128
 """No valid list of pads, scales or axes is longer, so a longer one need not be made up in full."""
 
@@ -46,19 +48,25 @@ def can_run(site: Site, schema: Schema, respelling: Respelling) -> bool:
         return False
     attributes = {name: value for name, value in site.facts.attributes.items() if name not in respelling.dropped}
     attributes |= respelling.strings
-    on_host, errors = Signature(schema.op, schema.version).host_positions, []
-    for guess in _GUESSES:
+    on_host, errors = Signature(schema.op, schema.version).host_positions, {}
+    for guess in (*_GUESSES, _ZEROS):
         inputs = [
             _input(position, one, position in on_host, guess) for position, one in enumerate(trimmed(site.inputs))
         ]
         try:
             plan = make_plan(schema.op, schema.version, inputs, attributes, len(trimmed(site.outputs)))
         except OpgapError as error:
-            errors.append(str(error))
+            errors[guess] = str(error)
         else:
-            if not _has_inferred_shapes(plan, site, inputs):
+            if not _may_drop_a_window(site) and not _has_inferred_shapes(plan, site, inputs):
                 return False
-    return len(errors) < len(_GUESSES) or len(set(errors)) > 1
+    return len(errors) <= len(_GUESSES) or len({errors[guess] for guess in _GUESSES}) > 1
+
+
+def _may_drop_a_window(site: Site) -> bool:
+    """Before version 22, onnx infers a window that starts in the padding. The runtime's kernels drop it, as ours do."""
+    setting = site.facts.setting
+    return site.node.op in ("LpPool", "MaxPool") and bool(setting("ceil_mode")) and setting("auto_pad") == "NOTSET"
 
 
 def _input(position: int, argument: Argument | None, is_on_host: bool, guess: _Guess) -> PlannerInput:
