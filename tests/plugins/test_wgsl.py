@@ -81,6 +81,8 @@ def test_a_result_is_excused_only_where_wgsl_promises_nothing(case, kernel, expe
     ("case", "kernel", "is_harmful"),
     [
         (case_of("Asinh", [1e30, 1]), lambda x: np.log(x + np.sqrt(x * x + 1)), True),
+        (case_of("Asinh", [1e30, 1e-40]), lambda x: np.log(x + np.sqrt(x * x + 1)), True),
+        (case_of("Ceil", [1e-40, 1.5]), lambda x: np.ceil(x * (abs(x) > 1e-38)), False),
         (case_of("Max", [NAN, 1], [2, 3]), np.fmax, False),
         (case_of("Less", [-INF, 1], [2, 3]), lambda a, b: np.isfinite(a) & (a < b), False),
     ],

@@ -16,6 +16,7 @@ from opgap.opinfo.core.values import Array, is_float, limits
 _ABOUT_SPECIAL_VALUES = ("IsInf", "IsNaN")
 """A kernel for one of these has no other job, so it has to look at the bits."""
 _INDEX_TYPES = frozenset({"tensor(int32)", "tensor(int64)"})
+_FLOATS = (np.float32, np.float16)
 _OUTSIDE_RANGE = "WGSL promises no accuracy for this input"
 _SPECIAL_FLOATS = "WGSL lets a shader assume that no float is infinite, NaN or subnormal"
 _WIDE_INTEGERS = "a shader's integers have 32 bits"
@@ -31,20 +32,28 @@ def judged(case: Case, response: Response, run: Callable[[Case], Response]) -> R
     tolerance, is_undefined = _promise(case)
     if not (reason := case.mismatch(comparable, tolerance)):
         return replace(response, tolerance=tolerance)
-    # An overflow on the way to a finite result is within WGSL, and still spoils a model.
-    harm = is_float(comparable[0].dtype) and case.mismatch(_where_defined(case, comparable, False), tolerance)
-    is_harmful = bool(harm) and not case.dispute(comparable)
-    text = f"{harm}; {_why(case)}" if is_harmful else f"{_why(case)}; {reason}"
-    disputed = Response(Status.DISPUTED, text, is_harmful=is_harmful)
+    harm = _harm(case, comparable)
+    # Every shader may flush a subnormal input, so that is no fault of one kernel.
+    if harm and (normal := _with_ones_for(_is_subnormal, case)) and (again := _comparable(normal, run(normal))):
+        harm = _harm(normal, again)
+    text = f"{harm}; {_why(case)}" if harm else f"{_why(case)}; {reason}"
+    disputed = Response(Status.DISPUTED, text, is_harmful=bool(harm))
     defined = _where_defined(case, comparable, is_undefined)
     if not case.mismatch(defined, tolerance):
         return disputed
-    if (plain := _with_ordinary_inputs(case)) and (again := _comparable(plain, run(plain))):
+    if (plain := _with_ones_for(_is_special, case)) and (again := _comparable(plain, run(plain))):
         plain_tolerance, is_undefined = _promise(plain)
         if not plain.mismatch(_where_defined(plain, again, is_undefined), plain_tolerance):
             return disputed
     # The failure's reason then names an element that WGSL does define.
     return Response(outputs=defined, tolerance=tolerance)
+
+
+def _harm(case: Case, outputs: Sequence[Array]) -> str | None:
+    """An overflow on the way to a finite result is within WGSL, and still spoils a model."""
+    if not is_float(outputs[0].dtype) or case.dispute(outputs):
+        return None
+    return case.mismatch(_where_defined(case, outputs, False), _promise(case)[0])
 
 
 def _comparable(case: Case, response: Response) -> list[Any] | None:
@@ -75,9 +84,13 @@ def _where_defined(case: Case, outputs: Sequence[Array], is_undefined: Any) -> l
 def _is_special(array: Array) -> Any:
     if array.dtype == np.int64:
         return array != array.astype(np.int32)
-    if array.dtype not in (np.float32, np.float16):
+    return ~np.isfinite(array) | _is_subnormal(array) if array.dtype in _FLOATS else np.zeros(array.shape, bool)
+
+
+def _is_subnormal(array: Array) -> Any:
+    if array.dtype not in _FLOATS:
         return np.zeros(array.shape, bool)
-    return ~np.isfinite(array) | ((array != 0) & (abs(array) < np.finfo(array.dtype).smallest_normal))
+    return (array != 0) & (abs(array) < np.finfo(array.dtype).smallest_normal)
 
 
 def _data(case: Case) -> dict[str, Array]:
@@ -97,9 +110,9 @@ def _why(case: Case) -> str:
     return _WIDE_INTEGERS if special[0].dtype == np.int64 else _SPECIAL_FLOATS
 
 
-def _with_ordinary_inputs(case: Case) -> Case | None:
-    """Returns None if the inputs are ordinary already, or if no reference can answer for others."""
-    masks = {name: _is_special(array) for name, array in _data(case).items()}
+def _with_ones_for(is_chosen: Callable[[Array], Any], case: Case) -> Case | None:
+    """Returns None if no input has such an element, or if no reference can answer for other inputs."""
+    masks = {name: is_chosen(array) for name, array in _data(case).items()}
     if not any(mask.any() for mask in masks.values()) or not oracle.recomputed(case.answer):
         return None
     sample = case.answer.sample
