@@ -8,7 +8,6 @@ from kernel_arrays import data_types
 from opgap.conformance.cases import cases_of
 from opgap.kernels.catalog import operators
 from opgap.kernels.registrations import registrations
-from opgap.opinfo.core.samples import HARD_MARK
 from opgap.registry.model import ONNX
 from opgap.registry.schemas import history
 
@@ -63,6 +62,7 @@ _FILTERS = {
     "int64": [{"mode": "linear"}],
     "int16": [{"mode": "cubic", "exclude_outside": 1}],
 }
+_HARD = re.compile(r"_hard\d")
 
 
 def conformance_cases(op, wanted=lambda name: True, *, newest_only=False):
@@ -72,7 +72,7 @@ def conformance_cases(op, wanted=lambda name: True, *, newest_only=False):
     kernels = [kernel for kernel in registrations() if kernel.op == op]
     served = [schema for schema in history(ONNX, op) if schema.version in {kernel.since for kernel in kernels}]
     return cases_of(
-        served[-1:] if newest_only else served, kernels, lambda name: HARD_MARK not in name and wanted(name)
+        served[-1:] if newest_only else served, kernels, lambda name: not _HARD.search(name) and wanted(name)
     )
 
 
