@@ -20,6 +20,8 @@ class Argument:
     type: str
     shape: Shape | None = None
     values: NDArray[Any] | None = None
+    is_non_negative: bool = False
+    """The nodes that compute it give no negative number."""
 
     @property
     def rank(self) -> int | None:

@@ -45,7 +45,7 @@ def shipped(op, **options):
         pytest.param("ReduceLogSum", "got 0.0, expected -inf", marks=needs_opset_28),
         pytest.param("QuantizeLinear", "precision=10", marks=needs_opset_28),
         ("EyeLike", "of shape [0, 4]): CUDA error"),
-        ("InstanceNormalization", "`sweep_instancenormalization_5-v6-float16`"),
+        ("InstanceNormalization", "`edge_instancenormalization_constant_plane-v6`"),
     ],
 )
 def test_a_recorded_fault_makes_a_gap_one_for_review(op, words):
@@ -79,9 +79,10 @@ def test_a_fault_counts_only_for_the_types_that_the_kernel_takes():
 
 
 def test_a_fault_counts_only_for_the_releases_that_have_it():
-    assert "test_reduce_max_empty_set" in " ".join(verdict("ReduceMax", "18+", ["20+"], FEBRUARY, T="float").reasons)
-    assert verdict("ReduceMax", "18+", ["20+"], "1.32.0", T="float").safe
-    assert not verdict("ReduceMax", "18+", ["20+"], None, T="float").safe
+    reasons = [
+        verdict("ReduceMax", "18+", ["20+"], release, T="float").reasons for release in (FEBRUARY, "1.32.0", None)
+    ]
+    assert ["test_reduce_max_empty_set" in " ".join(one) for one in reasons] == [True, False, True]
 
 
 @pytest.mark.parametrize(

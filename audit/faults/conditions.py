@@ -17,6 +17,10 @@ def pads_itself(node: NodeFacts) -> bool:
     return bool(node.setting("auto_pad").startswith("SAME"))
 
 
+def wraps(node: NodeFacts) -> bool:
+    return bool(node.setting("mode") == "wrap")
+
+
 def may_order_ties_otherwise(node: NodeFacts) -> bool:
     """CUDA walks a window by columns, so among equal maxima it may give another index than the CPU does."""
     return node.has_output(1) and sum(length > 1 for length in node.setting("kernel_shape")) > 1
@@ -145,3 +149,19 @@ def may_sort_by_digits(node: NodeFacts) -> bool:
     """CUDA's TopK does that along an axis of more than 256 elements, and then orders equal ones otherwise."""
     shape, axis = node.data.shape or (), node.setting("axis")
     return not -len(shape) <= axis < len(shape) or shape[axis] not in range(257)
+
+
+def may_be_true(argument: Argument | None) -> bool:
+    return argument is not None and (argument.values is None or bool(argument.values.any()))
+
+
+def may_count_beyond_a_double(node: NodeFacts) -> bool:
+    """CUDA counts a range's steps in double. No range from a small number to one beyond 2^53 has small steps."""
+    start, limit, delta = map(may_be_huge, node.inputs)
+    return "int64" in node.data.type and (delta or (start and limit))
+
+
+def may_pool_minus_infinity(node: NodeFacts) -> bool:
+    """A maximum without indices starts from the lowest finite float."""
+    data = node.data
+    return not node.has_output(1) and data.is_float and not data.is_non_negative and data.may_be_infinite

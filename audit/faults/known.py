@@ -108,11 +108,14 @@ class KnownFaults:
         alike = (
             fault
             for fault in self._faults(kernel, kernel.version)
-            if triggered(fault.release)
+            if triggered(fault.release, fault.outcome)
             and all(own.get(name, one) == one for name, one in _types_at(fault, node.schema).items())
         )
         in_shared_code = (
-            fault for run in self._shipped if triggered(run.release, False) for fault in run.faults_of(kernel.op)
+            fault
+            for run in self._shipped
+            for fault in run.faults_of(kernel.op)
+            if triggered(run.release, fault.outcome, False)
         )
         for fault in chain(alike, in_shared_code):
             if to_the_last_digit or fault.outcome.is_worse_than(Outcome.RIGHT):
@@ -127,6 +130,9 @@ class KnownFaults:
         if effect is Effect.CPU and self._provider != CPU:
             outcome = fault.on_cpu if fault.on_cpu and fault.on_cpu is not Outcome.REFUSED else Outcome.RIGHT
             return outcome, f"today the CPU {outcome.verb}"
+        fails_on_cpu = fault.on_cpu in (Outcome.ERROR, Outcome.CRASH, Outcome.WRONG)
+        if effect is Effect.UNKNOWN and fails_on_cpu and not node.has_function:
+            return Outcome.REFUSED, "today it fails on the CPU, or does not load"
         return Outcome.REFUSED if effect is Effect.FAILS else Outcome.RIGHT, _TODAY.get(effect, "today it may run")
 
     def _faults(self, kernel: Schema, last: int) -> Iterator[Fault]:

@@ -15,7 +15,7 @@ from opgap.registry.model import major_and_minor
 RUNS_FOLDER = "runs"
 PLUGIN = "plugin-"
 """A plugin has version numbers of its own, so its releases are written as `plugin-0.4.0`."""
-CASES_VERSION = 3
+CASES_VERSION = 4
 """This is raised whenever the default sweeps or edge cases grow, so that an earlier run is known to lack some."""
 _PACKAGE = files("opgap.audit.faults")
 

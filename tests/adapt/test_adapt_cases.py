@@ -32,19 +32,20 @@ def test_every_recorded_fault_meets_a_trigger(op):
     runs = [record.shipped_run(name, release) for name, releases in record.recorded().items() for release in releases]
     every = [(run, one) for run in runs for one in run.faults_of(op)]
     # Only a session, which runs on CUDA, avoids a wrong last digit.
-    faults = [(run, one.case) for run, one in every if run.provider == "cuda" or one.outcome != "last-digit"]
-    typings = {(case.version, case.types) for _, case in faults}
+    faults = [(run, one) for run, one in every if run.provider == "cuda" or one.outcome != "last-digit"]
+    typings = {(one.case.version, one.case.types) for _, one in faults}
     kernels = [
         Registration("cuda", ONNX, op, version, version, {name: frozenset([one]) for name, one in types})
         for version, types in typings
     ]
-    names = {case.name for _, case in faults}
+    names = {one.case.name for _, one in faults}
     wanted = some_of(names, len(names) // 60 + 1)
     chosen = cases_of(schemas.history(ONNX, op), kernels, wanted)
     facts = {case.name: case.sample.facts for case in chosen}
-    checked = [(run, case.name) for run, case in faults if case.name in facts]
+    checked = [(run, one) for run, one in faults if one.case.name in facts]
     assert checked or not faults
-    assert [name for run, name in checked if not triggers.may_trigger(facts[name], run.provider, run.release)] == []
+    for run, one in checked:
+        assert triggers.may_trigger(facts[one.case.name], run.provider, run.release, one.outcome), one.case.name
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,14 @@ import pytest
 
 from opgap.audit.faults.outcomes import Outcome
 from opgap.conformance import Change, Kind, Report, Result, Status, compare, load
+from opgap.conformance.cases import case_at
 from opgap.conformance.causes import grouping
 from opgap.conformance.causes.symptoms import symptom_of
 from opgap.conformance.isolation.process import source_line
+from opgap.conformance.judging import own_result
 from opgap.conformance.results import document
+from opgap.conformance.targets.base import Response
+from opgap.opinfo.core import oracle
 from opgap.opinfo.core.samples import make_sample
 
 VALUES = "1 of 4 differ; at [0] got 1.0, expected 2.0"
@@ -178,3 +182,11 @@ def test_a_report_of_format_1_is_a_baseline(opgap, tmp_path):
     other = store(tmp_path / "other.json", result("other"))
     assert opgap("conform", "--report", other, "--baseline", str(old)).status == 2
     assert opgap("conform", "Abs", "--report", other).status == 2
+
+
+@pytest.mark.parametrize(("first", "outcome"), [(np.finfo(np.float32).min, "last-digit"), (-1e30, "wrong")])
+def test_the_lowest_float_is_one_digit_from_minus_infinity(first, outcome):
+    sample = make_sample("MaxPool", "pool", 12, [np.float32([[[-np.inf, 2]]])], kernel_shape=[1])
+    case = case_at(sample.name, oracle.answer(sample), sample.schema)
+    result = own_result(case, Response(outputs=[np.float32([[[first, 2]]])]))
+    assert (result.status, result.outcome) == ("fail", outcome)

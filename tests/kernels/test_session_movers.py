@@ -37,6 +37,7 @@ def test_movers_read_a_tensor_attribute_and_inputs_that_change(anywhere):
 @pytest.mark.parametrize(
     ("opset", "graph"),
     [
+        (22, "(bfloat16[1,4,2,2] x) => (bfloat16[1,4,2,2] y) { y = LRN <size = 3> (x) }"),
         (10, "(float16[1,2,8,8] x, float16[3,4] r, int64[3] b) => (float16[3,2,1,1] y) { y = RoiAlign(x, r, b) }"),
         (22, "(bfloat16[1,2,4] x, bfloat16[2] s) => (bfloat16[1,2,4] y) { y = BatchNormalization(x, s, s, s, s) }"),
         (22, "(bfloat16[1,1,2,2] x) => (bfloat16[1,1,3,3] y) { y = ConvTranspose(x, x) }"),
@@ -48,11 +49,27 @@ def test_a_heavy_operator_in_a_narrow_float_runs_between_casts(opset, graph):
     assert ([one.kind for one in report.closed], report.remaining) == (["cast"], ())
 
 
-def test_no_cast_leads_to_a_float_kernel_that_is_known_to_answer_wrongly():
-    # After a large channel, the provider's LRN has lost the small ones, and any input may hold such a channel.
+def test_a_cast_goes_past_a_float_kernel_that_is_known_to_answer_wrongly():
+    # After a large channel, the provider's LRN has lost the small ones in float, and any input may hold such a channel.
     report = decided(parse("g (bfloat16[1,4,2,2] x) => (bfloat16[1,4,2,2] y) { y = LRN <size = 3> (x) }", 22)).report
-    assert not report.closed
-    assert ["LRN-13 does not load" in one.text for one in report.remaining] == [True]
+    assert (["in double" in one.text for one in report.closed], report.remaining) == ([True], ())
+
+
+@pytest.mark.parametrize(("before", "kernels"), [("Identity", 1), ("Relu", 0)])
+def test_a_maximum_gets_a_kernel_only_if_it_may_meet_minus_infinity(before, kernels):
+    model = parse(f"""g (float[N,3,8,8] x) => (float[N,6,4,4] y) {{
+        a = {before}(x)
+        b = Concat <axis = 1> (a, a)
+        y = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (b) }}""")
+    report = decided(model).report
+    assert (sum(one.kind == "kernel" for one in report.closed), report.remaining) == (kernels, ())
+
+
+@pytest.mark.parametrize(("start", "kernels"), [("int64 start", 1), ("", 0)])
+def test_a_range_from_zero_stays_with_the_provider(start, kernels):
+    model = parse(f"""g ({start}{"," if start else ""} int64 limit) => (int64[N] y)
+        <int64 one = {{1}} {"" if start else ", int64 start = {0}"}> {{ y = Range(start, limit, one) }}""")
+    assert [one.kind for one in decided(model).report.closed] == ["kernel"] * kernels
 
 
 def test_statistics_in_bfloat16_are_computed_in_float():

@@ -8,6 +8,7 @@ from model_text import parse, save, unary
 
 from opgap import api
 from opgap.audit.faults import known, triggers
+from opgap.audit.faults.outcomes import Outcome
 from opgap.opinfo.core.samples import make_sample
 from opgap.opinfo.core.values import ones
 
@@ -76,6 +77,6 @@ def test_a_cuda_plugin_is_not_judged_by_the_wheel_that_loads_it():
 
 
 def test_a_trigger_of_one_provider_excuses_no_fault_of_another():
-    node = make_sample("GlobalMaxPool", "plain", 1, [ones(1, 1, 2, 2)]).facts
-    assert not triggers.may_trigger(node, "webgpu", "plugin-0.4.0")
-    assert triggers.may_trigger(node, "cuda", "1.32.0")
+    node = make_sample("Tile", "plain", 13, [ones(2), ones(1)]).facts
+    assert not triggers.may_trigger(node, "webgpu", "plugin-0.4.0", Outcome.ERROR)
+    assert triggers.may_trigger(node, "cuda", "1.32.0", Outcome.ERROR)

@@ -14,9 +14,12 @@ from opgap.audit.models.graph import Graph, GraphNode, Value, attribute_value, e
 from opgap.audit.models.loading import Loader
 from opgap.audit.models.runtime import Runtime
 from opgap.audit.node_facts import Argument, NodeFacts, Shape
+from opgap.registry.model import ONNX
 
 _FEW_VALUES = 64
 """A constant with no more elements than this is read, as it may hold scales, sizes or axes."""
+_NEVER_NEGATIVE = ("Abs", "Relu", "Sigmoid")
+_KEEPING_SIGNS = ("AveragePool", "Concat", "LRN", "MaxPool")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +42,7 @@ class Site:
         node = self.node
         attributes = [(name, _is_large(one) or one.SerializeToString()) for name, one in node.attributes.items()]
         arguments = [
-            one and (one.type, one.shape, None if one.values is None else one.values.tobytes())
+            one and (one.type, one.shape, one.is_non_negative, None if one.values is None else one.values.tobytes())
             for one in (*self.inputs, *self.outputs)
         ]
         constants = [value and value.size is not None and value.input_of is None for value in node.inputs]
@@ -62,13 +65,17 @@ def _sites(
     stored = [one for one in proto.initializer if one.name not in fed]
     shapes.update({one.name: tuple(one.dims) for one in stored})
     constants = constants.new_child(dict.fromkeys(fed) | {one.name: _values(one) for one in stored})
+    non_negative: set[str] = set()
 
     def argument(name: str, value: Value | None) -> Argument | None:
-        return Argument(value.type, shapes.get(name), constants.get(name)) if value else None
+        return Argument(value.type, shapes.get(name), constants.get(name), name in non_negative) if value else None
 
     for node_proto, node in zip(proto.node, graph.listed, strict=True):
         inputs = tuple(map(argument, node_proto.input, node.inputs))
         yield Site(node, inputs, tuple(map(argument, node_proto.output, node.outputs)))
+        keeps_sign = node.op in _KEEPING_SIGNS and non_negative.issuperset(node_proto.input)
+        if node.domain == ONNX and (node.op in _NEVER_NEGATIVE or keeps_sign):
+            non_negative.update(node_proto.output)
         if node.op == "Constant" and node_proto.attribute:
             constants[node_proto.output[0]] = _constant(node_proto.attribute[0])
         for inner_proto, inner in zip(subgraphs_of(node_proto.attribute), node.subgraphs, strict=True):

@@ -52,6 +52,8 @@ def _keeps_result(node: NodeFacts, old: str, new: str) -> bool:
         return False
     if op == "GridSample" and node.setting("mode") == "nearest":
         return False  # Finer coordinates can pick another pixel.
+    if op == "LRN" and is_float and new == "tensor(double)":
+        return True  # In float, the runtime's running sum loses the small channels that follow a large one.
     if op in _SELECTING.split() and node.setting("reduction") in (None, "none", "max", "min"):
         return True
     return (is_float and new == "tensor(float)" and op in f"{_ROUNDING} {_SELECTING}".split()) or (

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from opgap.audit.faults.outcomes import Outcome
 from opgap.conformance.cases import Case
 from opgap.conformance.describing import describe
 from opgap.conformance.results import CPU_REMARKS, FAILURES, Result, Status
 from opgap.conformance.targets.base import Response, Target
+from opgap.opinfo.core.tolerance import difference
+from opgap.opinfo.core.values import Value, is_float, limits
 
 
 def status_of(case: Case, response: Response) -> tuple[Status, str | None]:
@@ -51,4 +55,16 @@ def _outcome(case: Case, response: Response) -> Outcome:
     if status_of(case, response)[0] is not Status.FAIL:
         return Outcome.RIGHT
     tolerance = response.tolerance or case.answer.tolerance
-    return Outcome.LAST_DIGIT if case.is_within(response.outputs, tolerance.doubled()) else Outcome.WRONG
+    is_near = case.is_within(response.outputs, tolerance.doubled()) or _is_next_to_infinity(case, response.outputs)
+    return Outcome.LAST_DIGIT if is_near else Outcome.WRONG
+
+
+def _is_next_to_infinity(case: Case, outputs: Sequence[Value]) -> bool:
+    """Tells whether a kernel that picks among its floats gives the lowest one for minus infinity, and is right else."""
+    (want, *others), data = case.expected, case.sample.input_arrays[:1]
+    if others or not case.answer.tolerance.accuracy.is_exact or not isinstance(want, np.ndarray):
+        return False
+    if not data or data[0].dtype != want.dtype or not is_float(want.dtype) or not np.isneginf(data[0]).any():
+        return False
+    finite = np.where(np.isneginf(want), limits(want.dtype).min, want).astype(want.dtype)
+    return not difference(outputs, [finite], case.answer.tolerance)

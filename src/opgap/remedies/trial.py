@@ -211,7 +211,8 @@ class Outcome:
         return Faults(tuple(found), rules_out)
 
     def _may_meet(self, site: Site, harm: Harm) -> bool:
-        return harm.fault.always or may_trigger(site.facts, self.runtime.provider, harm.fault.release)
+        fault = harm.fault
+        return fault.always or may_trigger(site.facts, self.runtime.provider, fault.release, fault.outcome)
 
     def offers(self, groups: Iterable[Group], remedy: Remedy) -> Iterator[Offer]:
         """The remedy, for each of the groups that it helps."""
