@@ -82,8 +82,11 @@ def may_broadcast_several(node: NodeFacts) -> bool:
     return len(node.inputs) > 2 and (len(shapes) > 1 or any(shape is None or None in shape for shape in shapes))
 
 
-def may_be_a_vector_of_nibbles(node: NodeFacts) -> bool:
-    return "int4" in node.data.type and node.data.rank in (None, 1)
+def may_be_a_vector_of_narrow_codes(node: NodeFacts) -> bool:
+    """An axis of a vector of float8 fails only with a scale for each element."""
+    scale = node.input(1)
+    has_axis = "float8" in node.data.type and (not scale or scale.may_have_several)
+    return ("int4" in node.data.type or has_axis) and node.data.rank in (None, 1)
 
 
 def mixes_floats(arguments: Sequence[Argument]) -> bool:
@@ -161,7 +164,12 @@ def may_count_beyond_a_double(node: NodeFacts) -> bool:
     return "int64" in node.data.type and (delta or (start and limit))
 
 
-def may_pool_minus_infinity(node: NodeFacts) -> bool:
+def may_pick_minus_infinity(node: NodeFacts) -> bool:
     """A maximum without indices starts from the lowest finite float."""
     data = node.data
     return not node.has_output(1) and data.is_float and not data.is_non_negative and data.may_be_infinite
+
+
+def rounds_a_double_twice(node: NodeFacts) -> bool:
+    """CUDA casts a double to 16 bits by way of float."""
+    return "double" in node.data.type and any(one and "float16" in one.type for one in node.outputs)

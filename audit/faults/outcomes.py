@@ -6,7 +6,7 @@ from enum import StrEnum
 class Outcome(StrEnum):
     RIGHT = "right"
     LAST_DIGIT = "last-digit"
-    """A float is off by at most twice the tolerance, a zero has the other sign, or minus infinity becomes finite."""
+    """A float is off by at most twice the tolerance, a zero has the other sign, or an infinity is the last float."""
     REFUSED = "refused"
     """No kernel takes the node, so its model does not load."""
     ERROR = "error"

@@ -53,6 +53,7 @@ _SUMS_IN_FLOAT16_ON_WEBGPU = "Gemm GlobalAveragePool MatMul ReduceL2"
 _EMPTY_FAILS_ON_CUDA = "BatchNormalization Compress ReverseSequence RotaryEmbedding Shrink Sum Trilu"
 
 _shared = partial(_Trigger, is_in_shared_code=True)
+_last_digit = partial(_shared, provider="cuda", is_last_digit=True)
 
 _TRIGGERS = (
     _shared("Max Min", when.may_broadcast_several, provider="cuda"),
@@ -60,12 +61,15 @@ _TRIGGERS = (
     _shared("Dropout", lambda node: node.data.may_be_empty and when.may_be_true(node.input(2)), provider="cuda"),
     _shared("GlobalAveragePool GlobalMaxPool", lambda node: node.data.rank not in (3, 4, 5)),
     _shared("GridSample", lambda node: node.data.rank not in (4, 5)),
-    _shared("MaxPool", when.may_pool_minus_infinity, provider="cuda", is_last_digit=True),
+    _last_digit("GlobalMaxPool MaxPool ReduceMax", when.may_pick_minus_infinity),
+    _last_digit("ReduceMin", lambda node: node.data.is_float and node.data.may_be_infinite),
+    _last_digit("Cast", when.rounds_a_double_twice),
+    _Trigger("Cast", lambda node: True, provider="cuda"),
     _shared("NonZero", lambda node: node.data.rank in (None, 0)),
     _shared("Range", when.may_count_beyond_a_double, provider="cuda"),
     _shared("Pow", lambda node: not node.data.is_float, provider="cuda"),
     _shared("Einsum", lambda node: not node.setting("equation").islower()),
-    _shared("DequantizeLinear", when.may_be_a_vector_of_nibbles, provider="cuda"),
+    _shared("DequantizeLinear", when.may_be_a_vector_of_narrow_codes, provider="cuda"),
     _shared(_EMPTY_FAILS_ON_CUDA, when.may_have_an_empty_input, provider="cuda"),
     _shared("Conv", lambda node: when.is_dilated(node) and when.pads_itself(node)),
     _shared("Conv ConvTranspose", lambda node: when.filter_rank(node) not in (3, 4, 5), provider="cuda"),
@@ -104,13 +108,14 @@ _TRIGGERS = (
     _Trigger("ReduceMax ReduceMin ReduceSum", lambda node: "int64" in node.data.type),
     _Trigger("ReduceL1 ReduceProd ReduceSumSquare", lambda node: "int64" in node.data.type, provider="cpu"),
     _Trigger("ReduceLogSumExp", lambda node: "float16" in node.data.type),
+    _shared("ReduceLogSum", lambda node: node.data.type == "tensor(float16)", provider="cuda"),
     _Trigger("ReduceMax ReduceMin", lambda node: not node.data.is_float, "1.24.4"),
     _Trigger("Pad", when.wraps, "1.30.0"),
     _Trigger("Pad", when.wraps, provider="webgpu"),
     _shared("Pad", lambda node: when.wraps(node) and node.data.may_be_empty),
     _Trigger("LRN", lambda node: "double" not in node.data.type),
     _shared("LRN", lambda node: node.setting("size") % 2 == 0 or node.data.rank != 4 or node.data.may_be_empty),
-    _Trigger("Resize", when.is_unusual_resize),
+    _shared("Resize", when.is_unusual_resize),
     _Trigger("ScatterElements ScatterND", lambda node: node.setting("reduction") not in (None, "none")),
     _shared("Squeeze", lambda node: len(node.inputs) > 1 and node.inputs[1] is None),
     _Trigger("DequantizeLinear", lambda node: node.setting("block_size") or node.data.rank in (None, 1)),

@@ -345,3 +345,20 @@ def test_a_kernel_for_integers_does_not_get_the_gemm_that_a_fusion_makes_of_floa
     session, nodes = closed_with_graph(model, tmp_path)
     assert [node.op_type for node in nodes] == ["Gemm"] * 2
     assert_right(session, model, {"x": np.float32([[1, 2], [3, 4]]), "n": np.int32([[1, 2], [3, 4]])})
+
+
+@pytest.mark.parametrize(
+    ("opset", "graph"),
+    [
+        (13, "(bfloat16[4] x) => (bfloat16[4] y) { y = Clip(x) }"),
+        (19, "(double[4] x) => (float16[4] y) { y = Cast <to = 10> (x) }"),
+        (19, "(float8e5m2[4] x, float[4] s) => (float[4] y) { y = DequantizeLinear <axis = 0> (x, s) }"),
+        (11, "(float16[2, N] x) => (float16[1, 1] y) { y = ReduceLogSum(x) }"),
+        (10, '(float[5] x, float[1] s) => (float[?] y) { y = Resize <mode = "linear"> (x, s) }'),
+        (12, "(float[2, 3] x) => (float[1, 1] y) { y = ReduceMax(x) }"),
+        (12, "(float[2, 3] x) => (float[1, 1] y) { y = ReduceMin(x) }"),
+        (12, "(float[2, 3, 4] x) => (float[2, 3, 1] y) { y = GlobalMaxPool(x) }"),
+    ],
+)
+def test_a_fault_in_shared_code_is_avoided_at_every_version_and_type(opset, graph):
+    assert [one.kind for one in decided(parse(f"g {graph}", opset)).report.closed] == ["kernel"]

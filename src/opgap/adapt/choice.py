@@ -10,6 +10,7 @@ from opgap.adapt import inlining, replacements
 from opgap.adapt.lowering import NotNeutralError, Respelling, lower, trimmed
 from opgap.adapt.replacements import Replacement
 from opgap.adapt.sites import Site, sites_of
+from opgap.adapt.widening import uses_type_limits
 from opgap.audit.faults.known import KnownFaults
 from opgap.audit.faults.record import Fault
 from opgap.audit.models.functions import is_defined
@@ -120,7 +121,9 @@ class Chooser:
             options.append(self._kept(site, target, today, is_new))
         except RuledOutError as error:
             reasons.append(str(error))
-        if today is not Placement.UNKNOWN and not (options and options[0].cost == Cost()):
+        # Where Clip lacks a bound, its body lets an infinity through, and the text does not.
+        needs_kernel = options and options[0].why_kernel and node.op == "Clip" and uses_type_limits(site.facts)
+        if today is not Placement.UNKNOWN and not needs_kernel and not (options and options[0].cost == Cost()):
             options += self._replaced(site, target, today, is_new)
         if not is_new and target != self._opset and self._opset <= self._runtime.opsets[ONNX]:
             (current,) = self.choose([site], self._opset)

@@ -48,7 +48,7 @@ def widenings(node: NodeFacts) -> Iterator[tuple[Types, Types]]:
 def _keeps_result(node: NodeFacts, old: str, new: str) -> bool:
     op = node.schema.op
     is_float, stays_integer = old in NARROW_FLOATS, "int" in element_name(old) and "int" in element_name(new)
-    if op in ("Clip", "ReduceMax", "ReduceMin") and _uses_type_limits(node):
+    if op in ("Clip", "ReduceMax", "ReduceMin") and uses_type_limits(node):
         return False
     if op == "GridSample" and node.setting("mode") == "nearest":
         return False  # Finer coordinates can pick another pixel.
@@ -61,7 +61,7 @@ def _keeps_result(node: NodeFacts, old: str, new: str) -> bool:
     )
 
 
-def _uses_type_limits(node: NodeFacts) -> bool:
+def uses_type_limits(node: NodeFacts) -> bool:
     """Clip's default bounds, and an integer's reduction of an empty set, are the limits of the type itself."""
     if node.schema.op == "Clip":
         return node.data.is_float and not (node.input(1) and node.input(2))

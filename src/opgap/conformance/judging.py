@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from opgap.conformance.cases import Case
 from opgap.conformance.describing import describe
 from opgap.conformance.results import CPU_REMARKS, FAILURES, Result, Status
 from opgap.conformance.targets.base import Response, Target
-from opgap.opinfo.core.tolerance import difference
-from opgap.opinfo.core.values import Value, is_float, limits
+from opgap.opinfo.core.tolerance import difference, type_and_shape
+from opgap.opinfo.core.values import is_float, limits
 
 
 def status_of(case: Case, response: Response) -> tuple[Status, str | None]:
@@ -59,12 +60,14 @@ def _outcome(case: Case, response: Response) -> Outcome:
     return Outcome.LAST_DIGIT if is_near else Outcome.WRONG
 
 
-def _is_next_to_infinity(case: Case, outputs: Sequence[Value]) -> bool:
-    """Tells whether a kernel that picks among its floats gives the lowest one for minus infinity, and is right else."""
+def _is_next_to_infinity(case: Case, outputs: Sequence[Any]) -> bool:
+    """Tells whether a kernel that picks among its floats is wrong only by a finite limit in place of an infinity."""
     (want, *others), data = case.expected, case.sample.input_arrays[:1]
     if others or not case.answer.tolerance.accuracy.is_exact or not isinstance(want, np.ndarray):
         return False
-    if not data or data[0].dtype != want.dtype or not is_float(want.dtype) or not np.isneginf(data[0]).any():
+    if list(map(type_and_shape, outputs)) != [type_and_shape(want)]:
         return False
-    finite = np.where(np.isneginf(want), limits(want.dtype).min, want).astype(want.dtype)
-    return not difference(outputs, [finite], case.answer.tolerance)
+    if not data or data[0].dtype != want.dtype or not is_float(want.dtype) or not np.isinf(data[0]).any():
+        return False
+    finite = np.clip(want, limits(want.dtype).min, limits(want.dtype).max).astype(want.dtype)
+    return not difference([np.where(outputs[0] == want, finite, outputs[0])], [finite], case.answer.tolerance)

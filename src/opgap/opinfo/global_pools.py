@@ -78,6 +78,7 @@ OPINFOS = [
         edge_cases=[
             edge_case("GlobalMaxPool", 1, "empty_batch", [_NO_IMAGES], ones(0, 2, 1, 1)),
             edge_case("GlobalMaxPool", 1, "negative_values", [floats([[[[-3, -2], [-5, -4]]]])]),
+            edge_case("GlobalMaxPool", 1, "only_infinities", [floats([[[[-np.inf] * 2]], [[[-np.inf, 1]]]])]),
         ],
     ),
 ]

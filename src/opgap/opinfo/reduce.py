@@ -217,9 +217,13 @@ OPINFOS = [
     *(
         _extreme(
             op,
-            edge_cases=[edge_case(op, 13, "beyond_float", [int64s([other, BEYOND_FLOAT])], int64s([BEYOND_FLOAT]))],
+            edge_cases=[
+                edge_case(op, 13, "beyond_float", [int64s([other, BEYOND_FLOAT])], int64s([BEYOND_FLOAT])),
+                # A kernel that starts from the last finite float never gets past it.
+                edge_case(op, 13, "only_infinities", [floats([[far, 1], [far, far]])], axes=[0]),
+            ],
         )
-        for op, other in (("ReduceMax", 1), ("ReduceMin", 2**30))
+        for op, other, far in (("ReduceMax", 1, -_INF), ("ReduceMin", 2**30, _INF))
     ),
     _extreme(
         "ArgMax",
