@@ -75,7 +75,7 @@ def test_a_fallback_fails_only_on_request(faulty, opgap):
 
 
 def test_a_run_in_which_nothing_passes_fails_even_against_its_own_report(faulty, opgap):
-    arguments = "conform", "Atan", "--case", "test_atan-v7"
+    arguments = "conform", "Atan", "--target", "ort-cuda", "--case", "test_atan-v7"
     status, _, err = opgap(*arguments, "--format", "json", "-o", "own.json")
     assert (status, load("own.json").failed) == (1, True)
     assert "no case passed on ort-cuda" in err

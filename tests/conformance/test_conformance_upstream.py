@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,8 @@ def test_a_failure_that_needs_an_earlier_case_is_not_confirmed(monkeypatch):
     names = ["test_cos-v7", "test_cosh-v9", "test_sinh-v9"]
     report = conform(["Cos", "Cosh", "Sinh"], target="ort-cuda", names=names, jobs=1)
     assert [(cause.ops, cause.confirmed) for cause in report.causes] == [(("Cos",), True), (("Sinh",), False)]
+    # A real CUDA wheel behind the faulty one lists no kernel for Sinh.
+    report = replace(report, cases=tuple(replace(case, claimed=True) for case in report.cases))
     assert [fault.detail.startswith("only after") for fault in run_of(report).faults] == [False, True]
 
 

@@ -37,7 +37,6 @@ def test_movers_read_a_tensor_attribute_and_inputs_that_change(anywhere):
 @pytest.mark.parametrize(
     ("opset", "graph"),
     [
-        (22, "(bfloat16[1,4,2,2] x) => (bfloat16[1,4,2,2] y) { y = LRN <size = 3> (x) }"),
         (10, "(float16[1,2,8,8] x, float16[3,4] r, int64[3] b) => (float16[3,2,1,1] y) { y = RoiAlign(x, r, b) }"),
         (22, "(bfloat16[1,2,4] x, bfloat16[2] s) => (bfloat16[1,2,4] y) { y = BatchNormalization(x, s, s, s, s) }"),
         (22, "(bfloat16[1,1,2,2] x) => (bfloat16[1,1,3,3] y) { y = ConvTranspose(x, x) }"),
@@ -52,7 +51,8 @@ def test_a_heavy_operator_in_a_narrow_float_runs_between_casts(opset, graph):
 def test_a_cast_goes_past_a_float_kernel_that_is_known_to_answer_wrongly():
     # After a large channel, the provider's LRN has lost the small ones in float, and any input may hold such a channel.
     report = decided(parse("g (bfloat16[1,4,2,2] x) => (bfloat16[1,4,2,2] y) { y = LRN <size = 3> (x) }", 22)).report
-    assert (["in double" in one.text for one in report.closed], report.remaining) == ([True], ())
+    cast, kernel = report.closed  # The provider's Cast would round the double twice.
+    assert ("LRN runs in double" in cast.text, kernel.text.startswith("Cast"), report.remaining) == (True, True, ())
 
 
 @pytest.mark.parametrize(("before", "kernels"), [("Identity", 1), ("Relu", 0)])
