@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from opgap.audit.siblings.findings import (
     INDEX_TYPES,
@@ -46,7 +47,7 @@ class Dispatch:
         self._file = self.code.file
         self._types = types_in(self.code)
         in_lists: set[int] = set()
-        for elements in self._lists() if self._types else ():
+        for elements in _lists(self.code) if self._types else ():
             in_lists.update(index for element in elements for index in element.positions)
             self._follow_list(elements)
         self._follow_tests([index for index in self._types if index not in in_lists and self._is_test(index)])
@@ -60,22 +61,6 @@ class Dispatch:
         sibling, new = self.pair
         text = f"the code treats {sibling.name} in a way of its own, which {new.name} may or may not need"
         self.obstacles.append(Obstacle(self._file.span(index), text, is_doubt=True))
-
-    def _lists(self) -> Iterator[list[Excerpt]]:
-        file = self._file
-        for index in self.code.positions:
-            word, before = file.words[index], file.word(index - 1)
-            if word == "<" and (arguments := file.template_arguments(index)):
-                elements = [one for one in arguments if type_at(file, one.stop - 1) and len(one.words) in (1, 3)]
-                if (
-                    _LIST_NAME.search(before)
-                    or len({one.words[-1] for one in elements}) == len(elements) >= LIST_LENGTH
-                ):
-                    yield elements
-            elif word == "(" and (macro := TYPE_CONTROL.fullmatch(before)) and macro["specify"]:
-                yield [one for one in file.arguments(index) if len(one.words) == 1 and type_at(file, one.start)]
-            elif word == "{" and "GetTensorType" in file.words[index + 1 : index + 4]:
-                yield [one for one in file.arguments(index) if len(types_in(one)) == 1 and ";" not in one.words]
 
     def _follow_list(self, elements: list[Excerpt]) -> None:
         names = [name for element in elements for name in types_in(element).values()]
@@ -196,3 +181,23 @@ def _untyped(code: Excerpt) -> list[str]:
     named = types_in(code)
     words = ("" if index in named else code.file.words[index] for index in code.positions)
     return [word for word in words if word not in ("std", "::")]
+
+
+@lru_cache(maxsize=8192)
+def _lists(code: Excerpt) -> list[list[Excerpt]]:
+    """Return the lists of types in some code, which is walked once for each new type."""
+    return list(_find_lists(code))
+
+
+def _find_lists(code: Excerpt) -> Iterator[list[Excerpt]]:
+    file = code.file
+    for index in code.positions:
+        word, before = file.words[index], file.word(index - 1)
+        if word == "<" and (arguments := file.template_arguments(index)):
+            elements = [one for one in arguments if type_at(file, one.stop - 1) and len(one.words) in (1, 3)]
+            if _LIST_NAME.search(before) or len({one.words[-1] for one in elements}) == len(elements) >= LIST_LENGTH:
+                yield elements
+        elif word == "(" and (macro := TYPE_CONTROL.fullmatch(before)) and macro["specify"]:
+            yield [one for one in file.arguments(index) if len(one.words) == 1 and type_at(file, one.start)]
+        elif word == "{" and "GetTensorType" in file.words[index + 1 : index + 4]:
+            yield [one for one in file.arguments(index) if len(types_in(one)) == 1 and ";" not in one.words]

@@ -104,6 +104,6 @@ def unread_use(table: Unit, op: str) -> Span | None:
     # A pattern that starts with the name is found many times quicker.
     for use in re.finditer(rf"{re.escape(op)}\s*[,)]", table.code):
         before = table.code[max(0, use.start() - _LONGEST_INDENT) : use.start()]
-        if before.rstrip().endswith(("(", ",")) and not any(one.start <= use.start() < one.end for one in table.sites):
+        if before.rstrip().endswith(("(", ",")) and not table.has_site_at(use.start()):
             return table.source.span(*use.span())
     return None

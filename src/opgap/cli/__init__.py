@@ -1,5 +1,6 @@
 """The `opgap` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Callable
@@ -61,6 +62,8 @@ for _command, _summary in _SUMMARIES.items():
 def main() -> None:
     # Reading a checkout makes half a million tokens and no garbage; the default pace spends a fifth of the run on them.
     gc.set_threshold(1_000_000)
+    # The collection that Python makes as it exits would walk them all once more.
+    atexit.register(gc.freeze)
     with signals.as_interrupts(), guarding_inputs():
         try:
             app(prog_name="opgap")

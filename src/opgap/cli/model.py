@@ -1,7 +1,5 @@
 """`opgap model`."""
 
-import atexit
-import gc
 from typing import Annotated
 
 import typer
@@ -42,8 +40,6 @@ def model(
     from opgap.audit import gate
     from opgap.audit.report import models as report
 
-    # The collection that Python makes as it exits would spend a sixth of the run on a large graph.
-    atexit.register(gc.freeze)
     conditions = [choose("--fail-on condition", one, ("fallback", "unknown")) for one in fail_on or ()]
     flags = options.build_flags(define, undefine)
     result = api.model(

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 
 from opgap.cpp import conditions
 from opgap.cpp.bodies import Function, functions
@@ -57,6 +58,17 @@ class Unit:
     """This build follows these `#include`s of the file, but the tree lacks their headers."""
     sites: list[Site] = field(default_factory=list)
     pieces: list[Code] = field(default_factory=list)
+
+    def has_site_at(self, position: int) -> bool:
+        starts, ends = self._extents
+        before = bisect_right(starts, position)
+        return before > 0 and position < ends[before - 1]
+
+    @cached_property
+    def _extents(self) -> tuple[list[int], list[int]]:
+        """These are the sites' starts in order, and for each the furthest end so far."""
+        ordered = sorted((site.start, site.end) for site in self.sites)
+        return [start for start, _ in ordered], list(accumulate((end for _, end in ordered), max))
 
     @cached_property
     def code(self) -> str:
