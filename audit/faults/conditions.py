@@ -1,6 +1,7 @@
 """The conditions of the triggers. Each holds wherever the facts about a node do not rule it out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -122,22 +123,23 @@ def may_broadcast_a_scale(node: NodeFacts) -> bool:
     )
 
 
+def _may_have(argument: Argument | None, is_chosen: Callable[[Any], Any]) -> bool:
+    """An omitted argument has no such element, and one whose values are not known may have any."""
+    return argument is not None and (argument.values is None or bool(np.any(is_chosen(argument.values))))
+
+
 def may_be_huge(argument: Argument | None) -> bool:
-    """An omitted argument is not."""
-    if argument is None or argument.values is None:
-        return argument is not None
-    return bool((abs(argument.values.astype(np.float64)) >= _LARGEST_INT32).any())
+    return _may_have(argument, lambda values: abs(values.astype(np.float64)) >= _LARGEST_INT32)
 
 
 def may_step_back(node: NodeFacts) -> bool:
-    steps = node.input(4)
-    return steps is not None and (steps.values is None or bool((steps.values < 0).any()))
+    return _may_have(node.input(4), lambda steps: steps < 0)
 
 
 def may_step_back_from_the_largest_end(node: NodeFacts) -> bool:
     """The runtime takes that end to mean the axis's start, where the specification gives an empty slice."""
     ends = node.input(2)
-    return may_step_back(node) and (not ends or ends.values is None or bool((ends.values >= _LARGEST_INT32).any()))
+    return may_step_back(node) and (not ends or _may_have(ends, lambda values: values >= _LARGEST_INT32))
 
 
 def may_be_a_scalar(argument: Argument | None) -> bool:
@@ -155,7 +157,7 @@ def may_sort_by_digits(node: NodeFacts) -> bool:
 
 
 def may_be_true(argument: Argument | None) -> bool:
-    return argument is not None and (argument.values is None or bool(argument.values.any()))
+    return _may_have(argument, lambda values: values)
 
 
 def may_count_beyond_a_double(node: NodeFacts) -> bool:
@@ -164,10 +166,13 @@ def may_count_beyond_a_double(node: NodeFacts) -> bool:
     return "int64" in node.data.type and (delta or (start and limit))
 
 
+def may_have_an_infinity(node: NodeFacts) -> bool:
+    return node.data.is_float and node.data.may_be_infinite
+
+
 def may_pick_minus_infinity(node: NodeFacts) -> bool:
     """A maximum without indices starts from the lowest finite float."""
-    data = node.data
-    return not node.has_output(1) and data.is_float and not data.is_non_negative and data.may_be_infinite
+    return not node.has_output(1) and not node.data.is_non_negative and may_have_an_infinity(node)
 
 
 def rounds_a_double_twice(node: NodeFacts) -> bool:

@@ -26,7 +26,7 @@ class _Trigger:
     is_in_shared_code: bool = False
     """All versions and types share the faulty code, so it does not matter which of their cases happened to fail."""
     is_last_digit: bool = False
-    """It leads only to a fault of the last digit."""
+    """It leads only to a fault of the last digit, and rules no node out of the operator's other faults."""
 
 
 def may_trigger(node: NodeFacts, provider: str, release: str | None, outcome: Outcome, is_alike: bool = True) -> bool:
@@ -35,10 +35,11 @@ def may_trigger(node: NodeFacts, provider: str, release: str | None, outcome: Ou
     The node `is_alike` if it has the kernel and the types of the case that failed.
     """
     triggers = [one for one in _TRIGGERS if node.schema.op in one.ops.split() and one.provider in (None, provider)]
-    if not triggers or release is None:
+    narrowing = [one for one in triggers if not one.is_last_digit]
+    if release is None or (is_alike and not narrowing):
         return is_alike
     if outcome is not Outcome.LAST_DIGIT:
-        triggers = [one for one in triggers if not one.is_last_digit]
+        triggers = narrowing
     current = (one for one in triggers if not one.last_release or release_key(release) <= release_key(one.last_release))
     return any(one.holds(node) for one in current if is_alike or one.is_in_shared_code)
 
@@ -62,9 +63,8 @@ _TRIGGERS = (
     _shared("GlobalAveragePool GlobalMaxPool", lambda node: node.data.rank not in (3, 4, 5)),
     _shared("GridSample", lambda node: node.data.rank not in (4, 5)),
     _last_digit("GlobalMaxPool MaxPool ReduceMax", when.may_pick_minus_infinity),
-    _last_digit("ReduceMin", lambda node: node.data.is_float and node.data.may_be_infinite),
+    _last_digit("ReduceMin", when.may_have_an_infinity),
     _last_digit("Cast", when.rounds_a_double_twice),
-    _Trigger("Cast", lambda node: True, provider="cuda"),
     _shared("NonZero", lambda node: node.data.rank in (None, 0)),
     _shared("Range", when.may_count_beyond_a_double, provider="cuda"),
     _shared("Pow", lambda node: not node.data.is_float, provider="cuda"),
@@ -77,7 +77,7 @@ _TRIGGERS = (
     _shared("BatchNormalization", lambda node: node.data.rank not in (2, 3, 4, 5), provider="cuda"),
     _shared("LayerNormalization RMSNormalization", when.may_broadcast_a_scale),
     _shared("Slice", when.may_step_back_from_the_largest_end),
-    _shared("TopK", lambda node: node.data.is_float and node.data.may_be_infinite),
+    _shared("TopK", when.may_have_an_infinity),
     _shared("TopK", when.may_sort_by_digits, provider="cuda"),
     _shared("Trilu", lambda node: when.may_be_huge(node.input(1))),
     _Trigger("GRU LSTM RNN", lambda node: node.data.may_be_empty),
