@@ -39,6 +39,11 @@ class DeviceFunction:
     """It takes these types, as far as a version allows them."""
 
     @property
+    def is_shipped(self) -> bool:
+        """Any other function is a user's, even if opgap has one for the same operator."""
+        return self.file.parent == SHIPPED
+
+    @property
     def struct(self) -> str:
         return f"{self.op}Function"
 

@@ -15,7 +15,7 @@ from opgap.opinfo.core.hard_sweeps import hardened
 from opgap.opinfo.core.oracle import Answer
 from opgap.opinfo.core.record import OpInfo, UndefinedError
 from opgap.opinfo.core.samples import HARD_MARK, SWEEP_PREFIX, Sample
-from opgap.opinfo.core.sweeps import Draw
+from opgap.opinfo.core.sweeps import Draw, random_state
 from opgap.registry.model import Registration
 from opgap.registry.schemas import Schema
 
@@ -75,7 +75,7 @@ def _with_constants(name: str, fed: _Compute, seed: int) -> Answer | None:
     """
     if not (answer := fed()) or len(answer.sample.inputs) < 2:
         return None
-    sample, rng = answer.sample, np.random.RandomState([zlib.crc32(name.encode()), seed])
+    sample, rng = answer.sample, random_state(name, seed)
     chosen = list(sample.inputs)[1:]
     if rng.randint(4) == 0:
         chosen = rng.permutation(list(sample.inputs))[: rng.randint(1, len(sample.inputs))].tolist()

@@ -30,6 +30,14 @@ def sigmoid(x: Array) -> Any:
     return np.exp(-np.logaddexp(-x, 0))
 
 
+def softplus(x: Array) -> Any:
+    return np.logaddexp(x, 0)
+
+
+def softsign(x: Array) -> Any:
+    return x / (1 + abs(x))
+
+
 def hard_sigmoid(x: Array, alpha: float, beta: float) -> Any:
     return np.clip(alpha * x + beta, 0, 1)
 
@@ -90,12 +98,12 @@ OPINFOS = [
     _activation("HardSigmoid", hard_sigmoid, disputes=[NAN_IS_UNSPECIFIED]),
     _activation(
         "Softplus",
-        lambda x: np.logaddexp(x, 0),
+        softplus,
         edge_cases=[edge_case("Softplus", 1, "large_values", [_LARGE], np.logaddexp(_LARGE, 0))],
     ),
-    _gated("Softsign", lambda x: x / (1 + abs(x)), edge_cases=[edge_case("Softsign", 1, "large_values", [_LARGE])]),
+    _gated("Softsign", softsign, edge_cases=[edge_case("Softsign", 1, "large_values", [_LARGE])]),
     _gated("HardSwish", lambda x: x * hard_sigmoid(x, 1 / 6, 0.5)),
-    _gated("Mish", lambda x: x * np.tanh(np.logaddexp(x, 0))),
+    _gated("Mish", lambda x: x * np.tanh(softplus(x))),
     _gated("Swish", _swish),
     _gated("SwiGLU", _swish, reference=partial(_times_second_input, _swish)),
     _gated(

@@ -33,14 +33,15 @@ def function_opinfo(declared: OpInfo | None, function: DeviceFunction) -> OpInfo
     It keeps its sweep only if that was written for a device function, which takes a subnormal for zero.
     """
     info = declared or OpInfo(function.op, accuracy=Accuracy.ACTIVATION)
-    is_shipped = (SHIPPED / f"{function.op}{SUFFIX}").exists()
-    sweep = info.sweep if info.sweep and is_shipped else partial(function_sweep, special=False)
-    if not is_shipped and info.accuracy is Accuracy.ELEMENTWISE:
+    opgap_has_one = (SHIPPED / f"{function.op}{SUFFIX}").exists()
+    sweep = info.sweep if info.sweep and opgap_has_one else partial(function_sweep, special=False)
+    if not opgap_has_one and info.accuracy is Accuracy.ELEMENTWISE:
         info = replace(info, accuracy=Accuracy.ACTIVATION)
     workloads = [*_workloads(info, function), *(one for one in info.workloads if one.set == NETWORKS)]
     # A user's plain formula may overflow far outside the values of any model, which should not stop the patch.
-    is_ours = function.file.parent == SHIPPED
-    return replace(info, sweep=sweep, is_hard_by_default=is_ours, workloads=workloads, new_kernel_samples=_samples)
+    return replace(
+        info, sweep=sweep, is_hard_by_default=function.is_shipped, workloads=workloads, new_kernel_samples=_samples
+    )
 
 
 def function_sweep(draw: Draw, *, special: bool = True) -> Sample:

@@ -12,7 +12,16 @@ from opgap.opinfo.core.pairs import Apart
 from opgap.opinfo.core.record import OpInfo, UndefinedError
 from opgap.opinfo.core.samples import Sample, cpp_sample, edge_case
 from opgap.opinfo.core.values import Array, ones
-from opgap.opinfo.sliding import BATCHES, WINDOWS, coordinates, draw_window, span_of, spatial, split_padding
+from opgap.opinfo.sliding import (
+    BATCHES,
+    WINDOWS,
+    coordinates,
+    coordinates_inside,
+    draw_window,
+    span_of,
+    spatial,
+    split_padding,
+)
 
 _SPLIT_CORRECTED_IN = 11
 _GIVEN = (False, True)
@@ -70,9 +79,8 @@ def _conv_sweep(draw: HardDraw, has_bias: bool, **options: Any) -> Sample:
 
 def _conv(sample: Sample) -> list[Array]:
     (x, w), settings = _grouped(sample), _with_kernel(sample)
-    along = [coordinates(settings, axis, length) for axis, length in enumerate(x.shape[3:])]
     # The index -1 reaches a zero that is put after the end of each axis.
-    along = [np.where((each >= 0) & (each < n), each, -1) for each, n in zip(along, x.shape[3:], strict=True)]
+    along = coordinates_inside(settings, x.shape[3:])
     padded: Any = np.pad(x, [(0, 0)] * 3 + [(0, 1)] * len(along))
     y = np.zeros((len(x), *w.shape[:2], *map(len, along)))
     for tap in np.ndindex(w.shape[3:]):

@@ -18,10 +18,6 @@ _VECTORS_SINCE = 9
 _TRAINING_MODE_SINCE = 14
 
 
-def _doubles(sample: Sample) -> list[Any]:
-    return [None if x is None else x.astype(np.float64) for x in sample.operands]
-
-
 def _moments(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     """Returns the mean and the variance. Those of no element are undefined."""
     if not all(x.shape[axis] for axis in axes):
@@ -73,14 +69,14 @@ def _layer_sweep(
 
 
 def _layer_norm(sample: Sample) -> list[Array]:
-    x, scale, bias = _doubles(sample)
+    x, scale, bias = sample.operands_in_double()
     mean, variance = _moments(x, tuple(range(x.ndim))[sample.settings["axis"] :])
     inverse = 1 / np.sqrt(variance + sample.settings["epsilon"])
     return sample.present([(x - mean) * inverse * scale + (0 if bias is None else bias), mean, inverse])
 
 
 def _rms_norm(sample: Sample) -> list[Array]:
-    x, scale = _doubles(sample)
+    x, scale = sample.operands_in_double()
     mean_square = _moments(x**2, tuple(range(x.ndim))[sample.settings["axis"] :])[0]
     return [x / np.sqrt(mean_square + sample.settings["epsilon"]) * scale]
 
@@ -93,7 +89,7 @@ def _group_sweep(draw: HardDraw, shape: str, values: str, members: int, **attrib
 
 
 def _group_norm(sample: Sample) -> list[Array]:
-    (x, scale, bias), groups = _doubles(sample), sample.settings["num_groups"]
+    (x, scale, bias), groups = sample.operands_in_double(), sample.settings["num_groups"]
     lines = x.reshape(len(x), groups, np.prod(x.shape[1:]) // groups)
     mean, variance = _moments(lines, (2,))
     y = ((lines - mean) / np.sqrt(variance + sample.settings["epsilon"])).reshape(x.shape)
@@ -127,7 +123,7 @@ def _batch_sweep(
 
 
 def _batch_norm(sample: Sample) -> list[Array]:
-    (x, *given), settings = _doubles(sample), sample.settings
+    (x, *given), settings = sample.operands_in_double(), sample.settings
     scale, bias, mean, variance = (_per_channel(one, x.ndim) for one in given)
     running = []
     if settings.get("training_mode"):
@@ -156,7 +152,7 @@ def _lrn_sweep(draw: HardDraw, channels: int, rank: int, batch: int, values: str
 
 
 def _lrn(sample: Sample) -> list[Array]:
-    (x,), settings, size = _doubles(sample), sample.settings, sample.settings["size"]
+    (x,), settings, size = sample.operands_in_double(), sample.settings, sample.settings["size"]
     regions = (x[:, max(c - (size - 1) // 2, 0) : c + size // 2 + 1] for c in range(x.shape[1]))
     sums = np.stack([(region**2).sum(1) for region in regions], 1)
     return [x / (settings["bias"] + settings["alpha"] / size * sums) ** settings["beta"]]

@@ -12,7 +12,7 @@ from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.record import Dispute, UndefinedError
 from opgap.opinfo.core.samples import Sample
 from opgap.opinfo.core.values import Array, is_integer, limits
-from opgap.opinfo.sliding import BATCHES, WINDOWS, coordinates, draw_window, padding_of
+from opgap.opinfo.sliding import BATCHES, WINDOWS, coordinates, coordinates_inside, draw_window, padding_of
 
 CEIL_DROPS_A_WINDOW_SINCE = 22
 
@@ -71,8 +71,7 @@ def average_pool(sample: Sample) -> list[Array]:
 def _windows(sample: Sample) -> Array:
     """Returns, for each output, the positions of its window's elements in the flat input. The padding is -1."""
     x = sample.operands[0]
-    along = [coordinates(sample.settings, axis, length) for axis, length in enumerate(x.shape[2:])]
-    along = [np.where((each >= 0) & (each < n), each, -1) for each, n in zip(along, x.shape[2:], strict=True)]
+    along = coordinates_inside(sample.settings, x.shape[2:])
     positions = np.pad(np.arange(x.size).reshape(x.shape), [(0, 0)] * 2 + [(0, 1)] * len(along), constant_values=-1)
     return np.stack([positions[..., *np.ix_(*tap)] for tap in product(*(each.T for each in along))], -1)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opgap.opinfo.activations import hard_sigmoid, sigmoid
+from opgap.opinfo.activations import hard_sigmoid, sigmoid, softplus, softsign
 from opgap.opinfo.core.hard_draws import HardDraw
 from opgap.opinfo.core.hard_sweeps import hard_sweep
 from opgap.opinfo.core.pairs import Apart
@@ -18,8 +18,8 @@ _DEFAULTS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "T
 _PLAIN: dict[str, Callable[..., Any]] = {
     "Relu": lambda x: np.maximum(x, 0),
     "Sigmoid": sigmoid,
-    "Softplus": lambda x: np.logaddexp(x, 0),
-    "Softsign": lambda x: x / (1 + abs(x)),
+    "Softplus": softplus,
+    "Softsign": softsign,
     "Tanh": np.tanh,
 }
 _WITH_ALPHA: dict[str, Callable[..., Any]] = {
@@ -158,7 +158,7 @@ def _step(
 
 def recurrent_layer(sample: Sample) -> list[Array]:
     """After the end of a sequence its state stays as it is, and its output is zero."""
-    given = [None if x is None else x.astype(np.float64) for x in sample.operands]
+    given = sample.operands_in_double()
     (x, w, r, biases, lengths, h, c, peepholes), is_batchwise = (*given, None, None)[:8], sample.settings.get("layout")
     assert x is not None and w is not None and r is not None
     x, (sides, rows, hidden) = x.swapaxes(0, 1) if is_batchwise else x, r.shape

@@ -1,7 +1,7 @@
 """Pools and convolutions slide a window over their input. This module says where it goes, and draws such windows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -89,3 +89,9 @@ def draw_window(
     return [span + more for span, more in zip(spans, extra, strict=True)], attributes | {
         "pads": pads.get(padding or "")
     }
+
+
+def coordinates_inside(settings: dict[str, Any], lengths: Sequence[int]) -> list[Array]:
+    """Returns `coordinates` for each spatial axis, with -1 for whatever lies in the padding."""
+    along = (coordinates(settings, axis, length) for axis, length in enumerate(lengths))
+    return [np.where((each >= 0) & (each < length), each, -1) for each, length in zip(along, lengths, strict=True)]

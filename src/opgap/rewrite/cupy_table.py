@@ -87,7 +87,7 @@ def _with_new_constraints(change: Change) -> Change:
 
 def skip_own_functions(selection: Selection, audit: Audit, named: bool) -> set[str]:
     """Return the operators of the user's own functions. They are outside the tree, so the user is told what to edit."""
-    own = {op: one for op, one in catalog.device_functions().items() if one.file.parent != functions.SHIPPED}
+    own = {op: one for op, one in catalog.device_functions().items() if not one.is_shipped}
     ops = {op for _, op in audit.operators if op in own and not audit.registry.of(PROVIDER, ONNX, op)}
     for op in sorted(ops):
         newest = own[op].versions[-1].version

@@ -71,6 +71,10 @@ class Sample:
         given = [self.inputs.get(name) for name in self.node.input]
         return given + [None] * (len(self.schema.inputs) - len(given))
 
+    def operands_in_double(self) -> list[Any]:
+        """Returns float64 copies of `operands`, in which a reference computes."""
+        return [None if x is None else x.astype(np.float64) for x in self.operands]
+
     @property
     def facts(self) -> NodeFacts:
         """An output whose value is not known yet has no type."""

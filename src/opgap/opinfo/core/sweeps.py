@@ -21,14 +21,18 @@ _NARROWER_BITS = (7, 8, 15, 16, 24, 31, 32, 53)
 _SPECIAL_FLOATS = (0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 1.5, -1.5, 2.5, -2.5, np.inf, -np.inf, np.nan)
 
 
+def random_state(name: str, seed: int) -> np.random.RandomState:
+    """Unlike a Generator's, this stream is the same in every NumPy, so a case's name always means one case."""
+    return np.random.RandomState([zlib.crc32(name.encode()), seed])
+
+
 class Draw:
     """One seeded draw of a sweep, for one schema version and one element type for each constraint."""
 
     def __init__(self, name: str, schema: Schema, types: Mapping[str, str], number: int, seed: int = 0) -> None:
         self.name, self.schema, self.version, self.types, self.number = name, schema, schema.version, types, number
         self.seed = seed
-        # Unlike a Generator's, this stream is the same in every NumPy, so a case's name always means one case.
-        self.rng = np.random.RandomState([zlib.crc32(name.encode()), seed])
+        self.rng = random_state(name, seed)
 
     def integer(self, low: int, high: int) -> int:
         """Both ends are included."""

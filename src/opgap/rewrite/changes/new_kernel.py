@@ -162,7 +162,7 @@ def select(selection: Selection, audit: Audit, gap: Gap, accept_review: bool, sc
     elif backed and accept_review:
         backing = catalog.operators()[op].backing
         selection.changes.append(_new_kernel(audit, gap, backed, backing))
-        if backing and backing.function and backing.function.file.parent != functions.SHIPPED:
+        if backing and backing.function and not backing.function.is_shipped:
             remark = f"{op}'s device code is not opgap's, so only a conformance run shows that it is right."
             selection.remarks.append(remark)
         if others := [str(schema.version) for schema in history if schema not in backed]:
